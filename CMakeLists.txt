@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.25)
+project(daqling_core VERSION 0.1.0 LANGUAGES CXX)
+
+option(DAQLING_PYTHON "Build the Python bindings" ON)
+option(DAQLING_BENCH "Build the program behind `daq bench`" ON)
+option(DAQLING_TESTS "Build the tests" OFF)
+option(DAQLING_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
+set(DAQLING_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
+
+include(cmake/build_settings.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/daqling_add_module.cmake)
+
+add_subdirectory(daqling_core)
+add_subdirectory(modules)
+
+file(GLOB presets CONFIGURE_DEPENDS configs/formats/*.json)
+foreach(preset IN LISTS presets)
+    cmake_path(GET preset FILENAME name)
+    configure_file(${preset} ${DAQLING_PREFIX}/share/daqling/formats/${name} COPYONLY)
+endforeach()
+install(FILES ${presets} DESTINATION share/daqling/formats)
+
+if(DAQLING_PYTHON)
+    add_subdirectory(scripts/bindings)
+endif()
+if(DAQLING_BENCH)
+    add_subdirectory(test/bench)
+endif()
+if(DAQLING_TESTS)
+    enable_testing()
+    add_subdirectory(test)
+endif()

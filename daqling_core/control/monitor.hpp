@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daqling_core/module/status.hpp"
+#include "daqling_core/node/workspace.hpp"
+#include "daqling_core/ring/ring.hpp"
+#include "daqling_core/topology/plan.hpp"
+
+namespace daqling {
+
+/// Throws unless the plan's rings fit the file system of `folder`. The message says what to change.
+void require_shared_memory(const Plan& plan, const std::filesystem::path& folder);
+
+/// The controller's view of the modules' status blocks and rings. It needs no answer from any node, so it works when
+/// one is frozen or dead. Modules are known by their index in the plan.
+class Monitor {
+public:
+    Monitor(const Plan& plan, const Workspace& workspace);
+
+    [[nodiscard]] Phase phase(std::size_t module) const { return statuses_[module]->shared().phase; }
+    [[nodiscard]] std::vector<ModuleSnapshot> snapshots() const;
+
+    /// What the module's entry in the system's status says beyond its state and process.
+    void describe(std::size_t module, const ModuleSnapshot& snapshot, Value& entry) const;
+    /// Names the first full ring of a deadlock, and who holds it.
+    [[nodiscard]] std::string explain_deadlock(std::span<const ModuleSnapshot> modules) const;
+
+private:
+    const Plan& plan_;
+    std::vector<std::shared_ptr<Status>> statuses_;
+    std::vector<std::shared_ptr<Ring>> rings_;
+};
+
+}  // namespace daqling

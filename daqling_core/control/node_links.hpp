@@ -1,0 +1,64 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daqling_core/config/value.hpp"
+#include "daqling_core/node/workspace.hpp"
+#include "daqling_core/platform/clock.hpp"
+
+namespace zmq {
+class context_t;
+class socket_t;
+}  // namespace zmq
+
+namespace daqling {
+
+/// The controller's end of the command sockets. Nodes are known by their index in `names`.
+class NodeLinks {
+public:
+    NodeLinks(std::string endpoint, std::vector<std::string> names, const Workspace& workspace);
+    NodeLinks(const NodeLinks&) = delete;
+    NodeLinks& operator=(const NodeLinks&) = delete;
+    ~NodeLinks();
+
+    [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
+    [[nodiscard]] zmq::context_t& context() const { return *context_; }
+
+    /// Waits up to `timeout` for all nodes to have said hello. Returns the names of those that have not.
+    std::vector<std::string> await_hellos(Duration timeout);
+    /// 0 until the node has said hello.
+    [[nodiscard]] int pid(std::size_t node) const { return pids_.at(node); }
+    [[nodiscard]] bool has_died(std::size_t node) const;
+
+    /// Sends `command` to each node in `arguments`, and waits for the answers. Returns a line for each node that
+    /// refused it, died, or missed the deadline.
+    [[nodiscard]] std::vector<std::string> ask(const std::string& command, std::map<std::size_t, Value> arguments,
+                                               Duration timeout);
+    [[nodiscard]] std::vector<std::string> ask_all(const std::string& command, Duration timeout,
+                                                   const Value& arguments = Value::object());
+    /// Sends `command` to all, and waits for nobody. Its effect shows in the modules' status.
+    void tell_all(const std::string& command);
+
+private:
+    struct Message {
+        std::size_t node = 0;
+        Value body;
+    };
+
+    void send(std::size_t node, const std::string& command, Value arguments);
+    /// Waits a few milliseconds at most. Hellos are dealt with here.
+    std::optional<Message> receive();
+
+    std::string endpoint_;
+    std::vector<std::string> names_;
+    const Workspace& workspace_;
+    std::vector<int> pids_;
+    std::unique_ptr<zmq::context_t> context_;
+    std::unique_ptr<zmq::socket_t> socket_;
+    std::uint64_t last_id_ = 0;
+};
+
+}  // namespace daqling

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <chrono>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "daqling_core/module/status.hpp"
+#include "daqling_core/topology/plan.hpp"
+
+namespace daqling {
+
+/// What the controller knows of a run, beyond the modules' own counts.
+struct RunRecord {
+    RunInfo info;
+    std::chrono::system_clock::time_point started;
+    std::chrono::system_clock::time_point stopped;
+    std::string ended_because;
+    std::vector<std::string> failures;
+};
+
+/// Whether a module has failed, or says that the run has.
+bool has_failed(const ModuleSnapshot& module);
+
+/// A module's counters as the report and the status show them.
+Value write_counters(const ModuleSnapshot& module);
+
+/// Draws up a run's accounts. `modules` go with those of the plan.
+Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules);
+
+}  // namespace daqling

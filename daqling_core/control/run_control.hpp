@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daqling_core/control/monitor.hpp"
+#include "daqling_core/control/node_links.hpp"
+#include "daqling_core/control/report.hpp"
+#include "daqling_core/control/stall_watch.hpp"
+
+namespace daqling {
+
+/// Takes one run from its start to its report.
+class RunControl {
+public:
+    RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, RunInfo info, Duration patience);
+
+    /// Starts the modules in the plan's order. If one fails, tells the rest to stop and returns false.
+    bool start();
+    void request_stop(const std::string& reason);
+    /// Fails the run, and stops it.
+    void fail(const std::vector<std::string>& failures);
+    /// Looks at the modules, and does what is due. Returns whether the run is over.
+    bool supervise();
+    /// Writes `report.json`, and returns it. If it cannot be written, what is returned says so.
+    Value conclude();
+
+    [[nodiscard]] bool stopping() const { return stage_ != Stage::running; }
+    /// Whether a process is dead or stuck, so that no further run is possible.
+    [[nodiscard]] bool left_damage() const { return left_damage_; }
+
+private:
+    enum class Stage : std::uint8_t { running, draining, aborting };
+
+    bool start_group(const std::vector<std::size_t>& group);
+    /// The modules' snapshots, in which those of dead processes have failed.
+    std::vector<ModuleSnapshot> look();
+    void decide_whether_to_stop(const std::vector<ModuleSnapshot>& modules);
+    void name_stragglers(const std::vector<ModuleSnapshot>& modules);
+    void abort();
+
+    const Plan& plan_;
+    NodeLinks& links_;
+    const Monitor& monitor_;
+    Duration patience_;
+    RunRecord record_;
+    Stage stage_ = Stage::running;
+    StallWatch watch_;
+    Clock::time_point aborted_at_;
+    std::vector<bool> mourned_;
+    bool left_damage_ = false;
+};
+
+}  // namespace daqling

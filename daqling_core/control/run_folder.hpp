@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+
+#include "daqling_core/module/spec.hpp"
+
+namespace daqling {
+
+/// Makes the next run's folder in `output`, with its `logs` folder and `topology.json`.
+///
+/// The number is above that of every folder there and of a bookkeeping file, so it is not used again when either
+/// has been deleted. Two systems that share `output` get different numbers.
+RunInfo create_run_folder(const std::filesystem::path& output, const Value& topology, std::uint64_t above = 0);
+
+}  // namespace daqling

@@ -1,0 +1,241 @@
+#include "daqling_core/control/system.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "daqling_core/control/run_folder.hpp"
+#include "daqling_core/node/node.hpp"
+#include "daqling_core/platform/installation.hpp"
+
+namespace daqling {
+namespace {
+
+using std::chrono::milliseconds;
+
+/// For the deadline of configure: far below what any machine does.
+constexpr double ring_bytes_made_per_second = 100e6;
+
+void throw_if_any(const std::vector<std::string>& faults) {
+    if (!faults.empty()) {
+        throw Error{"{}", fmt::join(faults, "\n")};
+    }
+}
+
+std::string endpoint_for(Launch launch, const Workspace& workspace) {
+    return launch == Launch::threads ? "inproc://control" : "ipc://" + (workspace.folder() / "control.sock").string();
+}
+
+}  // namespace
+
+std::string name_of(State state) {
+    constexpr std::array names{"booted", "ready", "running", "paused", "error"};
+    return names.at(static_cast<std::size_t>(state));
+}
+
+System::System(Plan plan, const Registry& registry, SystemOptions options)
+    : plan_{std::move(plan)},
+      registry_{registry},
+      options_{std::move(options)},
+      workspace_{Workspace::create(options_.shared_memory)},
+      links_{endpoint_for(options_.launch, workspace_), plan_.processes, workspace_} {
+    require_shared_memory(plan_, options_.shared_memory);
+    options_.output = std::filesystem::absolute(options_.output);
+    if (options_.launch == Launch::external) {
+        return;
+    }
+    for (std::uint32_t process = 0; process < plan_.processes.size(); ++process) {
+        embedded_nodes_.emplace_back([this, process](const std::stop_token& token) {
+            try {
+                Node node{workspace_.folder(), process, registry_};
+                node.serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); });
+            } catch (const std::exception& error) {
+                // The controller sees the node gone, as it would a process. This is its last word, as on stderr.
+                fmt::print(stderr, "daqling: node {}: {}\n", plan_.processes[process], error.what());
+            }
+        });
+    }
+}
+
+System::~System() {
+    try {
+        shutdown();
+    } catch (const std::exception& error) {
+        (void)std::fprintf(stderr, "daqling: %s\n", error.what());
+    }
+}
+
+std::vector<std::string> System::node_command(std::size_t process) const {
+    std::vector<std::string> command{installation_prefix() / "bin/daq-node", plan_.processes.at(process),
+                                     fmt::format("--number={}", process), "--workspace=" + workspace_.folder().string(),
+                                     "--controller=" + links_.endpoint()};
+    for (auto folder = registry_.folders().rbegin(); folder != registry_.folders().rend(); ++folder) {
+        command.push_back("--plugins=" + folder->string());
+    }
+    return command;
+}
+
+std::vector<std::string> System::await_processes(Duration timeout) {
+    const std::scoped_lock lock{mutex_};
+    return links_.await_hellos(timeout);
+}
+
+void System::configure() {
+    const std::scoped_lock lock{mutex_};
+    require(State::booted, "configure");
+    state_ = State::error;
+    if (const auto silent = links_.await_hellos(options_.patience); !silent.empty()) {
+        throw Error{"no word in {:.3g} s from process {}", to_seconds(options_.patience), fmt::join(silent, ", ")};
+    }
+    std::map<std::size_t, Value> requests;
+    double ring_bytes = 0;
+    for (const auto& module : plan_.modules) {
+        Value& request =
+            requests.try_emplace(module.process, Value::object({{"modules", Value::list()}})).first->second;
+        request.find("modules")->push(module.spec.write());
+        ring_bytes += static_cast<double>(module.spec.ring_bytes);
+    }
+    const Duration timeout = options_.patience + from_seconds(ring_bytes / ring_bytes_made_per_second);
+    throw_if_any(links_.ask("allocate", std::move(requests), timeout));
+    throw_if_any(links_.ask_all("connect", timeout));
+    monitor_ = std::make_unique<Monitor>(plan_, workspace_);
+    state_ = State::ready;
+}
+
+void System::start() {
+    {
+        const std::scoped_lock lock{mutex_};
+        require(State::ready, "start");
+        // Rings tell runs apart by number, so it must rise even if the output folder was emptied.
+        last_run_ = create_run_folder(options_.output, plan_.topology, last_run_.number);
+        run_ = std::make_unique<RunControl>(plan_, links_, *monitor_, last_run_, options_.patience);
+        state_ = State::running;
+        if (run_->start()) {
+            return;
+        }
+    }
+    stop();
+    throw_if_any(SettingType<std::vector<std::string>>::read(report().at("problems")));
+}
+
+void System::pause() { switch_state("pause", State::running, State::paused); }
+
+void System::resume() { switch_state("resume", State::paused, State::running); }
+
+void System::switch_state(const std::string& command, State from, State to) {
+    const std::scoped_lock lock{mutex_};
+    require(from, command);
+    const auto faults = links_.ask_all(command, options_.patience);
+    state_ = to;
+    if (!faults.empty()) {
+        run_->fail(faults);
+    }
+    throw_if_any(faults);
+}
+
+void System::request_stop(const std::string& reason) {
+    const std::scoped_lock lock{mutex_};
+    if (run_) {
+        run_->request_stop(reason);
+    }
+}
+
+bool System::supervise() {
+    const std::scoped_lock lock{mutex_};
+    if (run_ && run_->supervise()) {
+        report_ = run_->conclude();
+        state_ = run_->left_damage() ? State::error : State::ready;
+        run_.reset();
+    }
+    return run_ == nullptr;
+}
+
+bool System::wait(Duration timeout) {
+    const auto deadline = Clock::now() + timeout;
+    while (!supervise()) {
+        const auto left = deadline - Clock::now();
+        if (left <= Duration{}) {
+            return false;
+        }
+        std::unique_lock lock{mutex_};
+        const Duration nap = run_ && run_->stopping() ? milliseconds{2} : milliseconds{100};
+        lock.unlock();
+        std::this_thread::sleep_for(std::min<Duration>(left, nap));
+    }
+    return true;
+}
+
+void System::stop() {
+    request_stop();
+    while (!wait(options_.patience)) {
+    }
+}
+
+void System::shutdown() {
+    stop();
+    const std::scoped_lock lock{mutex_};
+    links_.tell_all("shutdown");
+    for (auto& node : embedded_nodes_) {
+        node.request_stop();
+    }
+    embedded_nodes_.clear();
+    monitor_.reset();
+    state_ = State::error;
+}
+
+void System::release() {
+    shutdown();
+    const std::scoped_lock lock{mutex_};
+    workspace_.remove();
+}
+
+void System::require(State state, std::string_view command) const {
+    if (state_ != state) {
+        throw Error{"cannot {} in the state {}: the system must be {}", command, name_of(state_), name_of(state)};
+    }
+}
+
+State System::state() const {
+    const std::scoped_lock lock{mutex_};
+    return state_;
+}
+
+Value System::status() const {
+    const std::scoped_lock lock{mutex_};
+    const auto snapshots = monitor_ ? monitor_->snapshots() : std::vector<ModuleSnapshot>(plan_.modules.size());
+    Value modules = Value::object();
+    for (std::size_t index = 0; index < snapshots.size(); ++index) {
+        const auto& module = plan_.modules[index];
+        State state = monitor_ ? State::ready : State::booted;
+        if (links_.has_died(module.process) || has_failed(snapshots[index])) {
+            state = State::error;
+        } else if (is_active(snapshots[index].phase)) {
+            state = state_ == State::paused ? State::paused : State::running;
+        }
+        Value entry = Value::object({{"type", module.spec.type},
+                                     {"state", name_of(state)},
+                                     {"pid", links_.pid(module.process)},
+                                     {"counters", Value::object()}});
+        if (monitor_) {
+            monitor_->describe(index, snapshots[index], entry);
+        }
+        modules.add(module.spec.name, std::move(entry));
+    }
+    return Value::object({{"state", name_of(state_)},
+                          {"run", last_run_.number == 0 ? Value{} : Value{last_run_.number}},
+                          {"stopping", run_ && run_->stopping()},
+                          {"modules", std::move(modules)}});
+}
+
+Value System::report() const {
+    const std::scoped_lock lock{mutex_};
+    return report_;
+}
+
+std::filesystem::path System::run_folder() const {
+    const std::scoped_lock lock{mutex_};
+    return last_run_.folder;
+}
+
+}  // namespace daqling

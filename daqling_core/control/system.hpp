@@ -1,0 +1,102 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "daqling_core/control/monitor.hpp"
+#include "daqling_core/control/node_links.hpp"
+#include "daqling_core/control/run_control.hpp"
+
+namespace daqling {
+
+enum class State : std::uint8_t { booted, ready, running, paused, error };
+
+std::string name_of(State state);
+
+enum class Launch : std::uint8_t {
+    threads,   ///< The system runs its nodes itself, in this process.
+    external,  ///< A launcher starts `node_command` for each of the plan's processes.
+};
+
+struct SystemOptions {
+    std::filesystem::path output = "runs";
+    Launch launch = Launch::threads;
+    /// How long a command may go without an answer, and a stop without progress.
+    Duration patience = std::chrono::seconds{10};
+    std::filesystem::path shared_memory = "/dev/shm";
+};
+
+/// The controller of one topology, and its state machine:
+///
+///     booted -configure-> ready -start-> running <-pause, resume-> paused;  a run's end leads back to ready
+///
+/// A run that leaves a process dead or stuck ends in `error`, from which only `shutdown` leads on. A command that the
+/// state does not allow, or that fails, throws `Error`. Any thread may call any method.
+class System {
+public:
+    /// Throws if the plan's rings do not fit the shared memory. `registry` must outlive the system.
+    System(Plan plan, const Registry& registry, SystemOptions options = {});
+    System(const System&) = delete;
+    System& operator=(const System&) = delete;
+    ~System();
+
+    [[nodiscard]] const Plan& plan() const { return plan_; }
+    /// The system's private folder, in which a launcher may keep its own files. It is removed with the system.
+    [[nodiscard]] const std::filesystem::path& workspace() const { return workspace_.folder(); }
+    [[nodiscard]] std::vector<std::string> node_command(std::size_t process) const;
+
+    /// Waits up to `timeout` for all processes to report. Returns the names of those that have not.
+    std::vector<std::string> await_processes(Duration timeout);
+    /// Makes the rings and loads the modules' types.
+    void configure();
+
+    /// Starts a run. If a module fails to start, the others are stopped, the report is written, and this throws.
+    void start();
+    void pause();
+    void resume();
+    /// Tells the run to end, and returns at once. Without a run, or a second time, it does nothing.
+    void request_stop(const std::string& reason = "it was told to stop");
+    /// Watches over the run for up to `timeout`, and returns whether it is over. Something must call this during a
+    /// run: it is what ends a run whose finite sources have ended or in which something failed, and writes the report.
+    bool wait(Duration timeout);
+    /// Stops the run, if there is one, and waits for its end.
+    void stop();
+    /// Stops the run, and tells the nodes to leave.
+    void shutdown();
+    /// Shuts down and removes the workspace, as the destructor would.
+    void release();
+
+    [[nodiscard]] State state() const;
+    [[nodiscard]] Value status() const;
+    /// Of the last run that ended. Null before that.
+    [[nodiscard]] Value report() const;
+    /// Of the current or the last run. Empty before that.
+    [[nodiscard]] std::filesystem::path run_folder() const;
+
+private:
+    void require(State state, std::string_view command) const;
+    void switch_state(const std::string& command, State from, State to);
+    /// One look at the run. Returns whether there is none any more.
+    bool supervise();
+
+    Plan plan_;
+    const Registry& registry_;
+    SystemOptions options_;
+    Workspace workspace_;
+    NodeLinks links_;
+    std::vector<std::jthread> embedded_nodes_;
+
+    mutable std::mutex mutex_;
+    State state_ = State::booted;
+    std::unique_ptr<Monitor> monitor_;
+    std::unique_ptr<RunControl> run_;
+    RunInfo last_run_;
+    Value report_;
+};
+
+}  // namespace daqling

@@ -1,0 +1,124 @@
+#include "daqling_core/module/context.hpp"
+
+#include <algorithm>
+
+namespace daqling {
+
+Context::Context(const ModuleSpec& spec, const RunInfo& run, Status& status, Log& log,
+                 std::function<Clock::time_point()> now)
+    : spec_{spec},
+      run_{run},
+      status_{status},
+      log_{log},
+      now_{std::move(now)},
+      records_in_{counter("records_in")},
+      bytes_in_{counter("bytes_in")},
+      records_out_{counter("records_out")},
+      bytes_out_{counter("bytes_out")},
+      started_{now_()} {
+    inputs_.reserve(spec.inputs.size());
+}
+
+std::vector<Input*> Context::inputs_with(Content content) {
+    std::vector<Input*> found;
+    for (auto& input : inputs_) {
+        if (input.stream().content == content) {
+            found.push_back(&input);
+        }
+    }
+    return found;
+}
+
+Output& Context::output() {
+    if (!output_) {
+        throw Error{"a module of type {} has no output", spec_.type};
+    }
+    return *output_;
+}
+
+void Context::report(Effect effect, std::string_view text) {
+    status_.note(effect, text);
+    if (effect == Effect::failure) {
+        log_.write(Log::Level::error, text);
+    } else {
+        log_.write(effect == Effect::none ? Log::Level::info : Log::Level::warning, text);
+    }
+}
+
+void Context::begin_step() {
+    for (auto& input : inputs_) {
+        input.reader_->poll();
+        input.batch_start_ = input.position();
+        input.batch_end_ = input.position() + input.batch_bytes_;
+    }
+}
+
+bool Context::end_step() {
+    if (output_) {
+        output_->writer_.publish();
+    }
+    bool moved = false;
+    for (auto& input : inputs_) {
+        moved = moved || input.position() != input.batch_start_;
+        input.reader_->release(std::min(input.held_, input.position()));
+    }
+    update_counters();
+    return moved;
+}
+
+void Context::update_counters() {
+    if (output_) {
+        records_out_.set(output_->records_);
+        bytes_out_.set(output_->bytes_);
+    }
+    std::uint64_t records = 0;
+    std::uint64_t bytes = 0;
+    for (std::size_t index = 0; index < inputs_.size(); ++index) {
+        const auto& input = inputs_[index];
+        Counter{status_.link(index).read}.set(input.records_);
+        Counter{status_.link(index).skipped}.set(input.unpicked_ + input.reader_->skipped());
+        records += input.records_;
+        bytes += input.bytes_;
+    }
+    records_in_.set(records);
+    bytes_in_.set(bytes);
+}
+
+void Context::Driver::connect_input(std::shared_ptr<Ring> ring, Doorbell* writer) {
+    auto& inputs = context_.inputs_;
+    inputs.emplace_back(context_.spec_.inputs.at(inputs.size()), std::move(ring), context_.run_.number, writer);
+}
+
+void Context::Driver::connect_output(RingWriter& writer, std::function<void(std::size_t)> wait_for_space) {
+    if (const auto& stream = context_.spec_.output) {
+        context_.output_.emplace(*stream, writer, std::move(wait_for_space));
+    }
+}
+
+bool Context::Driver::has_news() const {
+    return std::ranges::any_of(context_.inputs_, [](const Input& input) { return reader_of(input).has_news(); });
+}
+
+void Context::Driver::set_paused(bool paused) {
+    auto& paused_at = context_.paused_at_;
+    if (paused && !paused_at) {
+        paused_at = context_.now_();
+    } else if (!paused && paused_at) {
+        context_.started_ += context_.now_() - *paused_at;
+        paused_at.reset();
+    }
+}
+
+void Context::Driver::check_producers() {
+    for (auto& input : context_.inputs_) {
+        reader_of(input).check_writer();
+    }
+}
+
+void Context::Driver::abandon_inputs() {
+    for (auto& input : context_.inputs_) {
+        reader_of(input).abandon();
+    }
+}
+
+}  // namespace daqling

@@ -1,0 +1,112 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "daqling_core/module/input.hpp"
+#include "daqling_core/module/log.hpp"
+#include "daqling_core/module/output.hpp"
+#include "daqling_core/module/spec.hpp"
+#include "daqling_core/module/status.hpp"
+
+namespace daqling {
+
+/// A module's view of the framework, for one run. Only the module's own thread may use it.
+class Context {
+public:
+    [[nodiscard]] const std::string& name() const { return spec_.name; }
+    [[nodiscard]] const RunInfo& run() const { return run_; }
+    [[nodiscard]] const Value& findings() const { return spec_.findings; }
+    /// Whether this module, or one that its data reach, relies on the order of data time.
+    [[nodiscard]] bool matched_by_time() const { return spec_.matched_by_time; }
+
+    [[nodiscard]] std::span<Input> inputs() { return inputs_; }
+    [[nodiscard]] std::vector<Input*> inputs_with(Content content);
+    [[nodiscard]] Output& output();
+    [[nodiscard]] Log& log() { return log_; }
+
+    /// A counter for the live table and the report. It starts each run at 0.
+    Counter counter(std::string_view name) { return status_.counter(name, Effect::none, ""); }
+    /// The same, but a count above 0 makes the run lossy. The report then gives the count, followed by `meaning`.
+    Counter loss_counter(std::string_view name, std::string_view meaning) {
+        return status_.counter(name, Effect::loss, meaning);
+    }
+    /// For the module that brings a source in. Call it once for each source of the output's description.
+    SourceCounters add_source(SourceId source) { return status_.add_source(source); }
+
+    /// Puts a line in the report and the log.
+    void report(Effect effect, std::string_view text);
+    /// Has the report list the files of a folder outside the run's own.
+    void report_folder(const std::filesystem::path& folder) { status_.add_folder(folder); }
+
+    /// Whether the run has been told to stop. Sources end then; all other modules go on until their inputs end.
+    [[nodiscard]] bool stopping() const { return stopping_; }
+    [[nodiscard]] bool paused() const { return paused_at_.has_value(); }
+    /// Wall time since the start, without pauses.
+    [[nodiscard]] Duration elapsed() const { return paused_at_.value_or(now_()) - started_; }
+
+    /// The other side of the context, for whoever runs the module: a node, or the test bench.
+    class Driver;
+
+private:
+    Context(const ModuleSpec& spec, const RunInfo& run, Status& status, Log& log,
+            std::function<Clock::time_point()> now);
+
+    void begin_step();
+    bool end_step();
+    void update_counters();
+
+    const ModuleSpec& spec_;
+    const RunInfo& run_;
+    Status& status_;
+    Log& log_;
+    std::function<Clock::time_point()> now_;
+    std::vector<Input> inputs_;
+    std::optional<Output> output_;
+    Counter records_in_;
+    Counter bytes_in_;
+    Counter records_out_;
+    Counter bytes_out_;
+    bool stopping_ = false;
+    Clock::time_point started_;
+    std::optional<Clock::time_point> paused_at_;
+
+    static RingReader& reader_of(const Input& input) { return *input.reader_; }
+};
+
+class Context::Driver {
+public:
+    Driver(const ModuleSpec& spec, const RunInfo& run, Status& status, Log& log,
+           std::function<Clock::time_point()> now = Clock::now)
+        : context_{spec, run, status, log, std::move(now)} {}
+
+    [[nodiscard]] Context& context() { return context_; }
+
+    /// Connects the next input of the spec.
+    void connect_input(std::shared_ptr<Ring> ring, Doorbell* writer);
+    void connect_output(RingWriter& writer, std::function<void(std::size_t)> wait_for_space);
+
+    /// Gives each input its next batch.
+    void begin_step() { context_.begin_step(); }
+    /// Publishes the output, releases the inputs and updates the counters. Returns whether any input moved on.
+    bool end_step() { return context_.end_step(); }
+    void update_counters() { context_.update_counters(); }
+    [[nodiscard]] bool has_news() const;
+
+    /// Makes `elapsed` count from now.
+    void start_clock() { context_.started_ = context_.now_(); }
+    void set_stopping() { context_.stopping_ = true; }
+    void set_paused(bool paused);
+    /// Ends the inputs whose producers have died.
+    void check_producers();
+    /// Ends all inputs after what they hold now.
+    void abandon_inputs();
+
+private:
+    Context context_;
+};
+
+}  // namespace daqling

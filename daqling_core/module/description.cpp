@@ -1,0 +1,121 @@
+#include "daqling_core/module/description.hpp"
+
+#include <algorithm>
+
+namespace daqling {
+
+Setting::Setting(std::string name, std::string type, std::string help, Assign assign, Get get)
+    : name_{std::move(name)},
+      type_{std::move(type)},
+      help_{std::move(help)},
+      assign_{std::move(assign)},
+      get_{std::move(get)} {}
+
+Setting& Setting::required() {
+    required_ = true;
+    return *this;
+}
+
+Setting& Setting::at_least(double least) {
+    least_ = least;
+    return *this;
+}
+
+Setting& Setting::at_most(double most) {
+    most_ = most;
+    return *this;
+}
+
+Setting& Setting::one_of(std::vector<std::string> choices) {
+    choices_ = std::move(choices);
+    return *this;
+}
+
+Setting& Setting::or_word(std::string word) {
+    word_ = std::move(word);
+    return *this;
+}
+
+void Setting::read(const Value& value, std::any& settings) const {
+    if (!word_.empty() && value.is(word_)) {
+        assign_(settings, Value{});
+        return;
+    }
+    const auto check_bounds = [&](const Value& number) {
+        if (number.is_number() && least_ && number.as_number() < *least_) {
+            throw Invalid{value.place, "must be at least {}, not {}", *least_, value.brief()};
+        }
+        if (number.is_number() && most_ && number.as_number() > *most_) {
+            throw Invalid{value.place, "must be at most {}, not {}", *most_, value.brief()};
+        }
+    };
+    check_bounds(value);  // First, so that a fault names the declared bound and not that of the C++ type.
+    try {
+        assign_(settings, value);
+    } catch (const Invalid& invalid) {
+        if (word_.empty()) {
+            throw;
+        }
+        throw Invalid{invalid.place(), R"({}. It may also be "{}")", invalid.what(), word_};
+    }
+    check_bounds(get_(settings));
+    if (!choices_.empty() && value.is_text() && std::ranges::find(choices_, value.as_text()) == choices_.end()) {
+        throw Invalid{value.place, "cannot be {}.{}", value.brief(), suggest(value.as_text(), choices_)};
+    }
+}
+
+Value Setting::write(const std::any& settings) const {
+    Value value = get_(settings);
+    return value.is_null() && !word_.empty() ? Value{word_} : value;
+}
+
+Value Setting::describe(const std::any& defaults) const {
+    return Value::object({{"name", name_},
+                          {"type", type_},
+                          {"help", help_},
+                          {"required", required_},
+                          {"default", required_ ? Value{} : write(defaults)},
+                          {"least", SettingType<std::optional<double>>::write(least_)},
+                          {"most", SettingType<std::optional<double>>::write(most_)},
+                          {"choices", Value::list_of(choices_)},
+                          {"word", word_}});
+}
+
+std::any ModuleType::read_settings(const Value& given, const std::string& module, Diagnostics& diagnostics) const {
+    std::any values = defaults;
+    std::vector<std::string> names;
+    std::ranges::transform(settings, std::back_inserter(names), &Setting::name);
+    diagnostics.check_keys(given, names, fmt::format(R"(module "{}")", module), "setting");
+    for (const auto& setting : settings) {
+        if (const Value* value = given.find(setting.name())) {
+            diagnostics.attempt(fmt::format(R"(module "{}": setting "{}")", module, setting.name()),
+                                [&] { setting.read(*value, values); });
+        } else if (setting.is_required()) {
+            diagnostics.add(given.place, R"(module "{}" needs the setting "{}")", module, setting.name());
+        }
+    }
+    return values;
+}
+
+Value ModuleType::write_settings(const std::any& values) const {
+    Value object = Value::object();
+    for (const auto& setting : settings) {
+        object.add(setting.name(), setting.write(values));
+    }
+    return object;
+}
+
+Value ModuleType::describe() const {
+    Value contents = Value::list();
+    for (const auto content : accepts) {
+        contents.push(name_of(content));
+    }
+    Value list = Value::list();
+    for (const auto& setting : settings) {
+        list.push(setting.describe(defaults));
+    }
+    return Value::object(
+        {{"name", name}, {"summary", summary}, {"accepts", std::move(contents)}, {"settings", std::move(list)}});
+}
+
+}  // namespace daqling

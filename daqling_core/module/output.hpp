@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstring>
+#include <functional>
+#include <span>
+
+#include "daqling_core/module/stream.hpp"
+#include "daqling_core/record/payloads.hpp"
+#include "daqling_core/ring/ring_writer.hpp"
+
+namespace daqling {
+
+/// The ring that a module writes. When it is full, writing waits. What a step wrote is published after it.
+class Output {
+public:
+    /// `wait_for_space` is called with a payload size, and returns when it is worth trying again.
+    Output(const Stream& stream, RingWriter& writer, std::function<void(std::size_t)> wait_for_space)
+        : stream_{stream}, writer_{writer}, wait_for_space_{std::move(wait_for_space)} {}
+
+    [[nodiscard]] const Stream& stream() const { return stream_; }
+
+    /// Room for a payload of up to `bytes`, to fill in place and then `commit`.
+    [[nodiscard]] std::span<std::byte> reserve(std::size_t bytes) {
+        std::byte* payload = writer_.try_reserve(bytes);
+        while (payload == nullptr) {
+            wait_for_space_(bytes);
+            payload = writer_.try_reserve(bytes);
+        }
+        return {payload, bytes};
+    }
+
+    /// Ends the record that was reserved last. `header.size` may be less than was reserved.
+    void commit(const Header& header) {
+        if (header.is_data()) {
+            ++records_;
+            bytes_ += header.size;
+        }
+        writer_.commit(header);
+    }
+
+    /// Writes a record, and fills in its size.
+    void write(Header header, std::span<const std::byte> payload) {
+        const auto room = reserve(payload.size());
+        if (!payload.empty()) {
+            std::memcpy(room.data(), payload.data(), payload.size());
+        }
+        header.size = static_cast<std::uint32_t>(payload.size());
+        commit(header);
+    }
+
+    void write(const Record& record) { write(record, record.payload()); }
+
+    /// Promises that nothing earlier than `time` will follow. Saying so again writes nothing.
+    void watermark(Ticks time) {
+        if (time > watermark_ && time != end_of_time) {
+            watermark_ = time;
+            write({.kind = Kind::watermark, .timestamp = time}, {});
+        }
+    }
+
+    /// Says why `source` has no data from `time` until its next fragment.
+    void absence(SourceId source, Ticks time, Absence reason) {
+        write({.kind = Kind::absence, .source = source, .timestamp = time}, bytes_of(reason));
+    }
+
+    /// Asks for an event. Decisions are numbered from 0.
+    void decision(Ticks time, Window window) {
+        write({.kind = Kind::decision, .sequence = records_, .timestamp = time}, bytes_of(window));
+    }
+
+    void open_event(std::uint64_t number, Ticks time, const EventOpening& opening) {
+        write({.kind = Kind::event_open, .sequence = number, .timestamp = time}, bytes_of(opening));
+    }
+
+    void close_event(std::uint64_t number, Ticks time, std::span<const Missing> missing) {
+        write({.kind = Kind::event_close, .flags = closing_flags(missing), .sequence = number, .timestamp = time},
+              std::as_bytes(missing));
+    }
+
+private:
+    friend class Context;
+
+    const Stream& stream_;
+    RingWriter& writer_;
+    std::function<void(std::size_t)> wait_for_space_;
+    Ticks watermark_ = 0;
+    std::uint64_t records_ = 0;
+    std::uint64_t bytes_ = 0;
+};
+
+}  // namespace daqling

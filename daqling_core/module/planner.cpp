@@ -1,0 +1,101 @@
+#include "daqling_core/module/planner.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace daqling {
+
+std::vector<std::size_t> Planner::inputs_with(Content content) const {
+    std::vector<std::size_t> found;
+    for (std::size_t index = 0; index < spec_.inputs.size(); ++index) {
+        if (spec_.inputs[index].stream.content == content) {
+            found.push_back(index);
+        }
+    }
+    return found;
+}
+
+const InputSpec& Planner::only_input_with(Content content) const {
+    const auto found = inputs_with(content);
+    if (found.size() != 1) {
+        refuse("", "needs exactly one input of {}, and has {}", name_of(content), found.size());
+    }
+    return spec_.inputs[found.front()];
+}
+
+Stream Planner::merged(Content content) const {
+    if (inputs_with(content).empty()) {
+        refuse("", "needs an input of {}", name_of(content));
+    }
+    Stream all{.content = content};
+    const InputSpec* first = nullptr;
+    for (const auto index : inputs_with(content)) {
+        const auto& input = spec_.inputs[index];
+        first = first == nullptr ? &input : first;
+        if (input.stream.clock_hz != first->stream.clock_hz) {
+            refuse("", R"(has inputs with different clocks: "{}" at {} Hz and "{}" at {} Hz)", first->from,
+                   first->stream.clock_hz, input.from, input.stream.clock_hz);
+        }
+        all.clock_hz = input.stream.clock_hz;
+        all.trigger = input.stream.trigger;
+        for (auto group : input.stream.groups) {
+            std::erase_if(group.sources, [&](SourceId source) {
+                return !input.sources.empty() && !std::ranges::binary_search(input.sources, source);
+            });
+            // One group for each format, so that a description does not grow with the paths through the graph.
+            const auto same = std::ranges::find(all.groups, group.format, &SourceGroup::format);
+            if (same == all.groups.end()) {
+                all.groups.push_back(std::move(group));
+            } else {
+                std::vector<SourceId> both;
+                std::ranges::set_union(same->sources, group.sources, std::back_inserter(both));
+                same->sources = std::move(both);
+            }
+        }
+        all.max_payload = std::max(all.max_payload, input.stream.max_payload);
+        all.bytes_per_tick += input.stream.bytes_per_tick;
+        all.delay = std::max(all.delay, input.stream.delay);
+        all.longest_window = std::max(all.longest_window, input.stream.longest_window);
+    }
+    return all;
+}
+
+Stream Planner::merged() const {
+    if (spec_.inputs.empty()) {
+        refuse("", "does not describe its output. A source needs a plan() that calls set_output()");
+    }
+    const auto& first = spec_.inputs.front();
+    for (const auto& input : spec_.inputs) {
+        if (input.stream.content != first.stream.content) {
+            refuse("", R"(cannot mix the {} of "{}" with the {} of "{}")", name_of(first.stream.content), first.from,
+                   name_of(input.stream.content), input.from);
+        }
+    }
+    return merged(first.stream.content);
+}
+
+void Planner::require_distinct_sources(Content content) const {
+    std::unordered_map<SourceId, const InputSpec*> owners;
+    for (const auto index : inputs_with(content)) {
+        const auto& input = spec_.inputs[index];
+        for (const auto source : input.sources.empty() ? input.stream.sources() : input.sources) {
+            if (const auto [owner, is_new] = owners.emplace(source, &input); !is_new) {
+                refuse("", R"(gets source {} from both "{}" and "{}". Give one of their readers a "source_offset")",
+                       source, owner->second->from, input.from);
+            }
+        }
+    }
+}
+
+void Planner::hold(std::size_t input, Ticks ticks, std::string advice) {
+    const Stream& stream = spec_.inputs.at(input).stream;
+    // Besides the span itself: a record that straddles each of its ends, a record out of order, and on either side
+    // what comes between two watermarks.
+    const auto records = static_cast<double>(4 * stream.sources().size() + disorder_allowed);
+    const double bytes = static_cast<double>(ticks) * stream.bytes_per_tick +
+                         records * static_cast<double>(record_stride(stream.max_payload)) +
+                         2 * static_cast<double>(bytes_between_watermarks);
+    demand({input, static_cast<std::uint64_t>(std::min(bytes, 0x1p60)), std::move(advice)});
+}
+
+}  // namespace daqling

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daqling_core/config/value.hpp"
+#include "daqling_core/module/spec.hpp"
+
+namespace daqling {
+
+/// What a module's static `plan` works with, before anything runs: it sees its inputs' descriptions, describes its
+/// output, and says what it needs. To refuse a topology, it throws `Invalid` or calls `refuse`.
+class Planner {
+public:
+    /// A request that the ring of an input be at least this large.
+    struct Demand {
+        std::size_t input = 0;
+        std::uint64_t bytes = 0;
+        std::string advice;  ///< What the user can do if that is too much.
+    };
+
+    /// `given` is the module's settings as the user wrote them.
+    Planner(ModuleSpec& spec, const Value& given) : spec_{spec}, given_{given} {}
+
+    [[nodiscard]] const std::string& name() const { return spec_.name; }
+    [[nodiscard]] std::span<const InputSpec> inputs() const { return spec_.inputs; }
+    /// The indices of the inputs that carry `content`.
+    [[nodiscard]] std::vector<std::size_t> inputs_with(Content content) const;
+    /// The one input that carries `content`. Refuses none, and several.
+    [[nodiscard]] const InputSpec& only_input_with(Content content) const;
+    /// The inputs that carry `content`, described as one stream. Refuses them if their clocks differ.
+    [[nodiscard]] Stream merged(Content content) const;
+    /// The same for all inputs. Refuses them if they carry different things.
+    [[nodiscard]] Stream merged() const;
+    /// Refuses inputs with `content` that have a source in common.
+    void require_distinct_sources(Content content) const;
+
+    /// Without this call, the output is described as `merged()`.
+    void set_output(Stream stream) { spec_.output = std::move(stream); }
+    /// For a source that ends by itself.
+    void set_finite() { spec_.finite = true; }
+    /// For a module that relies on the order of data time.
+    void match_by_time() { spec_.matched_by_time = true; }
+    /// Leaves something that was costly to find for `Context::findings`.
+    void set_findings(Value findings) { spec_.findings = std::move(findings); }
+
+    /// Says that the module may hold back this much data time of an input of fragments.
+    void hold(std::size_t input, Ticks ticks, std::string advice);
+    void demand(Demand demand) { demands_.push_back(std::move(demand)); }
+    [[nodiscard]] const std::vector<Demand>& demands() const { return demands_; }
+
+    /// Throws `Invalid`, at the place of `setting`. The message continues `module "name"`.
+    template <typename... Args>
+    [[noreturn]] void refuse(std::string_view setting, fmt::format_string<Args...> format, Args&&... args) const {
+        const Value* value = given_.find(setting);
+        throw Invalid{value != nullptr ? value->place : given_.place, format, std::forward<Args>(args)...};
+    }
+
+private:
+    ModuleSpec& spec_;
+    const Value& given_;
+    std::vector<Demand> demands_;
+};
+
+/// The most that a source may write without a watermark, beyond one record for each of its sources.
+inline constexpr std::uint64_t bytes_between_watermarks = 64U << 10U;
+
+/// How many records of one source may be out of order and still be waited for.
+inline constexpr std::size_t disorder_allowed = 16;
+
+}  // namespace daqling

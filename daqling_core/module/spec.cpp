@@ -1,0 +1,57 @@
+#include "daqling_core/module/spec.hpp"
+
+#include "daqling_core/module/setting_types.hpp"
+
+namespace daqling {
+namespace {
+
+using Names = SettingType<std::vector<std::string>>;
+using Numbers = SettingType<std::vector<std::uint32_t>>;
+using Cursor = SettingType<std::optional<std::uint32_t>>;
+
+}  // namespace
+
+ModuleSpec ModuleSpec::read(const Value& value) {
+    ModuleSpec spec{.name = value.at("name").as_text(),
+                    .type = value.at("type").as_text(),
+                    .settings = value.at("settings"),
+                    .cpus = Numbers::read(value.at("cpus")),
+                    .ring_bytes = value.at("ring_bytes").as_integer<std::uint64_t>(),
+                    .readers = Names::read(value.at("readers")),
+                    .samplers = Names::read(value.at("samplers")),
+                    .finite = value.at("finite").as_bool(),
+                    .matched_by_time = value.at("matched_by_time").as_bool(),
+                    .findings = value.at("findings")};
+    for (const auto& input : value.at("inputs").as_list()) {
+        spec.inputs.push_back({input.at("from").as_text(), Stream::read(input.at("stream")),
+                               Cursor::read(input.at("cursor")), Numbers::read(input.at("sources"))});
+    }
+    if (!value.at("output").is_null()) {
+        spec.output = Stream::read(value.at("output"));
+    }
+    return spec;
+}
+
+Value ModuleSpec::write() const {
+    Value list = Value::list();
+    for (const auto& input : inputs) {
+        list.push(Value::object({{"from", input.from},
+                                 {"stream", input.stream.write()},
+                                 {"cursor", Cursor::write(input.cursor)},
+                                 {"sources", Numbers::write(input.sources)}}));
+    }
+    return Value::object({{"name", name},
+                          {"type", type},
+                          {"settings", settings},
+                          {"cpus", Numbers::write(cpus)},
+                          {"inputs", std::move(list)},
+                          {"output", output ? output->write() : Value{}},
+                          {"ring_bytes", ring_bytes},
+                          {"readers", Names::write(readers)},
+                          {"samplers", Names::write(samplers)},
+                          {"finite", finite},
+                          {"matched_by_time", matched_by_time},
+                          {"findings", findings}});
+}
+
+}  // namespace daqling

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daqling_core/config/value.hpp"
+#include "daqling_core/module/stream.hpp"
+
+namespace daqling {
+
+struct InputSpec {
+    std::string from;
+    Stream stream;
+    /// Its cursor in the ring. Without one, the input samples.
+    std::optional<std::uint32_t> cursor;
+    /// The only sources that the module is shown, in order. Empty means all.
+    std::vector<SourceId> sources;
+};
+
+/// One module as planned: all that a node needs to host it.
+struct ModuleSpec {
+    std::string name;
+    std::string type;
+    Value settings = Value::object();
+    std::vector<std::uint32_t> cpus;
+    std::vector<InputSpec> inputs;
+
+    std::optional<Stream> output;
+    std::uint64_t ring_bytes = 0;
+    /// The module behind each cursor of its ring, and those that sample it.
+    std::vector<std::string> readers;
+    std::vector<std::string> samplers;
+
+    /// It ends by itself.
+    bool finite = false;
+    /// It, or a module that its data reach, relies on the order of data time.
+    bool matched_by_time = false;
+    /// What its `plan` found out and left for the run.
+    Value findings;
+
+    static ModuleSpec read(const Value& value);
+    [[nodiscard]] Value write() const;
+};
+
+struct RunInfo {
+    std::uint64_t number = 0;
+    std::filesystem::path folder;
+    Value topology;  ///< As resolved.
+};
+
+}  // namespace daqling

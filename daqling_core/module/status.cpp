@@ -1,0 +1,173 @@
+#include "daqling_core/module/status.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+
+namespace daqling {
+namespace {
+
+constexpr std::size_t max_counters = 128;
+constexpr std::size_t journal_capacity = 32U << 10U;
+constexpr std::size_t longest_note = 4096;
+constexpr char folder_tag = 'F';
+
+template <std::size_t size>
+void copy_text(std::string_view text, std::array<char, size>& into) {
+    into.at(text.copy(into.data(), size - 1)) = '\0';
+}
+
+}  // namespace
+
+/// In the file, this is followed by a `Link` for each input and then by the slots for sources.
+struct Status::Body {
+    struct CounterSlot {
+        Counter::Word value;
+        Effect effect;
+        std::array<char, 47> name;
+        std::array<char, 136> meaning;
+    };
+
+    Shared shared;
+    std::array<CounterSlot, max_counters> counters;
+    std::array<char, journal_capacity> journal;  ///< Entries of a tag, a text and a zero.
+};
+
+struct Status::SourceSlot {
+    SourceId source;
+    Counter::Word received;
+    Counter::Word lost;
+    Counter::Word duplicate;
+    Counter::Word reordered;
+    Counter::Word resyncs;
+};
+
+std::uint64_t ModuleSnapshot::count(std::string_view name) const {
+    const auto found = std::ranges::find(counters, name, &Count::name);
+    return found == counters.end() ? 0 : found->value;
+}
+
+std::uint64_t Status::file_bytes(const ModuleSpec& spec) {
+    const std::size_t sources = spec.inputs.empty() && spec.output ? spec.output->sources().size() : 0;
+    return round_up(sizeof(Body) + spec.inputs.size() * sizeof(Link) + sources * sizeof(SourceSlot), page_bytes);
+}
+
+std::shared_ptr<Status> Status::create(const std::filesystem::path& path, const ModuleSpec& spec) {
+    return std::make_shared<Status>(create_shared_file(path, file_bytes(spec)), spec);
+}
+
+std::shared_ptr<Status> Status::open(const std::filesystem::path& path, const ModuleSpec& spec) {
+    return std::make_shared<Status>(File{path, O_RDWR}, spec);
+}
+
+Status::Status(const File& file, const ModuleSpec& spec) : mapping_{file}, inputs_{spec.inputs.size()} {
+    if (mapping_.bytes().size() < file_bytes(spec)) {
+        throw Error{"{} is not a status block of this version", file.path().string()};
+    }
+}
+
+Status::Link& Status::link(std::size_t input) const {
+    return reinterpret_cast<Link*>(mapping_.data() + sizeof(Body))[input];
+}
+
+std::span<Status::SourceSlot> Status::source_slots() const {
+    const auto rest = mapping_.bytes().subspan(sizeof(Body) + inputs_ * sizeof(Link));
+    return {reinterpret_cast<SourceSlot*>(rest.data()), rest.size() / sizeof(SourceSlot)};
+}
+
+void Status::reset() {
+    auto& words = shared();
+    words.counters = words.sources = words.journal_bytes = 0;
+    words.cpu_nanoseconds = 0;
+    words.activity = Activity::working;
+    for (std::size_t input = 0; input < inputs_; ++input) {
+        link(input).read = link(input).skipped = 0;
+    }
+}
+
+Counter Status::counter(std::string_view name, Effect effect, std::string_view meaning) {
+    const auto used = shared().counters.load();
+    for (auto& slot : std::span{body().counters}.first(used)) {
+        if (slot.name.data() == name) {
+            return Counter{slot.value};
+        }
+    }
+    if (used == max_counters || name.size() >= sizeof(Body::CounterSlot::name)) {
+        throw Error{R"(cannot add the counter "{}": a module has at most {}, with names of up to {} bytes)", name,
+                    max_counters, sizeof(Body::CounterSlot::name) - 1};
+    }
+    auto& slot = body().counters.at(used);
+    slot.value = 0;
+    slot.effect = effect;
+    copy_text(name, slot.name);
+    copy_text(meaning, slot.meaning);
+    shared().counters = used + 1;
+    return Counter{slot.value};
+}
+
+SourceCounters Status::add_source(SourceId source) {
+    const auto used = shared().sources.load();
+    if (used == source_slots().size()) {
+        throw Error{"source {} is one more than its plan described", source};
+    }
+    auto& slot = source_slots()[used];
+    slot.source = source;
+    slot.received = slot.lost = slot.duplicate = slot.reordered = slot.resyncs = 0;
+    shared().sources = used + 1;
+    return {Counter{slot.received}, Counter{slot.lost}, Counter{slot.duplicate}, Counter{slot.reordered},
+            Counter{slot.resyncs}};
+}
+
+void Status::note(Effect effect, std::string_view text) {
+    append(static_cast<char>('0' + static_cast<int>(effect)), text, effect == Effect::failure);
+}
+
+void Status::add_folder(const std::filesystem::path& folder) { append(folder_tag, folder.native(), true); }
+
+void Status::append(char tag, std::string_view text, bool vital) {
+    const std::size_t used = shared().journal_bytes.load();
+    if (!vital && used >= journal_capacity / 2) {
+        // The log has every note. Here, one line for each effect keeps the verdict right and room for a failure.
+        text = "has more to say than the report can hold. See its log.";
+        if (std::string_view{body().journal.data(), used}.find(tag + std::string{text}) != std::string_view::npos) {
+            return;
+        }
+    }
+    const std::string entry = tag + std::string{text.substr(0, std::min(text.find('\0'), longest_note))} + '\0';
+    if (used + entry.size() <= journal_capacity) {
+        std::ranges::copy(entry, &body().journal.at(used));
+        shared().journal_bytes = static_cast<std::uint32_t>(used + entry.size());
+    }
+}
+
+ModuleSnapshot Status::snapshot() const {
+    const auto& words = shared();
+    // The phase first: a module that is seen to be finished has written all the rest.
+    ModuleSnapshot result{.phase = words.phase,
+                          .activity = words.activity,
+                          .steps = words.steps,
+                          .naps = words.naps,
+                          .cpu_time = Duration{words.cpu_nanoseconds.load()}};
+    for (const auto& slot : std::span{body().counters}.first(words.counters)) {
+        result.counters.push_back({slot.name.data(), slot.value, slot.effect, slot.meaning.data()});
+    }
+    for (std::size_t input = 0; input < inputs_; ++input) {
+        result.inputs.push_back({link(input).read, link(input).skipped});
+    }
+    for (const auto& slot : source_slots().first(words.sources)) {
+        result.sources[slot.source] = {slot.received, slot.lost, slot.duplicate, slot.reordered, slot.resyncs};
+    }
+    for (std::string_view journal{body().journal.data(), words.journal_bytes}; !journal.empty();) {
+        const auto entry = journal.substr(0, journal.find('\0'));
+        if (entry.front() == folder_tag) {
+            result.folders.emplace_back(entry.substr(1));
+        } else {
+            result.notes.push_back({static_cast<Effect>(entry.front() - '0'), std::string{entry.substr(1)}});
+        }
+        journal.remove_prefix(entry.size() + 1);
+    }
+    return result;
+}
+
+}  // namespace daqling

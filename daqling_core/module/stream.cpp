@@ -1,0 +1,93 @@
+#include "daqling_core/module/stream.hpp"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "daqling_core/module/format_description.hpp"
+
+namespace daqling {
+namespace {
+
+constexpr std::array<std::string_view, 5> content_names{"fragments", "hits", "decisions", "answers", "events"};
+
+}  // namespace
+
+std::string name_of(Content content) { return std::string{content_names.at(static_cast<std::size_t>(content))}; }
+
+std::vector<SourceId> Stream::sources() const {
+    std::vector<SourceId> all;
+    for (const auto& group : groups) {
+        all.insert(all.end(), group.sources.begin(), group.sources.end());
+    }
+    std::ranges::sort(all);
+    all.erase(std::unique(all.begin(), all.end()), all.end());
+    return all;
+}
+
+std::uint32_t Stream::longest_span() const {
+    std::uint32_t span = 0;
+    for (const auto& group : groups) {
+        span = std::max(span, group.format.span);
+    }
+    return span;
+}
+
+Stream Stream::read(const Value& value) {
+    const Value& content = value.at("content");
+    const auto* name = std::ranges::find(content_names, content.as_text());
+    if (name == content_names.end()) {
+        throw Invalid{content.place, "a stream cannot carry {}", content.brief()};
+    }
+    Stream stream{.content = static_cast<Content>(name - content_names.begin()),
+                  .clock_hz = value.at("clock_hz").as_number(),
+                  .trigger = value.at("trigger").as_text(),
+                  .max_payload = value.at("max_payload").as_integer<std::uint32_t>(),
+                  .bytes_per_tick = value.at("bytes_per_tick").as_number(),
+                  .delay = value.at("delay").as_integer<Ticks>(),
+                  .longest_window = value.at("longest_window").as_integer<Ticks>()};
+    for (const auto& group : value.at("groups").as_list()) {
+        stream.groups.push_back({read_format(group.at("format")), SourceList::read(group.at("sources")).ids});
+    }
+    return stream;
+}
+
+Value Stream::write() const {
+    Value list = Value::list();
+    for (const auto& group : groups) {
+        list.push(Value::object({{"format", write_format(group.format)}, {"sources", Value::list_of(group.sources)}}));
+    }
+    return Value::object({{"content", name_of(content)},
+                          {"clock_hz", clock_hz},
+                          {"groups", std::move(list)},
+                          {"trigger", trigger},
+                          {"max_payload", max_payload},
+                          {"bytes_per_tick", bytes_per_tick},
+                          {"delay", delay},
+                          {"longest_window", longest_window}});
+}
+
+SourceList SourceList::read(const Value& value) {
+    SourceList list;
+    if (value.is_number()) {
+        list.ids.resize(value.as_integer(1U, max_sources));
+        std::iota(list.ids.begin(), list.ids.end(), 0);
+        return list;
+    }
+    if (!value.is_list()) {
+        throw Invalid{value.place, "must be a list of source ids or their number, not {}", value.brief()};
+    }
+    if (value.as_list().size() > max_sources) {
+        throw Invalid{value.place, "lists more than {} sources", max_sources};
+    }
+    for (const auto& id : value.as_list()) {
+        list.ids.push_back(id.as_integer<SourceId>());
+    }
+    std::ranges::sort(list.ids);
+    if (const auto twice = std::ranges::adjacent_find(list.ids); twice != list.ids.end()) {
+        throw Invalid{value.place, "lists source {} twice", *twice};
+    }
+    return list;
+}
+
+}  // namespace daqling

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "daqling_core/config/value.hpp"
+#include "daqling_core/record/packet_format.hpp"
+#include "daqling_core/record/record.hpp"
+
+namespace daqling {
+
+/// What a stream carries. A module tells its inputs apart by this.
+enum class Content : std::uint8_t {
+    fragments,
+    hits,
+    decisions,
+    answers,  ///< A buffer's share of each event, framed as an event is.
+    events,
+};
+
+std::string name_of(Content content);
+
+/// Sources that send one format.
+struct SourceGroup {
+    PacketFormat format;
+    std::vector<SourceId> sources;  ///< Those known before the run, in order.
+};
+
+/// The description that travels with a stream: to the modules that read it, and into the run file.
+struct Stream {
+    Content content = Content::fragments;
+    double clock_hz = 1e9;
+    /// The sources whose data the stream holds, or was made from.
+    std::vector<SourceGroup> groups;
+    /// Of answers and events: the module whose decisions they follow.
+    std::string trigger;
+
+    // From these the plan sizes rings.
+    std::uint32_t max_payload = 0;  ///< Of any record, markers included.
+    double bytes_per_tick = 0;      ///< Of a stream of fragments, with headers.
+    Ticks delay = 0;                ///< How far its watermark may trail that of the sources.
+    Ticks longest_window = 0;       ///< Of a stream of decisions.
+
+    /// The sources of all groups, in order.
+    [[nodiscard]] std::vector<SourceId> sources() const;
+    [[nodiscard]] std::uint32_t longest_span() const;
+
+    static Stream read(const Value& value);
+    [[nodiscard]] Value write() const;
+};
+
+/// Source ids as a setting: a list, or a count n that means 0 to n-1.
+struct SourceList {
+    std::vector<SourceId> ids;  ///< In order, each once.
+
+    static SourceList read(const Value& value);
+    [[nodiscard]] Value write() const { return Value::list_of(ids); }
+};
+
+}  // namespace daqling

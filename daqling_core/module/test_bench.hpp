@@ -1,0 +1,80 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daqling_core/module/module.hpp"
+
+namespace daqling {
+
+/// A record that owns its payload.
+struct StoredRecord : Header {
+    std::vector<std::byte> payload;
+
+    template <typename Item>
+    [[nodiscard]] std::vector<Item> items() const {
+        std::vector<Item> result(payload.size() / sizeof(Item));
+        std::ranges::copy(std::span{payload}.first(result.size() * sizeof(Item)),
+                          reinterpret_cast<std::byte*>(result.data()));
+        return result;
+    }
+};
+
+/// Runs one module on given records, in the caller's thread and through real rings. The module's clock stands still
+/// unless the test moves it. Faults in the settings, and the module's own exceptions, reach the caller.
+///
+///     TestBench bench{make_module_type<Prescaler>("prescaler"), R"({"factor": 2})", {Stream{}}};
+///     bench.input().write({.sequence = 4}, payload);
+///     bench.finish();
+///     bench.records(Kind::fragment);
+class TestBench {
+public:
+    /// `folder` stands for the run's folder.
+    TestBench(ModuleType type, const std::string& settings, const std::vector<Stream>& inputs = {},
+              const std::filesystem::path& folder = ".");
+    TestBench(const TestBench&) = delete;
+    TestBench& operator=(const TestBench&) = delete;
+    ~TestBench();
+
+    /// Writes to one of the module's inputs. When its ring is full, the module runs.
+    [[nodiscard]] Output& input(std::size_t index = 0);
+    void end_input(std::size_t index = 0);
+
+    /// Steps the module until it is idle or done. Returns whether it is done.
+    bool run();
+    /// Ends all inputs, and runs the module until it is done. A source must end by itself.
+    void finish();
+    /// Tells the module that the run stops, then finishes.
+    void stop();
+    void advance_clock(Duration duration) { now_ += duration; }
+
+    /// All that the module has written, markers included.
+    [[nodiscard]] const std::vector<StoredRecord>& records() const { return written_; }
+    [[nodiscard]] std::vector<StoredRecord> records(Kind kind) const;
+    [[nodiscard]] ModuleSnapshot status() const { return status_->snapshot(); }
+    [[nodiscard]] const ModuleSpec& spec() const { return spec_; }
+    /// The bytes of an input that the module has not released.
+    [[nodiscard]] std::uint64_t held_bytes(std::size_t index = 0) const;
+
+private:
+    struct Feed;
+
+    void collect();
+
+    ModuleType type_;
+    ModuleSpec spec_;
+    RunInfo run_;
+    Clock::time_point now_;
+    Log log_;
+    std::shared_ptr<Status> status_;
+    std::vector<std::unique_ptr<Feed>> feeds_;
+    std::unique_ptr<RingWriter> writer_;
+    std::unique_ptr<RingReader> collector_;
+    std::unique_ptr<Context::Driver> driver_;
+    std::unique_ptr<Module> module_;
+    std::vector<StoredRecord> written_;
+};
+
+}  // namespace daqling

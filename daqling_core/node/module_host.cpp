@@ -1,0 +1,197 @@
+#include "daqling_core/node/module_host.hpp"
+
+#include "daqling_core/platform/thread.hpp"
+
+namespace daqling {
+namespace {
+
+/// How often a module looks whether its neighbours are alive, and so the longest that it sleeps.
+constexpr Duration housekeeping_period = std::chrono::milliseconds{200};
+
+}  // namespace
+
+ModuleHost::Run::Run(const ModuleSpec& spec, std::shared_ptr<const RunInfo> run_info, Status& status)
+    : info{std::move(run_info)},
+      log{spec.name, info->folder / "logs" / (spec.name + ".log")},
+      driver{spec, *info, status, log} {}
+
+ModuleHost::ModuleHost(ModuleSpec spec, const ModuleType& type, std::shared_ptr<Status> status)
+    : spec_{std::move(spec)}, type_{type}, status_{std::move(status)} {
+    Diagnostics diagnostics;
+    settings_ = type_.read_settings(spec_.settings, spec_.name, diagnostics);
+    diagnostics.throw_if_any();
+}
+
+ModuleHost::~ModuleHost() {
+    give(stop);
+    give(abort);
+    if (thread_.joinable()) {
+        thread_.join();
+    }
+}
+
+void ModuleHost::connect(std::vector<Producer> producers, std::shared_ptr<Ring> ring,
+                         std::vector<Doorbell*> consumers) {
+    producers_ = std::move(producers);
+    if (ring) {
+        writer_ = std::make_unique<RingWriter>(std::move(ring), std::move(consumers));
+    }
+}
+
+void ModuleHost::prepare(std::shared_ptr<const RunInfo> run) {
+    if (active()) {
+        throw Error{"{} has not ended its last run", spec_.name};
+    }
+    if (thread_.joinable()) {
+        thread_.join();
+    }
+    orders_ = heard_ = 0;
+    run_.reset();
+    status_->reset();
+    shared().phase = Phase::ready;
+    run_ = std::make_unique<Run>(spec_, std::move(run), *status_);
+    for (const auto& producer : producers_) {
+        run_->driver.connect_input(producer.ring, producer.doorbell);
+    }
+    if (writer_) {
+        run_->driver.connect_output(*writer_, [this](std::size_t bytes) { wait_for_space(bytes); });
+    }
+}
+
+void ModuleHost::start() {
+    if (thread_.joinable() || !run_) {
+        throw Error{"{} is not prepared for a run", spec_.name};
+    }
+    shared().phase = Phase::starting;
+    thread_ = std::thread{&ModuleHost::work, this};
+}
+
+void ModuleHost::give(Order order) {
+    if (order == stop && !thread_.joinable() && run_) {
+        end_run(Phase::finished);
+    }
+    orders_ |= order;
+    shared().doorbell.ring(Doorbell::command);
+}
+
+void ModuleHost::withdraw(Order order) {
+    orders_ &= static_cast<std::uint8_t>(~order);
+    shared().doorbell.ring(Doorbell::command);
+}
+
+bool ModuleHost::active() const { return thread_.joinable() && is_active(shared().phase); }
+
+void ModuleHost::work() noexcept {
+    Context& context = run_->driver.context();
+    Phase outcome = Phase::failed;
+    try {
+        name_this_thread(spec_.name);
+        if (!spec_.cpus.empty()) {
+            pin_this_thread(spec_.cpus);
+        }
+        const auto module = type_.create(settings_, context);
+        run_->driver.start_clock();
+        context.log().info("started run {}", run_->info->number);
+        shared().phase = Phase::running;
+        loop(*module);
+        context.log().info("finished");
+        outcome = Phase::finished;
+    } catch (const std::exception& error) {
+        context.report(Effect::failure, error.what());
+    } catch (...) {
+        context.report(Effect::failure, "threw something that is not a std::exception");
+    }
+    run_->driver.end_step();
+    Counter{shared().cpu_nanoseconds}.set(static_cast<std::uint64_t>(cpu_time_of_this_thread().count()));
+    end_run(outcome);
+}
+
+void ModuleHost::loop(Module& module) {
+    auto& driver = run_->driver;
+    while (true) {
+        hear_orders();
+        keep_house();
+        driver.begin_step();
+        const Progress progress = module.step(driver.context());
+        const bool moved = driver.end_step();
+        if (progress.state == Progress::State::done) {
+            return;
+        }
+        if (moved || progress.state == Progress::State::busy) {
+            ++Counter{shared().steps};
+        } else {
+            wait_for_input(progress.wake_after);
+        }
+    }
+}
+
+void ModuleHost::hear_orders() {
+    const std::uint8_t orders = orders_;
+    if (orders == heard_) {
+        return;
+    }
+    auto& driver = run_->driver;
+    driver.set_paused((orders & pause) != 0);
+    if ((orders & stop) != 0) {
+        driver.set_stopping();
+    }
+    if ((orders & abort) != 0) {
+        driver.abandon_inputs();
+    }
+    if ((orders & ~heard_ & quit) != 0) {
+        driver.context().report(Effect::failure, "its process was told to quit, or lost its controller");
+    }
+    heard_ = orders;
+}
+
+void ModuleHost::keep_house() {
+    const auto now = Clock::now();
+    if (now < next_housekeeping_) {
+        return;
+    }
+    next_housekeeping_ = now + housekeeping_period;
+    run_->driver.check_producers();
+    if (writer_) {
+        writer_->detach_dead_readers();
+    }
+    Counter{shared().cpu_nanoseconds}.set(static_cast<std::uint64_t>(cpu_time_of_this_thread().count()));
+}
+
+void ModuleHost::wait_for_input(std::optional<Duration> wake_after) {
+    if (wake_after && *wake_after <= Duration{}) {
+        return;
+    }
+    const bool needs_others = !wake_after && !producers_.empty();
+    shared().activity.store(needs_others ? Activity::waiting_for_input : Activity::working, std::memory_order_relaxed);
+    ++Counter{shared().naps};
+    shared().doorbell.wait(Doorbell::data, std::min(housekeeping_period, wake_after.value_or(housekeeping_period)),
+                           [this] { return orders_ != heard_ || run_->driver.has_news(); });
+    shared().activity.store(Activity::working, std::memory_order_relaxed);
+}
+
+void ModuleHost::wait_for_space(std::size_t bytes) {
+    run_->driver.update_counters();
+    shared().activity.store(Activity::waiting_for_space, std::memory_order_relaxed);
+    while (!writer_->has_room(bytes)) {
+        hear_orders();
+        if ((heard_ & abort) != 0) {
+            throw Error{"was aborted while its ring was full"};
+        }
+        keep_house();
+        ++Counter{shared().naps};
+        shared().doorbell.wait(Doorbell::space, housekeeping_period,
+                               [&] { return orders_ != heard_ || writer_->has_room(bytes); });
+    }
+    shared().activity.store(Activity::working, std::memory_order_relaxed);
+    ++Counter{shared().steps};
+}
+
+void ModuleHost::end_run(Phase phase) {
+    if (writer_) {
+        writer_->finish(run_->info->number);
+    }
+    run_.reset();
+    shared().phase = phase;
+}
+
+}  // namespace daqling

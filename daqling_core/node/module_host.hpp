@@ -1,0 +1,85 @@
+#pragma once
+
+#include <any>
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "daqling_core/module/module.hpp"
+
+namespace daqling {
+
+/// Owns one module's thread and loop, and catches its exceptions. Its methods are for the node's command thread.
+class ModuleHost {
+public:
+    /// Things to tell a running module. All but `pause` hold for the rest of the run.
+    enum Order : std::uint8_t {
+        pause = 1,
+        stop = 2,   ///< A source ends; others go on until their inputs end.
+        abort = 4,  ///< End now: take the inputs as ended, and wait for no space.
+        quit = 8,   ///< The process is about to leave, which fails the run.
+    };
+
+    struct Producer {
+        std::shared_ptr<Ring> ring;
+        Doorbell* doorbell = nullptr;
+    };
+
+    ModuleHost(ModuleSpec spec, const ModuleType& type, std::shared_ptr<Status> status);
+    ModuleHost(const ModuleHost&) = delete;
+    ModuleHost& operator=(const ModuleHost&) = delete;
+    ~ModuleHost();
+
+    [[nodiscard]] const ModuleSpec& spec() const { return spec_; }
+
+    /// `producers` go with the spec's inputs. `ring` is null for a module without an output.
+    void connect(std::vector<Producer> producers, std::shared_ptr<Ring> ring, std::vector<Doorbell*> consumers);
+
+    /// Resets the counters and attaches the inputs, so that nothing written from now on is missed.
+    void prepare(std::shared_ptr<const RunInfo> run);
+    /// Makes the module and runs it, on a new thread. Its status block shows how that goes.
+    void start();
+    /// A module that is told to stop before it has started ends its run at once.
+    void give(Order order);
+    void withdraw(Order order);
+    /// Whether its thread has not finished.
+    [[nodiscard]] bool active() const;
+
+private:
+    /// What lives for one run.
+    struct Run {
+        Run(const ModuleSpec& spec, std::shared_ptr<const RunInfo> run_info, Status& status);
+
+        std::shared_ptr<const RunInfo> info;
+        Log log;
+        Context::Driver driver;
+    };
+
+    void work() noexcept;
+    void loop(Module& module);
+    void hear_orders();
+    void keep_house();
+    void wait_for_input(std::optional<Duration> wake_after);
+    void wait_for_space(std::size_t bytes);
+    void end_run(Phase phase);
+    [[nodiscard]] Status::Shared& shared() const { return status_->shared(); }
+
+    ModuleSpec spec_;
+    const ModuleType& type_;
+    std::any settings_;
+    std::shared_ptr<Status> status_;
+    std::vector<Producer> producers_;
+    std::unique_ptr<RingWriter> writer_;
+    std::atomic<std::uint8_t> orders_ = 0;
+
+    // The module's thread has these to itself while it runs.
+    std::unique_ptr<Run> run_;
+    std::uint8_t heard_ = 0;
+    Clock::time_point next_housekeeping_;
+
+    std::thread thread_;
+};
+
+}  // namespace daqling

@@ -1,0 +1,167 @@
+#include "daqling_core/node/node.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "daqling_core/config/json.hpp"
+#include "daqling_core/node/zeromq.hpp"
+#include "daqling_core/platform/installation.hpp"
+
+namespace daqling {
+namespace {
+
+constexpr int listening_period_ms = 250;
+constexpr int farewell_ms = 500;
+
+void send(zmq::socket_t& socket, const Value& message) {
+    const std::string text = message.dump();
+    despite_signals([&] { return socket.send(zmq::buffer(text), zmq::send_flags::none); });
+}
+
+}  // namespace
+
+Node::Node(const std::filesystem::path& workspace, std::uint32_t number, const Registry& registry)
+    : workspace_{Workspace::join(workspace, number)}, number_{number}, registry_{registry} {}
+
+bool Node::serve(zmq::context_t& context, const std::string& endpoint, const std::function<bool()>& told_to_quit) {
+    zmq::socket_t socket{context, zmq::socket_type::dealer};
+    socket.set(zmq::sockopt::routing_id, std::to_string(number_));
+    socket.set(zmq::sockopt::rcvtimeo, listening_period_ms);
+    socket.set(zmq::sockopt::linger, farewell_ms);
+    socket.connect(endpoint);
+    send(socket, Value::object({{"hello", std::string{version()}}, {"pid", ::getpid()}}));
+
+    while (!shutting_down_ && !told_to_quit() && workspace_.controller_alive()) {
+        zmq::message_t message;
+        if (!despite_signals([&] { return socket.recv(message); })) {
+            continue;
+        }
+        Value reply = Value::object();
+        try {
+            const Value request = parse_json(message.to_string());
+            reply.add("id", request.at("id"));
+            execute(request);
+        } catch (const std::exception& error) {
+            reply.add("error", error.what());
+        }
+        send(socket, reply);
+    }
+    return wind_up();
+}
+
+void Node::execute(const Value& request) {
+    const Value& command = request.at("command");
+    if (command.is("allocate")) {
+        allocate(request.at("modules"));
+    } else if (command.is("connect")) {
+        connect();
+    } else if (command.is("prepare")) {
+        const auto run = std::make_shared<const RunInfo>(RunInfo{
+            request.at("run").as_integer<std::uint64_t>(), request.at("folder").as_text(), request.at("topology")});
+        for (const auto& [name, host] : hosts_) {
+            host->prepare(run);
+        }
+    } else if (command.is("start")) {
+        for (const auto& name : request.at("modules").as_list()) {
+            hosts_.at(name.as_text())->start();
+        }
+    } else if (command.is("pause")) {
+        give_all(ModuleHost::pause);
+    } else if (command.is("resume")) {
+        for (const auto& [name, host] : hosts_) {
+            host->withdraw(ModuleHost::pause);
+        }
+    } else if (command.is("stop")) {
+        give_all(ModuleHost::stop);
+    } else if (command.is("abort")) {
+        give_all(ModuleHost::abort);
+    } else if (command.is("shutdown")) {
+        shutting_down_ = true;
+    } else {
+        throw Error{"there is no command {}", command.brief()};
+    }
+}
+
+void Node::allocate(const Value& specs) {
+    for (const auto& value : specs.as_list()) {
+        const ModuleSpec spec = ModuleSpec::read(value);
+        try {
+            const auto& status = statuses_[spec.name] = Status::create(workspace_.status(spec.name), spec);
+            if (spec.output) {
+                const auto cursors = static_cast<std::uint32_t>(spec.readers.size());
+                (rings_[spec.name] = Ring::create(workspace_.ring(spec.name), spec.ring_bytes, cursors))->prefault();
+            }
+            hosts_[spec.name] = std::make_unique<ModuleHost>(spec, registry_.at(spec.type), status);
+        } catch (const std::exception& error) {
+            throw Error{"{}: {}", spec.name, error.what()};
+        }
+    }
+}
+
+void Node::connect() {
+    for (const auto& [name, host] : hosts_) {
+        const ModuleSpec& spec = host->spec();
+        std::vector<ModuleHost::Producer> producers;
+        producers.reserve(spec.inputs.size());
+        for (const auto& input : spec.inputs) {
+            // A sampler races with the writer by design. Its own mapping keeps that from a race detector's sight.
+            producers.push_back({input.cursor ? ring_of(input.from) : Ring::open(workspace_.ring(input.from)),
+                                 doorbell_of(input.from)});
+        }
+        std::vector<Doorbell*> consumers;
+        for (const auto* names : {&spec.readers, &spec.samplers}) {
+            for (const auto& consumer : *names) {
+                consumers.push_back(doorbell_of(consumer));
+            }
+        }
+        host->connect(std::move(producers), spec.output ? ring_of(name) : nullptr, std::move(consumers));
+    }
+}
+
+const std::shared_ptr<Ring>& Node::ring_of(const std::string& module) {
+    auto& ring = rings_[module];
+    if (!ring) {
+        ring = Ring::open(workspace_.ring(module));
+        ring->prefault();
+    }
+    return ring;
+}
+
+Doorbell* Node::doorbell_of(const std::string& module) {
+    auto& status = statuses_[module];
+    if (!status) {
+        status = Status::open(workspace_.status(module));
+    }
+    return &status->shared().doorbell;
+}
+
+void Node::give_all(ModuleHost::Order order) {
+    for (const auto& [name, host] : hosts_) {
+        host->give(order);
+    }
+}
+
+bool Node::wind_up() {
+    give_all(ModuleHost::quit);
+    give_all(ModuleHost::stop);
+    // After "shutdown" the controller has done all the waiting that is of use.
+    if (!shutting_down_ && wait_until_inactive(std::chrono::seconds{5})) {
+        return true;
+    }
+    give_all(ModuleHost::abort);
+    return wait_until_inactive(std::chrono::seconds{2});
+}
+
+bool Node::wait_until_inactive(Duration patience) {
+    const auto deadline = Clock::now() + patience;
+    while (std::ranges::any_of(hosts_, [](const auto& entry) { return entry.second->active(); })) {
+        if (Clock::now() > deadline) {
+            return false;
+        }
+        std::this_thread::sleep_for(std::chrono::milliseconds{2});
+    }
+    return true;
+}
+
+}  // namespace daqling

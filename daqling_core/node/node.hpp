@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "daqling_core/module/registry.hpp"
+#include "daqling_core/node/module_host.hpp"
+#include "daqling_core/node/workspace.hpp"
+
+namespace zmq {
+class context_t;
+}  // namespace zmq
+
+namespace daqling {
+
+/// Hosts the modules of one process, and does what the controller says. docs/architecture.md lists the commands.
+class Node {
+public:
+    Node(const std::filesystem::path& workspace, std::uint32_t number, const Registry& registry);
+
+    /// Answers the controller at `endpoint` until it says to shut down, or dies, or `told_to_quit()`. Then ends any
+    /// run in good order. Returns false if a module's thread will not end, in which case the destructor would hang.
+    bool serve(zmq::context_t& context, const std::string& endpoint, const std::function<bool()>& told_to_quit);
+
+private:
+    void execute(const Value& request);
+    void allocate(const Value& specs);
+    void connect();
+    void give_all(ModuleHost::Order order);
+    bool wind_up();
+    bool wait_until_inactive(Duration patience);
+    /// Modules of one process share a mapping.
+    const std::shared_ptr<Ring>& ring_of(const std::string& module);
+    Doorbell* doorbell_of(const std::string& module);
+
+    Workspace workspace_;
+    std::uint32_t number_;
+    const Registry& registry_;
+    std::map<std::string, std::shared_ptr<Ring>> rings_;
+    std::map<std::string, std::shared_ptr<Status>> statuses_;
+    std::map<std::string, std::unique_ptr<ModuleHost>> hosts_;
+    bool shutting_down_ = false;
+};
+
+}  // namespace daqling

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+
+#include "daqling_core/platform/file.hpp"
+
+namespace daqling {
+
+inline constexpr std::size_t page_bytes = 4096;
+
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t multiple) {
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+/// Page-aligned memory, mapped for as long as this object lives.
+class Mapping {
+public:
+    Mapping() = default;
+    /// Private memory, filled with zeros.
+    explicit Mapping(std::size_t bytes);
+    /// All of `file`, shared. Its last `mirrored_bytes` appear again behind it, so a span may run past the end.
+    explicit Mapping(const File& file, std::size_t mirrored_bytes = 0);
+    Mapping(Mapping&& other) noexcept;
+    Mapping& operator=(Mapping&& other) noexcept;
+    ~Mapping();
+
+    [[nodiscard]] std::byte* data() const { return bytes_.data(); }
+    [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
+
+    /// Takes the page faults of the first `bytes` now, so that none falls into a run.
+    void prefault(std::size_t bytes) const;
+
+private:
+    std::span<std::byte> bytes_;
+};
+
+/// A new file for shared memory, without a name if `path` is empty. All its pages are reserved, so that a lack of
+/// room is an error here and never a SIGBUS later.
+File create_shared_file(const std::filesystem::path& path, std::uint64_t bytes);
+
+}  // namespace daqling

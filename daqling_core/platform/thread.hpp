@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "daqling_core/platform/clock.hpp"
+
+namespace daqling {
+
+/// Gives the calling thread the name that `top -H` shows: at most 15 characters of it.
+void name_this_thread(const std::string& name);
+
+/// The cores on which the calling thread may run.
+std::vector<std::uint32_t> allowed_cpus();
+
+void pin_this_thread(std::span<const std::uint32_t> cpus);
+
+Duration cpu_time_of_this_thread();
+
+std::string host_name();
+
+}  // namespace daqling

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+#include <optional>
+
+#include "daqling_core/record/packet_format.hpp"
+
+namespace daqling {
+
+/// Where a packet belongs in its source's stream, with counter and time widened to 64 bits.
+struct Placement {
+    std::uint64_t sequence = 0;
+    Ticks timestamp = 0;
+    std::int64_t lost = 0;  ///< What it adds to the count of lost packets: -1 if it fills a gap.
+    std::uint16_t flags = 0;
+    bool time_went_back = false;     ///< With this packet, a backward jump in time is confirmed.
+    bool previous_mistimed = false;  ///< It shows that the timestamp of the newest packet before it was corrupt.
+};
+
+/// Follows the counter and the time of one source, and tells loss from disorder, corruption and reset.
+///
+/// A packet that jumps further than can be believed at once is a *suspect*: the caller keeps it aside, and the next
+/// packet decides. A suspect that is left at the end is malformed.
+class SequenceTracker {
+public:
+    struct Verdict {
+        bool suspect_malformed = false;    ///< Drop the packet that was kept aside.
+        std::optional<Placement> suspect;  ///< Deliver the packet that was kept aside, before this one.
+        std::optional<Placement> packet;   ///< Empty if this packet is the new suspect.
+    };
+
+    explicit SequenceTracker(const PacketFormat& format);
+
+    Verdict judge(const PacketStamp& stamp);
+
+    [[nodiscard]] bool has_suspect() const { return suspect_.has_value(); }
+
+private:
+    static constexpr std::int64_t max_believed_step = 1024;
+    static constexpr std::size_t remembered = 2 * max_believed_step;
+
+    /// The distance in packets; empty if counter and time disagree about it.
+    [[nodiscard]] std::optional<std::int64_t> step_between(const PacketStamp& from, const PacketStamp& to) const;
+    [[nodiscard]] bool believable(std::optional<std::int64_t> step) const;
+    [[nodiscard]] Ticks widen(std::uint64_t time) const;
+    Placement begin(const PacketStamp& stamp);
+    Placement jump(const PacketStamp& stamp);
+    Placement advance(const PacketStamp& stamp, std::int64_t step);
+    Placement look_back(const PacketStamp& stamp, std::uint64_t distance);
+    void check_time(Placement& placement, bool confirmed);
+
+    bool has_counter_;
+    std::uint64_t counter_range_;
+    std::uint64_t counter_step_;
+    std::uint64_t time_range_;
+    std::uint32_t span_;
+    std::int64_t believed_step_ = max_believed_step;
+
+    std::optional<PacketStamp> newest_;
+    std::optional<PacketStamp> suspect_;
+    std::uint64_t first_sequence_ = 0;
+    std::uint64_t newest_sequence_ = 0;
+    Ticks newest_time_ = 0;
+    std::optional<Ticks> settled_time_;  ///< The latest time that two packets in a row have reached.
+    std::bitset<remembered> seen_;
+};
+
+}  // namespace daqling

@@ -1,0 +1,77 @@
+#include "daqling_core/ring/ring_writer.hpp"
+
+#include <algorithm>
+
+#include "daqling_core/platform/error.hpp"
+
+namespace daqling {
+
+RingWriter::RingWriter(std::shared_ptr<Ring> ring, std::vector<Doorbell*> readers)
+    : ring_{std::move(ring)},
+      lock_{ring_->lock_writer()},
+      readers_{std::move(readers)},
+      capacity_{ring_->capacity()},
+      data_end_{ring_->at(0) + capacity_} {
+    const auto mark = ring_->mark();
+    position_ = published_ = claim_ = mark.position;
+    records_ = mark.records;
+    next_ = ring_->at(position_);
+}
+
+void RingWriter::publish() {
+    if (published_ == position_) {
+        return;
+    }
+    published_ = position_;
+    auto& shared = ring_->shared();
+    shared.records_early.store(records_, std::memory_order_relaxed);
+    // Sequentially consistent: a reader that sees this position sees the bytes before it, and one that goes to
+    // sleep without having seen it is seen to sleep below.
+    shared.head.store(position_);
+    shared.records_late.store(records_, std::memory_order_release);
+    ring_readers();
+}
+
+bool RingWriter::has_room(std::size_t bytes) {
+    const std::size_t stride = record_stride(bytes);
+    if (stride > capacity_) {
+        throw Error{R"(a record of {} bytes does not fit its ring of {} bytes. Raise "ring".)", bytes, capacity_};
+    }
+    publish();
+    const Position limit = position_ - ring_->used_bytes() + capacity_;
+    if (position_ + stride > limit) {
+        return false;
+    }
+    // Claiming a part at a time leaves the rest of the ring to sampling readers, and bounds an unpublished batch.
+    claim_ = std::max(claim_, std::min(limit, position_ + std::max(stride, capacity_ / 8)));
+    auto& claim = ring_->shared().claim;
+    claim.store(std::max(claim_, claim.load(std::memory_order_relaxed)));
+    return true;
+}
+
+void RingWriter::finish(std::uint64_t run) {
+    publish();
+    ring_->shared().finished_run.store(run);
+    ring_readers();
+}
+
+void RingWriter::detach_dead_readers() {
+    for (std::uint32_t index = 0; index < ring_->cursors(); ++index) {
+        const std::uint32_t lock = Ring::lock_of_cursor(index);
+        if (ring_->cursor(index).load() != Ring::detached && !lock_.locked_by_another(lock)) {
+            // Holding the reader's own lock keeps its successor from attaching between the test and the store.
+            const File successor_guard = lock_.reopen();
+            if (successor_guard.try_lock(lock)) {
+                ring_->cursor(index).store(Ring::detached);
+            }
+        }
+    }
+}
+
+void RingWriter::ring_readers() const {
+    for (auto* reader : readers_) {
+        reader->ring(Doorbell::data);
+    }
+}
+
+}  // namespace daqling

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "daqling_core/platform/doorbell.hpp"
+#include "daqling_core/record/record.hpp"
+#include "daqling_core/ring/ring.hpp"
+
+namespace daqling {
+
+/// The writing end of a ring. It never waits: whoever finds no room sleeps on a doorbell until `has_room`.
+class RingWriter {
+public:
+    /// `readers` are rung when there is something new.
+    explicit RingWriter(std::shared_ptr<Ring> ring, std::vector<Doorbell*> readers = {});
+
+    /// Where to put a payload of up to `bytes`, or null if the ring is too full.
+    [[nodiscard]] std::byte* try_reserve(std::size_t bytes) {
+        if (position_ + record_stride(bytes) > claim_ && !has_room(bytes)) {
+            return nullptr;
+        }
+        return next_ + sizeof(Header);
+    }
+
+    /// Ends the record that was reserved last. Readers see it after the next `publish`.
+    void commit(const Header& header) {
+        const std::size_t stride = record_stride(header.size);
+        std::memcpy(next_, &header, sizeof header);
+        if (header.size % 8 != 0) {
+            // The padding goes to disk with the record, so it must not show older data.
+            std::memset(next_ + sizeof header + header.size, 0, stride - sizeof header - header.size);
+        }
+        records_ += header.is_data() ? 1 : 0;
+        position_ += stride;
+        next_ += stride;
+        if (next_ >= data_end_) {
+            next_ -= capacity_;
+        }
+    }
+
+    void publish();
+
+    /// Publishes, and looks at the readers' cursors to see whether a payload of `bytes` fits now.
+    [[nodiscard]] bool has_room(std::size_t bytes);
+
+    /// Publishes, and tells the readers of `run` that nothing more will come.
+    void finish(std::uint64_t run);
+
+    /// Frees what readers held when they died. This makes system calls, so it is for a writer that is held up.
+    void detach_dead_readers();
+
+    [[nodiscard]] const Ring& ring() const { return *ring_; }
+    [[nodiscard]] Position position() const { return position_; }
+
+private:
+    void ring_readers() const;
+
+    std::shared_ptr<Ring> ring_;
+    File lock_;
+    std::vector<Doorbell*> readers_;
+    std::uint64_t capacity_;
+    std::byte* data_end_;
+    std::byte* next_ = nullptr;
+    Position position_ = 0;
+    Position published_ = 0;
+    Position claim_ = 0;
+    std::uint64_t records_ = 0;
+};
+
+}  // namespace daqling

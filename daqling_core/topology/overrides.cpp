@@ -1,0 +1,83 @@
+#include "daqling_core/topology/overrides.hpp"
+
+#include <algorithm>
+
+#include "daqling_core/config/document.hpp"
+#include "daqling_core/topology/module_keys.hpp"
+
+namespace daqling {
+namespace {
+
+/// A faulty type gives null here, and is reported when the topology is read.
+const Setting* find_setting(const Value& module, const std::string& name, const Registry& registry) {
+    try {
+        const auto& settings = registry.at(module.at("type").as_text()).settings;
+        const auto found = std::ranges::find(settings, name, &Setting::name);
+        return found == settings.end() ? nullptr : &*found;
+    } catch (const Error&) {
+        return nullptr;
+    }
+}
+
+Value read_value(const std::string& text, const Setting* setting, const Origin& origin, Diagnostics& diagnostics) {
+    const bool is_textual = setting != nullptr && (setting->type() == "text" || setting->type() == "path");
+    if (is_textual && !text.starts_with('"') && text != "null") {
+        return text;
+    }
+    try {
+        return parse_document(text, origin, diagnostics);
+    } catch (const Invalid&) {
+        if (text.starts_with('{') || text.starts_with('[')) {
+            throw;
+        }
+        return text;
+    }
+}
+
+}  // namespace
+
+void apply_override(Value& document, const std::string& assignment, const Registry& registry,
+                    Diagnostics& diagnostics) {
+    const auto equals = assignment.find('=');
+    const auto dot = assignment.find('.');
+    const Origin origin{"--set " + assignment.substr(0, equals), std::filesystem::current_path()};
+    const Place place{std::make_shared<const Origin>(origin)};
+    if (equals == std::string::npos || dot > equals) {
+        diagnostics.add(place, "write MODULE.SETTING=VALUE, such as tpg.threshold=40");
+        return;
+    }
+    Value* modules = document.is_object() ? document.find("modules") : nullptr;
+    if (modules == nullptr || !modules->is_object()) {
+        return;
+    }
+    const std::string name = assignment.substr(0, dot);
+    const std::string key = assignment.substr(dot + 1, equals - dot - 1);
+    Value* module = modules->find(name);
+    if (module == nullptr) {
+        std::vector<std::string> names;
+        std::ranges::transform(modules->as_object(), std::back_inserter(names), &Value::Member::key);
+        diagnostics.add(place, "there is no module {}.{}", Value{name}.brief(), suggest(name, names));
+        return;
+    }
+    if (!module->is_object()) {
+        return;
+    }
+
+    const Setting* setting = find_setting(*module, key, registry);
+    const auto keys = module_keys();
+    Value* target = module;
+    if (setting != nullptr || std::ranges::find(keys, key) == keys.end()) {
+        target = module->find("settings");
+        if (target == nullptr) {
+            target = &module->set("settings", Value::object());
+            target->place = module->place;
+        }
+    }
+    if (target->is_object()) {
+        diagnostics.attempt("the value is", [&] {
+            target->set(key, read_value(assignment.substr(equals + 1), setting, origin, diagnostics)).place = place;
+        });
+    }
+}
+
+}  // namespace daqling

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "daqling_core/module/registry.hpp"
+#include "daqling_core/module/spec.hpp"
+
+namespace daqling {
+
+struct PlannedModule {
+    ModuleSpec spec;
+    std::size_t process = 0;  ///< An index into `Plan::processes`.
+    std::string ring_advice;  ///< What the user can do to make its ring smaller. May be empty.
+};
+
+/// A topology that has been checked, with all that follows from it.
+struct Plan {
+    std::string name;
+    std::vector<PlannedModule> modules;  ///< Producers before their consumers.
+    std::vector<std::string> processes;
+    /// Indices into `modules`. A group starts when all of the one before it is running.
+    std::vector<std::vector<std::size_t>> start_order;
+    Value topology;  ///< As resolved.
+
+    /// The plan as `daq check` shows it.
+    [[nodiscard]] Value describe() const;
+};
+
+/// Reads, checks and plans a topology file. `overrides` are of the form `MODULE.SETTING=VALUE`.
+/// Throws `ConfigError` with every fault that it finds.
+Plan plan_file(const std::filesystem::path& path, const Registry& registry,
+               const std::vector<std::string>& overrides = {});
+
+/// The same for a topology's text. Its paths start at the current folder.
+Plan plan_text(const std::string& text, const Registry& registry, const std::vector<std::string>& overrides = {});
+
+}  // namespace daqling

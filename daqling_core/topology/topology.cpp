@@ -1,0 +1,288 @@
+#include "daqling_core/topology/topology.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "daqling_core/topology/module_keys.hpp"
+
+namespace daqling {
+namespace {
+
+constexpr std::size_t longest_name = 64;
+
+/// Names become file names and Supervisor's program names, so they stay plain.
+const std::string& checked_name(const Value& value, std::string_view also_allowed = "_") {
+    const std::string& name = value.as_text();
+    const auto allowed = [&](char c) {
+        return (c > 0 && std::isalnum(c) != 0) || also_allowed.find(c) != std::string_view::npos;
+    };
+    if (name.empty() || name.size() > longest_name || !std::ranges::all_of(name, allowed) ||
+        std::isalpha(name.front()) == 0) {
+        throw Invalid{value.place, "must be up to {} letters, digits and _, starting with a letter, not {}",
+                      longest_name, value.brief()};
+    }
+    return name;
+}
+
+[[noreturn]] void refuse_for_now(const Value& value, std::string_view instead) {
+    throw Invalid{value.place, "is not available in this version: {}", instead};
+}
+
+class TopologyReader {
+public:
+    TopologyReader(const Registry& registry, Diagnostics& diagnostics)
+        : registry_{registry}, diagnostics_{diagnostics} {}
+
+    std::vector<ModuleEntry> read(const Value& modules) {
+        std::vector<const Value*> bodies;
+        for (const auto& [name, body] : modules.as_object()) {
+            if (enrol(name, body)) {
+                bodies.push_back(&body);
+            }
+        }
+        for (std::size_t index = 0; index < entries_.size(); ++index) {
+            const auto faults = diagnostics_.count();
+            if (bodies[index]->is_object() && !diagnostics_.full()) {
+                read_module(entries_[index], *bodies[index]);
+            }
+            entries_[index].faulty = entries_[index].type == nullptr || diagnostics_.count() > faults;
+        }
+        if (entries_.empty()) {
+            diagnostics_.add(modules.place, "there is no module to run");
+        }
+        return std::move(entries_);
+    }
+
+private:
+    /// Notes the module's name. Returns whether it is enabled.
+    bool enrol(const std::string& name, const Value& body) {
+        ModuleEntry entry{.name = name, .place = body.place, .process = name};
+        Value key{name};
+        key.place = body.place;
+        diagnostics_.attempt("a module's name", [&] { checked_name(key); });
+        bool enabled = true;
+        if (diagnostics_.attempt(entry.subject(), [&] { (void)body.as_object(); })) {
+            with_key(entry, body, "enabled", [&](const Value& value) { enabled = value.as_bool(); });
+        }
+        names_.push_back(name);
+        indices_[name] = enabled ? std::optional{entries_.size()} : std::nullopt;
+        if (enabled) {
+            entries_.push_back(std::move(entry));
+        }
+        return enabled;
+    }
+
+    template <typename Read>
+    void with_key(const ModuleEntry& entry, const Value& body, std::string_view key, Read read) {
+        if (const Value* value = body.find(key)) {
+            diagnostics_.attempt(fmt::format(R"({}: "{}")", entry.subject(), key), [&] { read(*value); });
+        }
+    }
+
+    /// Each item is tried on its own, so that one bad name does not hide the next.
+    template <typename Read>
+    void with_items(const ModuleEntry& entry, const Value& body, std::string_view key, Read read) {
+        with_key(entry, body, key, [&](const Value& list) {
+            for (const auto& item : list.as_list()) {
+                if (!diagnostics_.full()) {
+                    diagnostics_.attempt(fmt::format(R"({}: "{}")", entry.subject(), key), [&] { read(item); });
+                }
+            }
+        });
+    }
+
+    void read_module(ModuleEntry& entry, const Value& body) {
+        read_type(entry, body);
+        check_module_keys(entry, body);
+        entry.given = Value::object();
+        entry.given.place = body.place;
+        with_key(entry, body, "settings", [&](const Value& value) {
+            (void)value.as_object();
+            entry.given = value;
+        });
+        if (entry.type != nullptr) {
+            entry.settings = entry.type->read_settings(entry.given, entry.name, diagnostics_);
+        }
+        std::unordered_set<std::size_t> producers;
+        with_items(entry, body, "inputs", [&](const Value& item) { read_input(entry, item, producers); });
+        with_items(entry, body, "depends_on", [&](const Value& item) {
+            if (const auto module = look_up(item)) {
+                entry.depends_on.push_back({*module, item.place});
+            }
+        });
+        read_placement(entry, body);
+    }
+
+    void read_type(ModuleEntry& entry, const Value& body) {
+        if (body.find("type") == nullptr) {
+            diagnostics_.add(body.place, R"({} needs a "type". `daq modules` lists them)", entry.subject());
+        }
+        with_key(entry, body, "type", [&](const Value& value) {
+            const std::string& name = value.as_text();
+            try {
+                entry.type = &registry_.at(name);
+            } catch (const Error& error) {
+                diagnostics_.add(value.place, "{}: {}", entry.subject(), error.what());
+            }
+        });
+    }
+
+    void check_module_keys(const ModuleEntry& entry, const Value& body) {
+        auto known = module_keys();
+        if (entry.type != nullptr) {
+            for (const auto& setting : entry.type->settings) {
+                const Value* misplaced = body.find(setting.name());
+                if (misplaced != nullptr && std::ranges::find(known, setting.name()) == known.end()) {
+                    diagnostics_.add(misplaced->place, R"({}: "{}" belongs inside "settings")", entry.subject(),
+                                     setting.name());
+                    known.push_back(setting.name());
+                }
+            }
+        }
+        diagnostics_.check_keys(body, known, entry.subject());
+    }
+
+    void read_input(ModuleEntry& entry, const Value& item, std::unordered_set<std::size_t>& producers) {
+        InputEntry input;
+        input.place = item.place;
+        if (item.is_object()) {
+            require_known_keys(item, {"from", "sources", "sampling"});
+            if (const Value* sources = item.find("sources")) {
+                input.sources = SourceList::read(*sources).ids;
+                if (input.sources.empty()) {
+                    throw Invalid{sources->place, "picks no source"};
+                }
+            }
+            if (const Value* sampling = item.find("sampling")) {
+                input.sampling = sampling->as_bool();
+            }
+        }
+        const Value& from = item.is_object() ? item.at("from") : item;
+        if (const auto module = look_up(from)) {
+            if (!producers.insert(*module).second) {
+                throw Invalid{item.place, "names {} twice", from.brief()};
+            }
+            input.module = *module;
+            entry.inputs.push_back(std::move(input));
+        }
+    }
+
+    void read_placement(ModuleEntry& entry, const Value& body) {
+        with_key(entry, body, "description", [](const Value& value) { (void)value.as_text(); });
+        with_key(entry, body, "process", [&](const Value& value) { entry.process = checked_name(value, "_-"); });
+        with_key(entry, body, "ring", [&](const Value& value) {
+            entry.ring = Size::read(value);
+            if (entry.ring->bytes > max_ring_bytes) {
+                throw Invalid{value.place, "must be at most {}", Size{max_ring_bytes}.text()};
+            }
+        });
+        with_key(entry, body, "cpus", [&](const Value& value) {
+            if (value.is("auto")) {
+                refuse_for_now(value, R"("auto". List the cores)");
+            }
+            for (const auto& cpu : value.is_number() ? Value::List{value} : value.as_list()) {
+                entry.cpus.push_back(cpu.as_integer(0U, 1023U));
+            }
+        });
+        with_key(entry, body, "host", [](const Value& value) { refuse_for_now(value, "all modules run on one host"); });
+        with_key(entry, body, "replicas", [](const Value& value) {
+            if (value.as_integer(1U) > 1) {
+                refuse_for_now(value, "there is one of each module");
+            }
+        });
+        with_key(entry, body, "on_failure", [](const Value& value) {
+            if (value.is("restart") || value.is("continue")) {
+                refuse_for_now(value, R"(every failure stops the run, as "stop" does)");
+            }
+            if (!value.is("stop")) {
+                throw Invalid{value.place, "cannot be {}.{}", value.brief(), suggest(value.as_text(), {"stop"})};
+            }
+        });
+    }
+
+    /// Empty for a module that is not enabled.
+    [[nodiscard]] std::optional<std::size_t> look_up(const Value& name) const {
+        const auto found = indices_.find(name.as_text());
+        if (found == indices_.end()) {
+            throw Invalid{name.place, "names {}, but there is no such module.{}", name.brief(),
+                          suggest(name.as_text(), names_)};
+        }
+        return found->second;
+    }
+
+    const Registry& registry_;
+    Diagnostics& diagnostics_;
+    std::vector<ModuleEntry> entries_;
+    std::vector<std::string> names_;
+    std::unordered_map<std::string, std::optional<std::size_t>> indices_;
+};
+
+Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all) {
+    Value inputs = Value::list();
+    for (const auto& input : entry.inputs) {
+        Value item = Value::object({{"from", all[input.module].name}, {"sampling", input.sampling}});
+        if (!input.sources.empty()) {
+            item.add("sources", Value::list_of(input.sources));
+        }
+        inputs.push(input.sampling || !input.sources.empty() ? item : item.at("from"));
+    }
+    Value depends_on = Value::list();
+    for (const auto& other : entry.depends_on) {
+        depends_on.push(all[other.module].name);
+    }
+    Value module = Value::object({{"type", entry.type->name},
+                                  {"inputs", std::move(inputs)},
+                                  {"settings", entry.type->write_settings(entry.settings)},
+                                  {"process", entry.process},
+                                  {"depends_on", std::move(depends_on)},
+                                  {"cpus", Value::list_of(entry.cpus)}});
+    if (entry.ring) {
+        module.add("ring", entry.ring->write());
+    }
+    return module;
+}
+
+}  // namespace
+
+Topology read_topology(const Value& document, const Registry& registry, Diagnostics& diagnostics) {
+    Topology topology;
+    if (!diagnostics.attempt("a topology", [&] { (void)document.as_object(); })) {
+        return topology;
+    }
+    diagnostics.check_keys(document, {"name", "description", "modules", "hosts", "$schema", "$defs", "definitions"},
+                           "a topology");
+    topology.name = document.place.origin ? std::filesystem::path{document.place.origin->name}.stem().string() : "";
+    if (const Value* name = document.find("name")) {
+        diagnostics.attempt(R"("name")", [&] { topology.name = name->as_text(); });
+    }
+    if (const Value* description = document.find("description")) {
+        diagnostics.attempt(R"("description")", [&] { topology.description = description->as_text(); });
+    }
+    if (const Value* hosts = document.find("hosts")) {
+        diagnostics.attempt(R"("hosts")", [&] { refuse_for_now(*hosts, "all modules run on one host"); });
+    }
+    const Value* modules = document.find("modules");
+    if (modules == nullptr) {
+        diagnostics.add(document.place, R"(a topology needs "modules")");
+        return topology;
+    }
+    diagnostics.attempt(R"("modules")", [&] {
+        if (modules->as_object().size() > max_modules) {
+            throw Invalid{modules->place, "has more than {} entries", max_modules};
+        }
+        topology.modules = TopologyReader{registry, diagnostics}.read(*modules);
+    });
+    return topology;
+}
+
+Value Topology::write() const {
+    Value all = Value::object();
+    for (const auto& entry : modules) {
+        all.add(entry.name, write_module(entry, modules));
+    }
+    return Value::object({{"name", name}, {"description", description}, {"modules", std::move(all)}});
+}
+
+}  // namespace daqling

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <any>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daqling_core/config/diagnostics.hpp"
+#include "daqling_core/module/registry.hpp"
+
+namespace daqling {
+
+inline constexpr std::size_t max_modules = 10'000;
+inline constexpr std::uint64_t max_ring_bytes = std::uint64_t{16} << 40U;
+
+/// One module's mention of another.
+struct Reference {
+    std::size_t module = 0;  ///< An index into `Topology::modules`.
+    Place place;
+};
+
+struct InputEntry : Reference {
+    std::vector<SourceId> sources;
+    bool sampling = false;
+};
+
+/// A module as the user described it.
+struct ModuleEntry {
+    std::string name;
+    Place place;
+    const ModuleType* type = nullptr;
+    Value given;  ///< Its settings as written.
+    std::any settings;
+    std::vector<InputEntry> inputs;
+    std::vector<Reference> depends_on;
+    std::string process;
+    std::optional<Size> ring;
+    std::vector<std::uint32_t> cpus;
+    /// A fault in it has been noted, so it cannot be planned.
+    bool faulty = false;
+
+    /// How a message about it begins.
+    [[nodiscard]] std::string subject() const { return fmt::format(R"(module "{}")", name); }
+};
+
+/// The enabled modules of a topology, in the order in which they were written.
+struct Topology {
+    std::string name;
+    std::string description;
+    std::vector<ModuleEntry> modules;
+
+    /// A topology that means the same and depends on no other JSON file, with every setting spelled out.
+    [[nodiscard]] Value write() const;
+};
+
+/// Checks names, keys and settings. It reads on after a fault, so that `diagnostics` gets all of them.
+Topology read_topology(const Value& document, const Registry& registry, Diagnostics& diagnostics);
+
+}  // namespace daqling
