@@ -1,0 +1,16 @@
+# Libraries: code that several modules share, and the logic of a module that tests and benchmarks use without it.
+add_library(wibeth_frames STATIC wibeth_frames/synthesizer.cpp)
+target_link_libraries(wibeth_frames PUBLIC daqling::core)
+
+add_library(hit_finder STATIC tpg/frame_filter.cpp tpg/hit_finder.cpp)
+target_link_libraries(hit_finder PUBLIC daqling::core PkgConfig::highway)
+
+daqling_add_module(emulator SOURCES emulator/emulator.cpp LIBRARIES wibeth_frames)
+daqling_add_module(event_builder SOURCES event_builder/event_builder.cpp)
+daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/packet_file.cpp
+                                       file_reader/source_queues.cpp file_reader/survey.cpp)
+daqling_add_module(latency_buffer SOURCES latency_buffer/latency_buffer.cpp latency_buffer/window_index.cpp)
+daqling_add_module(multiplicity_trigger SOURCES multiplicity_trigger/multiplicity_trigger.cpp)
+daqling_add_module(periodic_trigger SOURCES periodic_trigger/periodic_trigger.cpp)
+daqling_add_module(recorder SOURCES recorder/recorder.cpp recorder/stream_chunker.cpp)
+daqling_add_module(tpg SOURCES tpg/tpg.cpp LIBRARIES hit_finder)

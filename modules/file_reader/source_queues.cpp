@@ -1,0 +1,112 @@
+#include "modules/file_reader/source_queues.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "daqling_core/module/planner.hpp"
+
+namespace daqling {
+namespace {
+
+constexpr std::size_t packets_in_all_queues = 1U << 17U;
+
+}  // namespace
+
+SourceQueues::SourceQueues(PacketFile& file, const Survey& survey, Counter malformed)
+    : file_{file},
+      malformed_{malformed},
+      capacity_{
+          std::max(2 * disorder_allowed, packets_in_all_queues / std::max<std::size_t>(1, survey.sources.size()))} {
+    queues_.reserve(survey.sources.size());
+    for (const auto& [id, extent] : survey.sources) {
+        queues_.push_back({SequenceTracker{file.format()}, extent.first, extent.last_offset});
+        by_id_[id] = &queues_.back();
+    }
+}
+
+const SourceQueues::Packet* SourceQueues::front(std::size_t source) {
+    Queue& queue = queues_[source];
+    if (queue.packets.size() <= disorder_allowed && !queue.exhausted()) {
+        scan(queue);
+    }
+    return queue.packets.empty() ? nullptr : &queue.packets.front();
+}
+
+Ticks SourceQueues::earliest_ahead(std::size_t source) const {
+    Ticks earliest = end_of_time;
+    for (const auto& packet : queues_[source].packets | std::views::take(disorder_allowed + 1)) {
+        if (packet.placement.time_went_back && earliest != end_of_time) {
+            break;
+        }
+        if ((packet.placement.flags & flag::mistimed) == 0) {
+            earliest = std::min(earliest, packet.placement.timestamp);
+        }
+    }
+    return earliest == end_of_time ? 0 : earliest;
+}
+
+void SourceQueues::scan(Queue& wanted) {
+    ++scans_;
+    const FilePosition start = wanted.next;
+    FilePosition position = start;
+    // A queue can take part if nothing of it lies unread before the start, and nothing from here on has been read.
+    const auto takes_part = [&](const Queue& queue) {
+        return queue.next.offset >= start.offset && queue.next.offset <= position.offset &&
+               queue.overflowed_in != scans_;
+    };
+    // A scan ends with a look at every queue, so it goes on for at least as many packets.
+    const auto worth_going_on = [&] {
+        return wanted.packets.size() <= disorder_allowed ||
+               (position.index - start.index < queues_.size() && wanted.packets.size() < capacity_);
+    };
+    while (!wanted.exhausted() && worth_going_on()) {
+        const auto packet = file_.locate(position);
+        const auto owner = packet ? by_id_.find(packet->stamp.source) : by_id_.end();
+        if (!packet || owner == by_id_.end() || position.offset > wanted.last_offset) {
+            throw Error{"its file has changed since the topology was checked"};
+        }
+        Queue& queue = *owner->second;
+        if (takes_part(queue) && queue.packets.size() >= capacity_) {
+            queue.next = position;
+            queue.overflowed_in = scans_;
+        } else if (takes_part(queue)) {
+            queue.next = packet->next();
+            judge(queue, *packet);
+        }
+        position = packet->next();
+    }
+    for (auto& queue : queues_) {
+        if (takes_part(queue)) {
+            queue.next = position;
+        }
+    }
+}
+
+void SourceQueues::judge(Queue& queue, const LocatedPacket& packet) {
+    const auto verdict = queue.tracker.judge(packet.stamp);
+    malformed_ += verdict.suspect_malformed ? 1 : 0;
+    if (verdict.suspect) {
+        append(queue, queue.suspect, *verdict.suspect);
+    }
+    if (verdict.packet) {
+        append(queue, packet, *verdict.packet);
+    } else if (queue.exhausted()) {
+        ++malformed_;
+    } else {
+        queue.suspect = packet;
+    }
+}
+
+void SourceQueues::append(Queue& queue, const LocatedPacket& packet, const Placement& placement) {
+    if (placement.previous_mistimed) {
+        for (auto& earlier : queue.packets | std::views::reverse) {
+            if ((earlier.placement.flags & (flag::duplicate | flag::reordered)) == 0) {
+                earlier.placement.flags |= flag::mistimed;
+                break;
+            }
+        }
+    }
+    queue.packets.push_back({packet.position.offset, packet.size, placement});
+}
+
+}  // namespace daqling

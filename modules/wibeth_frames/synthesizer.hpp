@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <random>
+#include <vector>
+
+#include "modules/wibeth_frames/layout.hpp"
+
+namespace daqling::wibeth {
+
+/// Adds a bell-shaped pulse, 15 samples long. `peak_sample` may lie outside the frame.
+void add_pulse(MutableFrame frame, std::size_t channel, std::int64_t peak_sample, std::uint32_t height);
+
+/// Makes up what a plane of wires sees: noise on pedestals, and straight tracks across the channels of all sources.
+///
+/// A frame costs little more than a copy, because its noise is one of a pool that is made at the start.
+class Synthesizer {
+public:
+    struct Settings {
+        std::uint64_t seed = 1;
+        std::size_t sources = 1;
+        double noise_rms = 4;
+        double tracks_per_second = 0;
+    };
+
+    explicit Synthesizer(const Settings& settings);
+
+    /// Fills in all but the header of a source's frame. `number` must not go back from one call to the next.
+    void fill(MutableFrame frame, std::size_t source, std::uint64_t number);
+
+private:
+    struct Track {
+        std::int64_t first_sample = 0;
+        std::int64_t length = 0;  ///< In samples.
+        std::int64_t first_channel = 0;
+        std::int64_t width = 0;  ///< In channels.
+        bool rising = true;
+        std::uint32_t height = 0;
+    };
+
+    /// In [0, 1). The standard's distributions differ between libraries, and a seed must mean one thing everywhere.
+    double uniform();
+    void update_tracks(std::int64_t first_sample);
+    static void draw(const Track& track, MutableFrame frame, std::size_t source, std::int64_t first_sample);
+
+    Settings settings_;
+    std::mt19937_64 random_;
+    std::vector<std::byte> pool_;
+    std::deque<Track> tracks_;
+    double next_track_sample_ = 0;
+};
+
+}  // namespace daqling::wibeth
