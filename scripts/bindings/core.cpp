@@ -1,0 +1,128 @@
+// daqling._core: the rules that exist once, in C++. Structured values cross as JSON text. _core.pyi has the types.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "daqling_core/control/system.hpp"
+#include "daqling_core/platform/installation.hpp"
+#include "daqling_core/storage/run_file_reader.hpp"
+
+namespace daqling {
+namespace {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+const Registry& registry() {
+    // Never destroyed: a system that Python has not collected yet may use it while the process exits.
+    static const auto* const instance = new Registry;
+    return *instance;
+}
+
+/// As `nb::exception`, but the message may hold a path that is not UTF-8.
+template <typename Exception>
+nb::handle bind_exception(nb::module_& module, const char* name, nb::handle base) {
+    PyObject* type = PyErr_NewException(fmt::format("daqling.{}", name).c_str(), base.ptr(), nullptr);
+    module.attr(name) = nb::handle{type};
+    nb::register_exception_translator(
+        [](const std::exception_ptr& thrown, void* python_type) {
+            try {
+                std::rethrow_exception(thrown);
+            } catch (const Exception& error) {
+                PyErr_Format(static_cast<PyObject*>(python_type), "%s", error.what());
+            }
+        },
+        type);
+    return type;
+}
+
+void bind_topology(nb::module_& module) {
+    module.def("module_types", [] { return registry().names(); });
+    module.def("describe_module_type", [](const std::string& name) { return registry().at(name).describe().dump(); });
+    module.def("parse_duration", [](const std::string& text) { return to_seconds(read_duration(text)); });
+    module.def("format_size", [](std::uint64_t bytes) { return Size{bytes}.text(); });
+
+    nb::class_<Plan>(module, "Plan")
+        .def(nb::new_([](const std::filesystem::path& path, const std::vector<std::string>& overrides) {
+                 const nb::gil_scoped_release release;
+                 return plan_file(path, registry(), overrides);
+             }),
+             "path"_a, "overrides"_a)
+        .def_ro("processes", &Plan::processes)
+        .def("describe", [](const Plan& plan) { return plan.describe().dump(); });
+}
+
+void bind_control(nb::module_& module) {
+    nb::class_<System>(module, "System")
+        .def(
+            "__init__",
+            [](System* self, const Plan& plan, const std::filesystem::path& output, double patience) {
+                new (self) System{plan, registry(), {output, Launch::external, from_seconds(patience)}};
+            },
+            "plan"_a, "output"_a, "patience"_a)
+        .def_prop_ro("workspace", &System::workspace)
+        .def_prop_ro("run_folder", &System::run_folder)
+        .def("node_command", &System::node_command)
+        .def(
+            "await_processes", [](System& self, double seconds) { return self.await_processes(from_seconds(seconds)); },
+            WithoutGil{})
+        .def("configure", &System::configure, WithoutGil{})
+        .def("start", &System::start, WithoutGil{})
+        .def("pause", &System::pause, WithoutGil{})
+        .def("resume", &System::resume, WithoutGil{})
+        .def("request_stop", &System::request_stop, WithoutGil{})
+        .def(
+            "wait", [](System& self, double seconds) { return self.wait(from_seconds(seconds)); }, WithoutGil{})
+        .def("stop", &System::stop, WithoutGil{})
+        .def("shutdown", &System::shutdown, WithoutGil{})
+        .def("release", &System::release, WithoutGil{})
+        .def(
+            "status", [](const System& self) { return self.status().dump(); }, WithoutGil{})
+        .def("report", [](const System& self) { return self.report().dump(); }, WithoutGil{});
+}
+
+void bind_storage(nb::module_& module) {
+    nb::class_<ChunkHeader>(module, "Chunk")
+        .def_ro("stream", &ChunkHeader::stream)
+        .def_ro("offset", &ChunkHeader::offset)
+        .def_prop_ro("earliest", [](const ChunkHeader& chunk) { return chunk.contents.earliest; })
+        .def_prop_ro("latest", [](const ChunkHeader& chunk) { return chunk.contents.latest; })
+        .def_prop_ro("records", [](const ChunkHeader& chunk) { return chunk.contents.records; })
+        .def_prop_ro("payload_bytes", [](const ChunkHeader& chunk) { return chunk.contents.payload_bytes; })
+        .def_prop_ro("first_event", [](const ChunkHeader& chunk) { return chunk.contents.first_event; })
+        .def_prop_ro("events", [](const ChunkHeader& chunk) { return chunk.contents.events; });
+
+    nb::class_<RunFileReader>(module, "RunFileReader")
+        .def(nb::init<const std::filesystem::path&>())
+        .def_prop_ro("description", &RunFileReader::description)
+        .def("next", &RunFileReader::next)
+        .def("index", &RunFileReader::index)
+        .def("read", [](const RunFileReader& reader, const ChunkHeader& chunk) {
+            nb::bytes data{static_cast<const void*>(nullptr), chunk.data_bytes};
+            const std::span into{static_cast<std::byte*>(const_cast<void*>(data.data())), data.size()};
+            {
+                const nb::gil_scoped_release release;
+                reader.read(chunk, into);
+            }
+            return data;
+        });
+}
+
+}  // namespace
+}  // namespace daqling
+
+NB_MODULE(_core, module) {
+    using namespace daqling;
+    const auto error = bind_exception<std::runtime_error>(module, "Error", PyExc_Exception);
+    bind_exception<ConfigError>(module, "TopologyError", error);
+    bind_exception<DamagedFile>(module, "DamagedFileError", error);
+    module.attr("version") = std::string{version()};
+    module.def("installation_prefix", installation_prefix);
+    bind_topology(module);
+    bind_control(module);
+    bind_storage(module);
+}

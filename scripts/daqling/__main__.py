@@ -1,0 +1,3 @@
+from daqling.cli import main
+
+main()

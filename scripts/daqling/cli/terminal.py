@@ -1,0 +1,122 @@
+"""What all commands share in talking to the user."""
+
+import io
+import os
+import re
+import shlex
+import sys
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated, NoReturn, TextIO
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+import daqling
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_WIDTH_OF_A_PIPE = 160
+
+TopologyArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The topology.", readable=False)]
+RunArgument = Annotated[Path, typer.Argument(metavar="PATH", help="A run's folder, or one of its files.")]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="MODULE.SETTING=VALUE", help="Change a setting for this once. May be repeated."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+class Exit(IntEnum):
+    CLEAN = 0
+    FAILED = 1
+    USAGE = 2
+    LOSSY = 3
+
+
+class _ForgivingStream(io.TextIOBase):
+    """A closed pipe or a lost terminal must not end a run, so what cannot be written is dropped."""
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream = stream
+
+    @property
+    def encoding(self) -> str:  # type: ignore[override]
+        return self._stream.encoding if self._stream else "utf-8"
+
+    def isatty(self) -> bool:
+        return self._stream is not None and self._stream.isatty()
+
+    def write(self, text: str) -> int:
+        data = text.encode(self.encoding, "replace")
+        try:
+            while data and self._stream:
+                data = data[os.write(self._stream.fileno(), data) :]
+        except OSError:
+            pass
+        return len(text)
+
+
+def _make_console(stream: TextIO | None) -> Console:
+    file = _ForgivingStream(stream)
+    width = None if file.isatty() else _WIDTH_OF_A_PIPE
+    # Without markup, whatever users have named their things stays text.
+    return Console(file=file, width=width, markup=False, highlight=False, emoji=False)  # type: ignore[arg-type]
+
+
+console = _make_console(sys.stdout)
+_error_console = _make_console(sys.stderr)
+
+
+def printable(text: str) -> str:
+    return _CONTROL_CHARACTERS.sub("?", text)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    """Prints lines unwrapped, so that commands and paths in them can be copied."""
+    console.print(printable(text), style=style, soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    _error_console.print(printable(text), style="red", soft_wrap=True)
+
+
+def refuse(text: str) -> NoReturn:
+    complain(text)
+    raise typer.Exit(Exit.USAGE)
+
+
+def open_run(path: Path) -> daqling.Run:
+    """Opens what can be read of a run. A path that is no run is wrong usage."""
+    try:
+        return daqling.open(path, skip_damage=True)
+    except daqling.Error as error:
+        refuse(str(error))
+
+
+def table(*headers: str) -> Table:
+    """A header that starts with > is that of a column of numbers."""
+    columns = [
+        Column(header.lstrip(">"), justify="right" if header.startswith(">") else "left", overflow="fold")
+        for header in headers
+    ]
+    return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+
+
+def short_path(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def command_line(*arguments: str) -> str:
+    """A `daq` command, spelled the way this one was called."""
+    return shlex.join([os.environ.get("DAQLING_COMMAND", "daq"), *arguments])
+
+
+def with_prefix(number: float, unit: str) -> str:
+    """Such as "30.5 kHz"."""
+    for prefix in ("", "k", "M", "G"):
+        if number < 999.5:
+            return f"{number:.3g} {prefix}{unit}"
+        number /= 1000
+    return f"{number:,.1f} T{unit}"

@@ -1,0 +1,158 @@
+"""Draws an event's waveforms with its hits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from daqling import wibeth
+from daqling._core import Error
+from daqling.records import Event, Flag
+from daqling.run import Run
+
+_MOST_SAMPLES = 40_000_000
+_MOST_SOURCE_LABELS = 16
+_TRACES = 4
+_LONGEST_HIT_TICKS = 4096 * wibeth.TICKS_PER_SAMPLE
+
+
+@dataclass
+class Waveforms:
+    """An event's samples on one grid, less each channel's median. Where there is no frame they are NaN."""
+
+    sources: list[int]
+    first_tick: int
+    adc: NDArray[np.float32]
+    """[64 x the source's place in `sources` + channel, sample]"""
+
+    @property
+    def end_tick(self) -> int:
+        return self.first_tick + int(self.adc.shape[1]) * wibeth.TICKS_PER_SAMPLE
+
+
+def gather_waveforms(event: Event, sources: list[int]) -> Waveforms:
+    frames = [
+        fragment
+        for fragment in event.fragments
+        if fragment.source in sources
+        and len(fragment.payload) == wibeth.FRAME_BYTES
+        and not fragment.flags & Flag.DUPLICATE
+    ]
+    if not frames:
+        raise Error(f"event {event.number} has no WIBEth frame, and those are what can be drawn")
+    first = min(frame.timestamp for frame in frames)
+    columns = (max(frame.timestamp for frame in frames) - first) // wibeth.TICKS_PER_SAMPLE + wibeth.SAMPLES
+    if len(sources) * wibeth.CHANNELS * columns > _MOST_SAMPLES:
+        raise Error(f"event {event.number} has more than {_MOST_SAMPLES} samples to draw. Pick some with --source")
+    adc = np.full((len(sources), wibeth.CHANNELS, columns), np.nan, np.float32)
+    places = {source: place for place, source in enumerate(sources)}
+    for frame in frames:
+        column = (frame.timestamp - first) // wibeth.TICKS_PER_SAMPLE
+        adc[places[frame.source], :, column : column + wibeth.SAMPLES] = wibeth.unpack(frame.payload)
+    for source in {frame.source for frame in frames}:
+        adc[places[source]] -= np.nanmedian(adc[places[source]], axis=1, keepdims=True)
+    return Waveforms(sources, first, adc.reshape(-1, columns))
+
+
+def draw_event(run: Run, event: Event, sources: list[int] | None = None) -> Figure:
+    """All channels as an image with the hits on top, and below it the traces of the channels that saw the most."""
+    groups = [(stream, group) for stream in run.streams.values() for group in stream["groups"]]
+    drawable = {source for _, group in groups if group["format"]["name"] == "wibeth" for source in group["sources"]}
+    present = drawable & {*event.missing, *(fragment.source for fragment in event.fragments)}
+    if sources and (absent := set(sources) - present):
+        raise Error(f"event {event.number} has no WIBEth source {min(absent)}. It has {sorted(present)}")
+    waveforms = gather_waveforms(event, sorted(set(sources or present)))
+    clock_hz = next(stream["clock_hz"] for stream, group in groups if group["format"]["name"] == "wibeth")
+
+    figure = Figure(figsize=(12, 8), dpi=110, layout="constrained")
+    axes = figure.subplots(2, 2, height_ratios=[3, 1], width_ratios=[50, 1])
+    axes[1, 0].sharex(axes[0, 0])
+    axes[1, 1].set_axis_off()
+    display = _Display(event, waveforms, clock_hz)
+    display.add_hits(run.hits(start=waveforms.first_tick - _LONGEST_HIT_TICKS, end=waveforms.end_tick))
+    display.draw_image(figure, axes[0, 0], axes[0, 1])
+    display.draw_traces(axes[1, 0])
+    number = run.files[0].description["run"]
+    figure.suptitle(f"Run {number}, event {event.number} at tick {event.timestamp}: {_verdict(event)}")
+    return figure
+
+
+def _verdict(event: Event) -> str:
+    if event.complete:
+        return "complete"
+    reasons = ", ".join(sorted({reason.name.lower().replace("_", " ") for reason in event.reasons.values()}))
+    return f"{'cut' if event.cut else 'incomplete'} ({reasons or 'its end is not in the file'})"
+
+
+class _Display:
+    """Times are microseconds from the event's own."""
+
+    def __init__(self, event: Event, waveforms: Waveforms, clock_hz: float) -> None:
+        self.event = event
+        self.waveforms = waveforms
+        self.tick = 1e6 / clock_hz
+        self.sample = wibeth.TICKS_PER_SAMPLE * self.tick
+        self.start = (waveforms.first_tick - event.timestamp) * self.tick
+        self.end = (waveforms.end_tick - event.timestamp) * self.tick
+        self.hit_rows = np.empty(0, np.int64)
+        self.hit_starts = self.hit_ends = np.empty(0, np.float64)
+
+    def add_hits(self, hits: NDArray[np.void]) -> None:
+        hits = hits[np.isin(hits["source"], self.waveforms.sources)]
+        # Ticks are too large for a float, so they are subtracted first.
+        starts = (hits["time_start"] - np.uint64(self.event.timestamp)).astype(np.int64) * self.tick
+        ends = starts + hits["samples_over"] * self.sample
+        rows = np.searchsorted(self.waveforms.sources, hits["source"]) * wibeth.CHANNELS + hits["channel"]
+        shown = ends > self.start
+        self.hit_rows, self.hit_starts, self.hit_ends = rows[shown], starts[shown], ends[shown]
+
+    def draw_image(self, figure: Figure, axes: Axes, colour_axes: Axes) -> None:
+        adc, sources = self.waveforms.adc, self.waveforms.sources
+        reach = max(20.0, 0.7 * float(np.nanmax(np.abs(adc))))
+        image = axes.imshow(
+            adc,
+            cmap=colormaps["RdBu_r"].with_extremes(bad="0.75"),
+            vmin=-reach,
+            vmax=reach,
+            aspect="auto",
+            origin="lower",
+            extent=(self.start, self.end, -0.5, len(adc) - 0.5),
+        )
+        figure.colorbar(image, cax=colour_axes, label="ADC counts above the channel's median", extend="both")
+        ends = np.concatenate([self.hit_starts, self.hit_ends])
+        label = f"start and end of a hit ({len(self.hit_rows)})"
+        axes.scatter(ends, np.tile(self.hit_rows, 2), s=5, color="black", linewidths=0, label=label)
+        axes.axvline(0, color="green", linewidth=1, label="decision")
+        window = [(tick - self.event.timestamp) * self.tick for tick in self.event.window]
+        axes.vlines(window, -0.5, len(adc) - 0.5, color="green", linewidth=1, linestyle=":", label="window")
+        margin = (self.end - self.start) / 4
+        axes.set_xlim(max(min(self.start, window[0]), self.start - margin), min(max(self.end, window[1]), self.end + margin))
+        axes.set_facecolor("0.75")
+
+        step = -(-len(sources) // _MOST_SOURCE_LABELS)
+        places = range(0, len(sources), step)
+        axes.set_yticks([place * wibeth.CHANNELS - 0.5 for place in places], [str(sources[place]) for place in places])
+        axes.grid(axis="y", color="0.5", linewidth=0.5)
+        axes.set_ylabel("source, with its 64 channels upward from the line")
+        axes.tick_params(labelbottom=False)
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False, markerscale=2)
+
+    def draw_traces(self, axes: Axes) -> None:
+        adc = self.waveforms.adc
+        peaks = np.nan_to_num(adc).max(axis=1)
+        times = self.start + (np.arange(adc.shape[1]) + 0.5) * self.sample
+        # The strongest of each quarter, as the four strongest of all are usually neighbours with the same pulse.
+        for rows in np.array_split(np.arange(len(adc)), _TRACES):
+            row = int(rows[np.argmax(peaks[rows])])
+            place, channel = divmod(row, wibeth.CHANNELS)
+            label = f"{self.waveforms.sources[place]}, channel {channel}"
+            (line,) = axes.plot(times, adc[row], linewidth=1, label=label)
+            for start, end in zip(self.hit_starts[self.hit_rows == row], self.hit_ends[self.hit_rows == row], strict=True):
+                inside = (times >= start) & (times < end)
+                axes.fill_between(times[inside], adc[row][inside], color=line.get_color(), alpha=0.3, linewidth=0)
+        axes.set_xlabel("time from the decision (µs)")
+        axes.set_ylabel("ADC counts; hits shaded")
+        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=_TRACES, frameon=False)

@@ -1,0 +1,165 @@
+"""A private Supervisor, which starts and watches a system's processes on this host."""
+
+import contextlib
+import os
+import re
+import select
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import time
+import xmlrpc.client
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any, cast
+
+from daqling._core import Error
+
+_SECONDS_BEFORE_SIGKILL = 8
+_SECONDS_FOR_A_CALL = 2
+
+_CONFIGURATION = """\
+[supervisord]
+nodaemon=true
+silent=true
+logfile=%(here)s/supervisord.log
+pidfile=%(here)s/supervisord.pid
+childlogdir=%(here)s
+minfds={descriptors}
+minprocs=1
+
+[unix_http_server]
+file=%(here)s/supervisord.sock
+
+[rpcinterface:supervisor]
+supervisor.rpcinterface_factory=supervisor.rpcinterface:make_main_rpcinterface
+
+[supervisorctl]
+serverurl=unix://%(here)s/supervisord.sock
+
+[group:nodes]
+programs={names}
+"""
+
+# The command is in a script of its own, so no path has to survive the quoting rules of this file.
+_PROGRAM = """
+[program:{name}]
+command=/bin/sh %(here)s/{name}.sh
+startsecs=0
+startretries=0
+autorestart=false
+stopwaitsecs={patience}
+redirect_stderr=true
+stdout_logfile=%(here)s/{name}.out
+stdout_logfile_maxbytes=256KB
+stdout_logfile_backups=1
+"""
+
+
+class _UnixConnection(HTTPConnection):
+    def connect(self) -> None:
+        self.sock = socket.socket(socket.AF_UNIX)
+        self.sock.settimeout(_SECONDS_FOR_A_CALL)
+        self.sock.connect(self.host)
+
+
+class _UnixTransport(xmlrpc.client.Transport):
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self._unix = _UnixConnection(str(path))
+
+    def make_connection(self, host: object) -> HTTPConnection:
+        return self._unix
+
+    def close(self) -> None:
+        self._unix.close()
+
+
+class Supervisor:
+    """Starts `commands`, by process name. It listens only on a socket in `workspace`, where all its files are too."""
+
+    def __init__(self, workspace: Path, commands: dict[str, list[str]]) -> None:
+        self._workspace = workspace
+        self._pidfds: list[int] = []
+        configuration = _CONFIGURATION.format(names=",".join(commands), descriptors=64 + 6 * len(commands))
+        for name, command in commands.items():
+            (workspace / f"{name}.sh").write_bytes(os.fsencode(f"exec {shlex.join(command)}\n"))
+            configuration += _PROGRAM.format(name=name, patience=_SECONDS_BEFORE_SIGKILL)
+        (workspace / "supervisord.conf").write_text(configuration)
+        script = Path(__file__).with_name("supervisor_main.py")
+        with (workspace / "supervisord.err").open("wb") as output:
+            # In a session of its own: Ctrl-C is for the controller alone, which then stops the run in good order.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", script, str(os.getpid()), workspace],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def check_alive(self) -> None:
+        """Raises, with its last words, if Supervisor or one of its processes has ended."""
+        if self._process.poll() is not None:
+            raise Error(f"Supervisor ended at its start: {self._read('supervisord.err')}")
+        for process in self._call("getAllProcessInfo") or []:
+            if process["statename"] in ("EXITED", "FATAL", "BACKOFF"):
+                name = process["name"]
+                raise Error(f'process "{name}" ended at its start: {self.output(name) or process["spawnerr"]}')
+
+    def adopt(self, pids: set[int]) -> None:
+        """Notes the running processes, so that `close` can end them even if Supervisor has died."""
+        for pid in pids:
+            with contextlib.suppress(OSError):
+                self._pidfds.append(os.pidfd_open(pid))
+
+    def output(self, name: str) -> str:
+        """What a process has written to its standard output and error."""
+        return self._read(f"{name}.out")
+
+    def cause_of_death(self, name: str) -> str | None:
+        """Such as "terminated by SIGKILL", if the process has ended."""
+        self._call("getState")  # Supervisor reaps its children when something wakes it.
+        self._call("getState")
+        found = re.search(rf"exited: {re.escape(name)} \(([^;]+);", self._read("supervisord.log"))
+        return found[1] if found else None
+
+    def close(self) -> None:
+        """Ends Supervisor and its processes, and waits until they are gone."""
+        self._process.terminate()
+        deadline = time.monotonic() + _SECONDS_BEFORE_SIGKILL + 3
+        while self._process.poll() is None and time.monotonic() < deadline:
+            self._call("getState")  # Its loop sleeps for a second unless a call wakes it.
+            time.sleep(0.005)
+        self._process.kill()
+        self._process.wait()
+        while self._pidfds:
+            pidfd = self._pidfds.pop()
+            ended = select.poll()
+            ended.register(pidfd, select.POLLIN)
+            if not ended.poll(max(0, deadline - time.monotonic()) * 1000):
+                with contextlib.suppress(ProcessLookupError):
+                    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+                ended.poll(1000)
+            os.close(pidfd)
+
+    def _call(self, method: str) -> list[dict[str, Any]] | None:
+        """None if Supervisor is not listening yet, or any more."""
+        transport = _UnixTransport(self._workspace / "supervisord.sock")
+        with (
+            contextlib.suppress(OSError, HTTPException, xmlrpc.client.Error),
+            xmlrpc.client.ServerProxy("http://localhost", transport) as proxy,
+        ):
+            return cast("list[dict[str, Any]]", getattr(proxy.supervisor, method)())
+        return None
+
+    def _read(self, name: str) -> str:
+        try:
+            return (self._workspace / name).read_text(errors="replace").strip()
+        except FileNotFoundError:
+            return ""

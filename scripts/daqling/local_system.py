@@ -1,0 +1,68 @@
+"""A system on this host: the controller in this process, and its nodes under a private Supervisor."""
+
+import contextlib
+import json
+import time
+from pathlib import Path
+from typing import Any, Self
+
+from daqling import _core
+from daqling.launcher import Supervisor
+
+DEFAULT_PATIENCE = 10.0
+_LEAST_SECONDS_TO_BOOT = 30
+
+
+class LocalSystem:
+    """As a context manager it is configured and ready on entry, and leaves nothing behind on exit.
+
+    `patience` is how many seconds a command may go without an answer, and a stop without progress.
+    """
+
+    def __init__(self, plan: _core.Plan, output: Path, patience: float = DEFAULT_PATIENCE) -> None:
+        self._plan = plan
+        self._output = output
+        self._patience = patience
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as cleanup:
+            self.controller = _core.System(self._plan, self._output, self._patience)
+            cleanup.callback(self.controller.release)
+            commands = {name: self.controller.node_command(index) for index, name in enumerate(self._plan.processes)}
+            self.supervisor = Supervisor(self.controller.workspace, commands)
+            cleanup.callback(self.supervisor.close)
+            cleanup.callback(self.controller.shutdown)
+            deadline = time.monotonic() + max(self._patience, _LEAST_SECONDS_TO_BOOT)
+            while self.controller.await_processes(0.01) and time.monotonic() < deadline:
+                self.supervisor.check_alive()
+            self.supervisor.adopt({module["pid"] for module in self.status()["modules"].values()} - {0})
+            self.controller.configure()
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def status(self) -> dict[str, Any]:
+        status: dict[str, Any] = json.loads(self.controller.status())
+        return status
+
+    def report(self) -> dict[str, Any] | None:
+        """Of the last run that ended."""
+        report: dict[str, Any] | None = json.loads(self.controller.report())
+        return report
+
+    def keep_process_output(self) -> list[str]:
+        """Saves what the processes printed, and how any of them died, with the run's logs. Returns the deaths."""
+        deaths = []
+        failed = any(module["state"] == "error" for module in self.status()["modules"].values())
+        for name in self._plan.processes:
+            cause = self.supervisor.cause_of_death(name) if failed else None
+            text = self.supervisor.output(name)
+            if cause:
+                last_words = f". Its last words: {text.splitlines()[-1]}" if text else ""
+                deaths.append(f'process "{name}": {cause}{last_words}')
+            if text or cause:
+                with contextlib.suppress(OSError):  # A full disk is in the report already.
+                    (self.controller.run_folder / "logs" / f"{name}.out").write_text(f"{text}\n{cause or ''}\n")
+        return deaths

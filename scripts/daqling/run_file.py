@@ -1,0 +1,62 @@
+"""One run file: its description, and its chunks in order."""
+
+import json
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from daqling import _core
+
+OnDamage = Callable[[_core.DamagedFileError], None]
+
+
+class RunFile:
+    """Holds no descriptor between reads, so a run may have any number of files."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.description: dict[str, Any] = json.loads(_core.RunFileReader(path).description)
+
+    @property
+    def streams(self) -> list[dict[str, Any]]:
+        streams: list[dict[str, Any]] = self.description["streams"]
+        return streams
+
+    def has_all_of(self, module: str) -> bool:
+        """Whether its recorder took every record of `module`, and neither sampled nor picked sources."""
+        recorder = self.description["topology"].get("modules", {}).get(self.description["recorder"], {})
+        return module in recorder.get("inputs", [module])
+
+    def chunks(self, on_damage: OnDamage) -> Iterator[_core.Chunk]:
+        """The headers of all chunks: from the index, or else by a walk through the file."""
+        reader = _core.RunFileReader(self.path)
+        try:
+            yield from reader.index()
+        except _core.DamagedFileError:
+            yield from filter(None, _walk(reader, on_damage))
+
+    def read(self, wanted: Callable[[_core.Chunk], bool], on_damage: OnDamage) -> Iterator[bytes | None]:
+        """The checked data of the wanted chunks, and None for each damaged part if `on_damage` returns."""
+        reader = _core.RunFileReader(self.path)
+        for chunk in _walk(reader, on_damage):
+            if chunk is None:
+                yield None
+            elif wanted(chunk):
+                try:
+                    yield reader.read(chunk)
+                except _core.DamagedFileError as error:
+                    on_damage(error)
+                    yield None
+
+
+def _walk(reader: _core.RunFileReader, on_damage: OnDamage) -> Iterator[_core.Chunk | None]:
+    while True:
+        try:
+            chunk = reader.next()
+        except _core.DamagedFileError as error:
+            on_damage(error)
+            yield None
+            continue
+        if chunk is None:
+            return
+        yield chunk
