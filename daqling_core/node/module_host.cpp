@@ -6,7 +6,7 @@ namespace daqling {
 namespace {
 
 /// How often a module looks whether its neighbours are alive, and so the longest that it sleeps.
-constexpr Duration housekeeping_period = std::chrono::milliseconds{200};
+constexpr Duration housekeeping_period = std::chrono::milliseconds{250};
 
 }  // namespace
 

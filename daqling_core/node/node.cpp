@@ -11,7 +11,7 @@
 namespace daqling {
 namespace {
 
-constexpr int listening_period_ms = 250;
+constexpr int listening_period_ms = 500;
 constexpr int farewell_ms = 500;
 
 void send(zmq::socket_t& socket, const Value& message) {

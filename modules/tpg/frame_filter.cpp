@@ -182,7 +182,7 @@ std::uint64_t filter_on_target(const HitSettings& settings, wibeth::Frame frame,
     }
 }
 
-const char* target_name() { return hwy::TargetName(HWY_TARGET); }
+const char* target_name() { return HWY_TARGET == HWY_AVX3 ? "AVX-512" : hwy::TargetName(HWY_TARGET); }
 
 }  // namespace daqling::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -129,7 +129,9 @@ class _Display:
         window = [(tick - self.event.timestamp) * self.tick for tick in self.event.window]
         axes.vlines(window, -0.5, len(adc) - 0.5, color="green", linewidth=1, linestyle=":", label="window")
         margin = (self.end - self.start) / 4
-        axes.set_xlim(max(min(self.start, window[0]), self.start - margin), min(max(self.end, window[1]), self.end + margin))
+        axes.set_xlim(
+            max(min(self.start, window[0]), self.start - margin), min(max(self.end, window[1]), self.end + margin)
+        )
         axes.set_facecolor("0.75")
 
         step = -(-len(sources) // _MOST_SOURCE_LABELS)
@@ -150,7 +152,9 @@ class _Display:
             place, channel = divmod(row, wibeth.CHANNELS)
             label = f"{self.waveforms.sources[place]}, channel {channel}"
             (line,) = axes.plot(times, adc[row], linewidth=1, label=label)
-            for start, end in zip(self.hit_starts[self.hit_rows == row], self.hit_ends[self.hit_rows == row], strict=True):
+            for start, end in zip(
+                self.hit_starts[self.hit_rows == row], self.hit_ends[self.hit_rows == row], strict=True
+            ):
                 inside = (times >= start) & (times < end)
                 axes.fill_between(times[inside], adc[row][inside], color=line.get_color(), alpha=0.3, linewidth=0)
         axes.set_xlabel("time from the decision (µs)")

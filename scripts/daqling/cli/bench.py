@@ -1,2 +1,101 @@
-def bench() -> None:
-    pass
+import json
+import subprocess
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from daqling import _core
+from daqling.cli.terminal import JsonOption, say
+from daqling.system_bench import measure_chain, measure_idle_cpu
+
+Result = dict[str, Any]
+
+
+class Part(StrEnum):
+    RING = "ring"
+    TPG = "tpg"
+    SYSTEM = "system"
+
+
+def bench(
+    parts: Annotated[list[Part] | None, typer.Argument(help="What to measure. Default: all.")] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="One short round: a check that it works, not a figure.")
+    ] = False,
+    tpg_peer: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PROGRAM", exists=True, dir_okay=False, help="Another hit finder, to run on the same frames."
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure this machine: the ring and tpg against their peers, and a whole system. It takes about a minute."""
+    results = []
+    for part in parts or list(Part):
+        for result in _measure_system(quick) if part is Part.SYSTEM else _run_program(part, quick, tpg_peer):
+            results.append(result)
+            if not as_json:
+                _print(result)
+    if as_json:
+        say(json.dumps(results, indent=2))
+
+
+def _run_program(part: Part, quick: bool, tpg_peer: Path | None) -> Iterator[Result]:
+    effort = ["1", "0.05"] if quick else ["9", "0.25"]
+    command = [
+        str(_core.installation_prefix() / "bin/daq-bench"),
+        part,
+        *effort,
+        str(tpg_peer.resolve() if tpg_peer else ""),
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        yield from map(json.loads, process.stdout or [])
+    if process.returncode != 0:
+        raise _core.Error(f"the benchmark of {part} failed")
+
+
+def _measure_system(quick: bool) -> Iterator[Result]:
+    seconds = 1 if quick else 10
+    chain = measure_chain(seconds)
+    yield {
+        "work": "emulator to recorder, 40 streams",
+        "rate": chain.gigabits_per_second,
+        "unit": "Gb/s",
+        "baselines": [],
+    }
+    for when, size in ((seconds / 10, chain.early_node_bytes), (seconds, chain.late_node_bytes)):
+        yield {"work": f"a node beside its rings, at {when:g} s", "cost": size / 1e6, "unit": "MB", "limit": 50}
+    yield {
+        "work": "an idle run of six modules",
+        "cost": 100 * measure_idle_cpu(seconds),
+        "unit": "% of a core",
+        "limit": 1,
+    }
+
+
+def _print(result: Result) -> None:
+    if "note" in result:
+        say(result["note"] + "\n", "dim")
+    elif "cost" in result:
+        _print_judged(
+            f"{result['work']:40}{result['cost']:8.2f} {result['unit']:13}",
+            f"limit {result['limit']}",
+            result["cost"] < result["limit"],
+        )
+    else:
+        say(f"{result['work']:40}{result['rate']:8.1f} {result['unit']}", "bold")
+        for baseline in result["baselines"]:
+            ratio = result["rate"] / baseline["rate"]
+            line = f"  against {baseline['name']:30}{baseline['rate']:8.1f} {result['unit']:5}{ratio:7.2f}x"
+            if baseline["target"] is None:
+                say(line)
+            else:
+                _print_judged(line, f"target {baseline['target']}x", ratio >= baseline["target"])
+
+
+def _print_judged(line: str, goal: str, met: bool) -> None:
+    say(f"{line}  {goal}: {'met' if met else 'MISSED'}", "green" if met else "red")

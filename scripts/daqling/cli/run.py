@@ -37,11 +37,16 @@ def _seconds(option: str, text: str) -> float:
 
 def run(
     file: TopologyArgument,
-    duration: Annotated[str | None, typer.Option(metavar="D", help="Stop after this long: 30, 500ms, 2min, 8h.")] = None,
+    duration: Annotated[
+        str | None, typer.Option(metavar="D", help="Stop after this long: 30, 500ms, 2min, 8h.")
+    ] = None,
     output: Annotated[Path, typer.Option(metavar="DIR", help="Where the run's folder is made.")] = Path("runs"),
     overrides: SetOption = None,
     patience: Annotated[
-        str, typer.Option(metavar="D", help="Give up on a module that takes this long to start, or stalls this long in a stop.")
+        str,
+        typer.Option(
+            metavar="D", help="Give up on a module that takes this long to start, or stalls this long in a stop."
+        ),
     ] = f"{DEFAULT_PATIENCE:g}s",
 ) -> None:
     """Take one run, until its finite sources end, the duration is up, or Ctrl-C."""

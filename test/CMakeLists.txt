@@ -1,0 +1,24 @@
+# The target `tests` builds the C++ tests and the plug-ins that the system tests use. `all` leaves them out.
+find_package(Catch2 2 REQUIRED)
+include(Catch)
+
+add_custom_target(tests)
+
+file(GLOB plugins CONFIGURE_DEPENDS plugins/*.cpp)
+foreach(source IN LISTS plugins)
+    cmake_path(GET source STEM type)
+    daqling_add_module(${type} SOURCES ${source} DIRECTORY ${PROJECT_BINARY_DIR}/test/plugins)
+    set_target_properties(${type}_module PROPERTIES EXCLUDE_FROM_ALL ON)
+    target_compile_options(${type}_module PRIVATE -O0)
+    add_dependencies(tests ${type}_module)
+endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit_tests EXCLUDE_FROM_ALL ${sources})
+target_link_libraries(unit_tests PRIVATE daqling::core hit_finder wibeth_frames Catch2::Catch2)
+# Optimizing Catch2's macros takes longer than running them.
+target_compile_options(unit_tests PRIVATE -O0)
+target_compile_definitions(unit_tests PRIVATE TEST_PLUGINS="${PROJECT_BINARY_DIR}/test/plugins")
+set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(tests unit_tests)
+catch_discover_tests(unit_tests)

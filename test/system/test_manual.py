@@ -1,0 +1,73 @@
+"""The manual's examples run, and what is generated for it is up to date."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from harness import ROOT, file_reader, recording
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("modules/*/README.md")]
+
+
+def example(page, language):
+    (text,) = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.DOTALL | re.MULTILINE)
+    return text
+
+
+def test_the_python_examples_read_the_demo(daq):
+    daq("run", ROOT / "configs/demo.json", "--set", "wib.count=20000")
+    run = daq.last_run()
+
+    def output_of(page):
+        command = [sys.executable, "-W", "error", "-c", example(page, "python")]
+        return subprocess.run(
+            command, cwd=daq.folder, stdout=subprocess.PIPE, text=True, check=True
+        ).stdout.splitlines()
+
+    assert output_of("README.md")[0] == f"clean {len(run.hits())} hits"
+    assert output_of("docs/reading.md")[2].startswith("(64, ")
+    records = [
+        f"{module} {r.source} {r.sequence} {r.timestamp} {sum(r.payload)}"
+        for module in run.streams
+        for r in run.records(module)
+    ]
+    assert records
+    assert sorted(output_of("docs/run-files.md")) == sorted(records)
+
+
+def test_the_example_topology_builds_events(daq):
+    (daq.folder / "example.json").write_text(example("docs/topology.md", "json"))
+    daq("run", "example.json")
+    events = [(event.timestamp, len(event.fragments), event.complete) for event in daq.last_run().events()]
+    assert events == [(10_000_000 * n, 30, True) for n in range(10)]
+
+
+def test_the_example_format_reads_its_packets(daq):
+    (daq.folder / "board.json").write_text(example("docs/packet-formats.md", "json"))
+    packets = [bytes([0x3F, 0]) + counter.to_bytes(2) + (2).to_bytes(4) + (7).to_bytes(4) for counter in (65535, 0)]
+    (daq.folder / "data").write_bytes(b"".join(packet.ljust(1024) for packet in packets))
+    run = daq.run(recording(file_reader("data", format="board.json")))
+    assert [(r.source, r.sequence, r.timestamp) for r in run.records()] == [(3, n, 80_000_007) for n in (65535, 65536)]
+
+
+def test_the_example_module_is_the_one_that_is_tested():
+    assert example("docs/writing-modules.md", "cpp") == (ROOT / "test/plugins/thinner.cpp").read_text()
+
+
+def test_the_module_reference_is_up_to_date(daq, monkeypatch):
+    monkeypatch.delenv("DAQLING_MODULE_PATH")
+    assert (ROOT / "docs/modules.md").read_text().endswith(daq("modules", "--markdown").stdout)
+    for module in json.loads(daq("modules", "--json").stdout):
+        assert (ROOT / "modules" / module["name"] / "README.md").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            assert re.search(rf"^#+ {anchor.replace('-', ' ')}$", target.read_text(), re.MULTILINE | re.IGNORECASE)

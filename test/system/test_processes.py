@@ -1,0 +1,149 @@
+"""However a run ends, it ends by a deadline, says why, and leaves nothing behind (which the `daq` fixture checks)."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from daqling import _core
+from daqling.local_system import LocalSystem
+from daqling.system_bench import private_bytes
+from harness import DEADLINE, chain, emulator, recording, wait_until
+
+
+def wait_for_data_on_disk(daq):
+    wait_until(lambda: next(daq.last_run(skip_damage=True).records(), None))
+
+
+def sequences_of(run):
+    sequences = [record.sequence for record in run.records()]
+    assert sequences == list(range(len(sequences)))
+    return sequences
+
+
+def with_trouble(trouble):
+    return {
+        "gen": emulator(),
+        "bad": {"type": "troublemaker", "inputs": ["gen"], "settings": {"trouble": trouble}},
+        "disk": {"type": "recorder", "inputs": ["gen"]},
+    }
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_to_the_whole_process_group_stops_in_good_order(daq, number):
+    process = daq.start(recording(emulator()))
+    wait_for_data_on_disk(daq)
+    os.killpg(process.pid, number)
+    assert process.wait(DEADLINE) == 0
+    run = daq.last_run()
+    assert len(sequences_of(run)) == run.report["modules"]["gen"]["counters"]["records_out"]
+    assert number.name in run.report["ended_because"]
+
+
+def test_the_nodes_are_supervisors_children_and_nothing_listens_on_the_network(daq):
+    process = daq.start(chain(emulator(format="wibeth", rate=0)))
+    processes = daq.processes()
+    nodes = {words[1]: pid for pid, words in processes.items() if words[0].endswith("daq-node")}
+    assert sorted(nodes) == ["buffer", "builder", "disk", "tpg", "trigger", "wib"]
+    for pid in nodes.values():
+        assert f"PPid:\t{daq.pid_of('supervisor_main.py')}\n" in Path(f"/proc/{pid}/status").read_text()
+    tables = [Path("/proc/net", name) for name in ("tcp", "tcp6", "udp", "udp6")]
+    network = {f"socket:[{line.split()[9]}]" for t in tables if t.exists() for line in t.read_text().splitlines()[1:]}
+    held = {str(link.readlink()) for pid in processes for link in Path(f"/proc/{pid}/fd").iterdir()}
+    assert any(name.startswith("socket:") for name in held)
+    assert not held & network
+    workspace = Path(processes[daq.pid_of("supervisor_main.py")][4])
+    assert workspace.stat().st_mode & 0o077 == 0
+    process.terminate()
+    assert process.wait(DEADLINE) == 0
+    assert not workspace.exists()
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_source_that_is_killed_fails_the_run_and_the_file_is_whole(daq, number):
+    process = daq.start(recording(emulator()))
+    wait_for_data_on_disk(daq)
+    os.kill(daq.pid_of("gen"), number)
+    assert process.wait(DEADLINE) == 1
+    run = daq.last_run()
+    assert "gen" in run.report["problems"][0]
+    assert not any("balance" in problem for problem in run.report["problems"])
+    assert len(sequences_of(run)) == run.report["links"][0]["written"]
+
+
+def test_a_recorder_that_is_killed_leaves_what_it_had_flushed(daq):
+    process = daq.start(recording({**emulator(), "ring": 1}))
+    wait_for_data_on_disk(daq)
+    os.kill(daq.pid_of("disk"), signal.SIGKILL)
+    assert process.wait(DEADLINE) == 1
+    assert "SIGKILL" in process.stdout.read()
+    run = daq.last_run(skip_damage=True)
+    assert [file["path"] for file in run.report["files"]] == ["disk.0000.daq.part"]
+    assert sequences_of(run)
+
+
+def test_a_process_that_exits_is_reported_with_its_last_words(daq):
+    message = daq("run", daq.topology(with_trouble("exit")), status=1).stderr
+    assert 'process "bad": exit status 7. Its last words: out of liquid argon' in message
+    run = daq.last_run()
+    assert "out of liquid argon" in (run.path / "logs/bad.out").read_text()
+    assert len(sequences_of(run)) > 100
+
+
+def test_a_module_that_hangs_is_named_at_the_deadline_and_the_file_closes(daq):
+    modules = with_trouble("hang")
+    modules["gen"]["settings"]["count"] = 500
+    run = daq.run(modules, "--patience", "2s", status=1)
+    assert run.report["problems"][0] == "bad: did not stop, and made no progress for 2 s"
+    assert len(sequences_of(run)) == 500
+
+
+def test_when_daq_run_is_killed_the_modules_close_their_files_and_leave(daq):
+    process = daq.start(recording(emulator()))
+    wait_for_data_on_disk(daq)
+    process.kill()
+    wait_until(lambda: not daq.processes())
+    assert sequences_of(daq.last_run())
+
+
+def test_a_run_outlives_its_supervisor(daq):
+    process = daq.start(recording(emulator()))
+    os.kill(daq.pid_of("supervisor_main.py"), signal.SIGKILL)
+    wait_for_data_on_disk(daq)
+    process.terminate()
+    assert process.wait(DEADLINE) == 0
+
+
+def test_the_next_system_sweeps_up_after_one_that_was_killed_whole(daq):
+    daq.start(recording(emulator()))
+    processes = daq.processes()
+    workspace = Path(processes[daq.pid_of("supervisor_main.py")][4])
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for pid in processes:
+            os.kill(pid, number)
+    wait_until(lambda: not daq.processes())
+    (workspace / "gen.ring").write_bytes(b"garbage")
+    assert daq.run(recording(emulator(count=10))).report["run"] == 2
+    assert not workspace.exists()
+
+
+def test_a_closed_pipe_does_not_end_a_run(daq):
+    process = daq.start(recording(emulator(count=15_000)))
+    process.stdout.close()
+    assert process.wait(DEADLINE) == 0
+    assert len(sequences_of(daq.last_run())) == 15_000
+
+
+def test_a_nodes_memory_does_not_grow_with_the_run(daq):
+    modules = chain(emulator(format="wibeth", sources=4, rate="max", tracks=20))
+    with LocalSystem(_core.Plan(daq.folder / daq.topology(modules), []), daq.folder / "runs") as system:
+
+        def memory_after(frames):
+            wait_until(lambda: system.status()["modules"]["tpg"]["counters"]["records_in"] > frames)
+            return [private_bytes(module["pid"]) for module in system.status()["modules"].values()]
+
+        system.controller.start()
+        early, late = memory_after(200_000), memory_after(2_000_000)
+    assert max(late) < 50e6
+    assert max(after - before for before, after in zip(early, late, strict=True)) < 5e6

@@ -1,0 +1,177 @@
+"""Failures known from real shifts, each with its right outcome."""
+
+import json
+import random
+import re
+import signal
+import time
+from collections import defaultdict
+
+import pytest
+
+import daqling
+from daqling import Absence, _core
+from daqling.local_system import LocalSystem
+from harness import DEADLINE, ROOT, chain, emulator, file_reader, in_private_mounts, recording
+
+
+def test_a_source_that_sends_nothing_stops_promptly_however_often_it_is_told(daq):
+    process = daq.start(chain(emulator(format="wibeth", rate=0)))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGINT):
+        process.send_signal(number)
+    assert process.wait(DEADLINE) == 0
+    run = daq.last_run()
+    assert run.report["status"] == "clean"
+    assert run.report["seconds"] < 2
+    assert [file.path.name for file in run.files] == ["disk.0000.daq"]
+    assert (list(run.records()), list(run.events()), len(run.hits())) == ([], [], 0)
+
+
+def test_extra_stops_are_harmless(daq):
+    plan = _core.Plan(daq.folder / daq.topology(recording(emulator(rate=0))), [])
+    with LocalSystem(plan, daq.folder / "runs") as system:
+        system.controller.stop()
+        system.controller.start()
+        reports = []
+        for _ in range(3):
+            system.controller.stop()
+            reports.append(system.report())
+        assert system.status()["state"] == "ready"
+    assert reports == [daq.last_run().report] * 3
+
+
+def test_every_fragment_is_on_disk_whenever_the_stop_comes(daq):
+    modules = {
+        "a": emulator(sources=[0], rate="10kHz", size=64),
+        "b": {**emulator(sources=[1], rate="10kHz", size=100), "ring": 1},
+        "c": {"type": "batching_source", "settings": {"source": 2}},
+        "disk": {"type": "recorder", "inputs": ["a", "b", "c"], "settings": {"max_rate": "1 MB/s"}},
+    }
+    dice = random.Random(2)
+    backlogs = []
+    with LocalSystem(_core.Plan(daq.folder / daq.topology(modules), []), daq.folder / "runs") as system:
+        for _ in range(50):
+            system.controller.start()
+            time.sleep(dice.uniform(0, 0.05))
+            backlogs.append(system.status()["modules"]["a"]["ring"]["used"])
+            system.controller.stop()
+            run = daq.last_run()
+            on_disk = defaultdict(list)
+            for record in run.records():
+                assert int.from_bytes(record.payload[:8], "little") == record.sequence
+                on_disk[record.source].append(record.sequence)
+            for source, name in enumerate("abc"):
+                emitted = run.report["modules"][name]["sources"][str(source)]["received"]
+                assert on_disk[source] == list(range(emitted))
+            assert run.report["status"] == "clean"
+    assert run.report["run"] == 50
+    assert max(backlogs) > 10_000
+
+
+def test_a_faulty_topology_is_refused_before_anything_starts(daq):
+    (daq.folder / "lab.json").write_text("""{"modules": {
+      "gen": {"type": "emulator", "settings": {"count": 5,
+                                               "count": 6}},
+      "builder": {"type": "event_builder", "inputs": ["gen"], "settings": {"timout": 5}},
+      "disk": {"type": "recorder", "inputs": ["biulder"]}
+    }}""")
+    for command in ("check", "run"):
+        assert daq(command, "lab.json", status=2).stderr.splitlines() == [
+            'lab.json:3: the key "count" is repeated. It is first on line 2.',
+            'lab.json:4: module "builder" has no setting "timout". Did you mean "timeout"?',
+            'lab.json:5: module "disk": "inputs" names "biulder", but there is no such module. Did you mean "builder"?',
+        ]
+    assert not (daq.folder / "runs").exists()
+
+
+def test_a_module_that_throws_in_start_rolls_the_others_back(daq):
+    fault = daq.folder / "fault"
+    fault.touch()
+    modules = {
+        "gen": emulator(count=500, rate="max"),
+        "hv": {
+            "type": "troublemaker",
+            "inputs": ["gen"],
+            "settings": {"trouble": "throw_in_start", "while_exists": "fault"},
+        },
+        "thin": {"type": "thinner", "inputs": ["hv"]},
+        "disk": {"type": "recorder", "inputs": ["thin"]},
+    }
+    result = daq("run", daq.topology(modules), status=1)
+    assert "hv: the high voltage is off" in result.stderr
+    assert "running" not in result.stdout
+    failed = daq.last_run()
+    assert (failed.report["status"], list(failed.records())) == ("failed", [])
+    assert "the high voltage is off" in (failed.path / "logs/hv.log").read_text()
+    fault.unlink()
+    assert [record.sequence for record in daq.run(modules).records()] == list(range(0, 500, 10))
+
+
+def test_a_ring_larger_than_the_shared_memory_is_a_message(daq):
+    container = in_private_mounts("-t tmpfs -o size=64m tmpfs /dev/shm")
+    demo = ROOT / "configs/demo.json"
+    message = daq("run", demo, "--set", "buffer.capacity=1GiB", status=1, prefix=container).stderr
+    assert message.startswith("wib: ring needs 1.3 GiB")
+    assert '/dev/shm has 64 MiB (67108864 bytes) free. Lower "capacity" of "buffer", or enlarge /dev/shm.' in message
+    assert int(re.search(r"\((\d+) bytes\)", message)[1]) > 2**30
+    assert not (daq.folder / "runs").exists()
+    daq("run", demo, "--set", "wib.count=3000", prefix=container)
+
+
+def windows_over(source):
+    """Asks for the two frames from every fourth on."""
+    modules = chain(source)
+    del modules["tpg"]
+    settings = {"period": 4 * 2048, "after": 2 * 2048}
+    modules["trigger"] = {"type": "periodic_trigger", "inputs": ["wib"], "settings": settings}
+    modules["disk"]["inputs"] = ["builder"]
+    return modules
+
+
+def test_a_window_in_the_future_is_answered_at_the_stop(daq):
+    modules = windows_over(emulator(format="wibeth", rate="20Hz"))
+    modules["trigger"]["settings"] = {"period": "1h", "after": 1000 * 2048}
+    run = daq.run(modules, "--duration", "300ms")
+    (event,) = run.events()
+    assert len(event.fragments) == run.report["modules"]["wib"]["counters"]["records_out"] > 0
+    assert (event.complete, event.cut, event.reasons) == (False, True, {0: Absence.ENDED})
+
+
+def test_an_empty_buffer_answers(daq):
+    modules = windows_over(emulator(format="wibeth", count=8))
+    modules["idle"] = emulator(format="wibeth", sources=[7], rate=0)
+    modules["buffer"]["inputs"] = ["idle", "trigger"]
+    events = list(daq.run(modules).events())
+    assert [(event.fragments, event.cut, event.reasons) for event in events] == [
+        ([], True, {7: Absence.NOT_STARTED})
+    ] * 2
+
+
+def test_a_window_across_a_lost_frame_says_so(daq):
+    frames = list(daq.run(recording(emulator(format="wibeth", sources=2, count=12))).records())
+    kept = [frame.payload for frame in frames if (frame.source, frame.sequence) != (1, 5)]
+    (daq.folder / "holed.wibeth").write_bytes(b"".join(kept))
+    run = daq.run(windows_over(file_reader("holed.wibeth")), status=3)
+    assert [(len(event.fragments), event.complete, event.cut, event.reasons) for event in run.events()] == [
+        (4, True, False, {}),
+        (3, False, False, {1: Absence.LOST}),
+        (4, True, False, {}),
+    ]
+    assert run.report["problems"] == [
+        "wib: source 1 lost 1 of 12 packets before the reader",
+        "builder: 1 events are incomplete because data were lost",
+    ]
+
+
+def test_a_full_disk_fails_the_run_and_keeps_what_was_written(daq):
+    (daq.folder / "small").mkdir()
+    (daq.folder / "keep").write_text('#!/bin/sh\n"$@"; status=$?; cp -r small/run000001/. kept; exit $status\n')
+    prefix = [*in_private_mounts(f"-t tmpfs -o size=10m tmpfs {daq.folder}/small"), "sh", "keep"]
+    result = daq("run", daq.topology(recording(emulator(rate="max"), directory="small")), status=1, prefix=prefix)
+    assert "small/run000001/disk.0000.daq.part: No space left on device" in result.stderr
+    assert json.loads((daq.folder / "runs/run000001/report.json").read_text())["status"] == "failed"
+    with pytest.raises(daqling.DamagedFileError, match="never closed"):
+        list(daqling.open(daq.folder / "kept").records())
+    sequences = [record.sequence for record in daqling.open(daq.folder / "kept", skip_damage=True).records()]
+    assert sequences == list(range(len(sequences)))
+    assert len(sequences) > 7000

@@ -1,0 +1,167 @@
+#include "test/unit/fixtures.hpp"
+
+namespace daqling::test {
+namespace {
+
+using Absent = std::vector<Missing>;
+
+/// A buffer for source 1, whose frame n covers ticks 100 + 10n to 110 + 10n.
+class BufferBench : public TestBench {
+public:
+    explicit BufferBench(std::uint32_t span = 10)
+        : TestBench{registry().at("latency_buffer"), "{}", {fragments_of({1}, span), {.content = Content::decisions}}},
+          span_{span} {}
+
+    void feed(const Numbers& sequences, std::uint16_t flags = 0, Ticks shift = 0) {
+        for (const auto n : sequences) {
+            input(0).write(
+                {.flags = flags, .source = 1, .span = span_, .sequence = n, .timestamp = 100 + 10 * n + shift},
+                bytes_of(n));
+        }
+    }
+
+    void ask(Ticks begin, Ticks end) { input(1).decision(begin, {begin, end}); }
+
+    [[nodiscard]] Numbers fragments() const { return column(records(Kind::fragment), &Header::sequence); }
+
+    /// Of the only answer.
+    [[nodiscard]] StoredRecord closing() const {
+        const auto closings = records(Kind::event_close);
+        REQUIRE(closings.size() == 1);
+        return closings.front();
+    }
+
+    [[nodiscard]] Absent missing() const { return closing().items<Missing>(); }
+
+private:
+    std::uint32_t span_;
+};
+
+}  // namespace
+
+TEST_CASE("An answer holds exactly the frames that overlap its window", "[buffer]") {
+    BufferBench bench;
+    bench.feed({0, 1, 2, 3, 4});
+    const auto [window, expected] = GENERATE(table<Window, Numbers>(
+        {{{110, 130}, {1, 2}}, {{109, 131}, {0, 1, 2, 3}}, {{125, 126}, {2}}, {{100, 150}, {0, 1, 2, 3, 4}}}));
+    bench.ask(window.begin, window.end);
+    bench.finish();
+    CHECK(bench.fragments() == expected);
+    CHECK(bench.closing().flags == 0);
+}
+
+TEST_CASE("A window in the future is waited for", "[buffer]") {
+    BufferBench bench;
+    bench.ask(110, 140);
+    bench.feed({0, 1, 2});
+    bench.input().watermark(130);
+    bench.run();
+    CHECK(bench.records().empty());
+    SECTION("until it is whole") {
+        bench.feed({3});
+        bench.input().watermark(140);
+        bench.run();
+        CHECK(bench.fragments() == Numbers{1, 2, 3});
+        CHECK(bench.missing().empty());
+    }
+    SECTION("or the run stops, and then it gets what there is") {
+        bench.stop();
+        CHECK(bench.fragments() == Numbers{1, 2});
+        CHECK(bench.missing() == Absent{{1, Absence::ended}});
+        CHECK(bench.closing().flags == (flag::incomplete | flag::cut));
+    }
+}
+
+TEST_CASE("An empty buffer answers and says why it has nothing", "[buffer]") {
+    BufferBench bench;
+    bench.ask(110, 140);
+    bench.stop();
+    CHECK(bench.fragments().empty());
+    CHECK(bench.missing() == Absent{{1, Absence::not_started}});
+}
+
+TEST_CASE("A lost frame makes an answer incomplete only if the window needs it", "[buffer]") {
+    BufferBench bench{GENERATE(10U, 0U)};
+    bench.feed({0, 1, 3, 4});
+    SECTION("across it") {
+        bench.ask(110, 140);
+        bench.finish();
+        CHECK(bench.fragments() == Numbers{1, 3});
+        CHECK(bench.missing() == Absent{{1, Absence::lost}});
+        CHECK(bench.closing().flags == flag::incomplete);
+    }
+    SECTION("inside it, after the frame before it is given up") {
+        bench.input(1).watermark(122);
+        bench.ask(122, 124);
+        bench.finish();
+        CHECK(bench.missing() == Absent{{1, Absence::lost}});
+    }
+    SECTION("beside it") {
+        bench.ask(130, 141);
+        bench.finish();
+        CHECK(bench.missing().empty());
+    }
+}
+
+TEST_CASE("A hole is judged by what the reader said of it", "[buffer]") {
+    BufferBench bench;
+    bench.feed({0});
+    const auto reason = GENERATE(Absence::resync, Absence::lost, Absence::silent);
+    bench.input().absence(1, 110, reason);
+    SECTION("while it lasts") { bench.input().watermark(500); }
+    SECTION("after it") {
+        bench.feed({reason == Absence::lost ? 2U : 1U}, reason == Absence::resync ? flag::resync : 0, 900);
+    }
+    bench.ask(105, 200);
+    bench.finish();
+    CHECK(bench.missing() == Absent{{1, reason}});
+}
+
+TEST_CASE("Disorder and duplicates ahead of the watermark leave an answer complete", "[buffer]") {
+    BufferBench bench;
+    bench.feed({0, 2});
+    bench.feed({1}, flag::reordered);
+    bench.feed({1}, flag::duplicate);
+    bench.ask(100, 130);
+    bench.finish();
+    CHECK(bench.fragments() == Numbers{0, 1, 1, 2});
+    CHECK(bench.missing().empty());
+    CHECK(bench.status().count("late") == 0);
+}
+
+TEST_CASE("A frame behind the watermark is counted as late", "[buffer]") {
+    BufferBench bench;
+    bench.input().watermark(101);
+    bench.feed({0});
+    bench.finish();
+    CHECK(bench.status().count("late") == 1);
+}
+
+TEST_CASE("Windows may overlap and come in any order ahead of their watermark", "[buffer]") {
+    BufferBench bench;
+    bench.feed({0, 1, 2, 3});
+    bench.ask(120, 140);
+    bench.ask(100, 130);
+    bench.finish();
+    CHECK(bench.fragments() == Numbers{2, 3, 0, 1, 2});
+}
+
+TEST_CASE("A frame is held until no decision can want it", "[buffer]") {
+    BufferBench bench;
+    constexpr auto frame = record_stride(8);
+    bench.feed({0, 1, 2, 3});
+    bench.input(1).watermark(109);
+    bench.run();
+    CHECK(bench.held_bytes() == 4 * frame);
+    bench.input(1).watermark(120);
+    bench.run();
+    CHECK(bench.held_bytes() == 2 * frame);
+
+    // A trigger that breaks its word gets an answer that says so.
+    bench.ask(110, 130);
+    bench.finish();
+    CHECK(bench.fragments() == Numbers{2});
+    CHECK(bench.missing() == Absent{{1, Absence::lost}});
+}
+
+}  // namespace daqling::test
