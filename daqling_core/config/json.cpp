@@ -8,43 +8,47 @@
 namespace daqling {
 namespace {
 
+/// The length of the comment or no-break space at `at`: 0 if there is none, and `npos` if it has no end.
+std::size_t extra_length(std::string_view text, std::size_t at) {
+    const std::string_view rest = text.substr(at);
+    if (rest.starts_with('#') || rest.starts_with("//")) {
+        return std::min(rest.find('\n'), rest.size());
+    }
+    if (rest.starts_with("/*")) {
+        const auto end = rest.find("*/", 2);
+        return end == std::string_view::npos ? end : end + 2;
+    }
+    return rest.starts_with("\u00A0") ? 2 : 0;
+}
+
+/// The position behind the string that opens at `at`, or behind its line if it does not close there.
+std::size_t behind_string(std::string_view text, std::size_t at) {
+    for (++at; at < text.size() && text[at] != '"' && text[at] != '\n';) {
+        at += text[at] == '\\' ? 2 : 1;
+    }
+    return at + 1;
+}
+
 /// Overwrites comments, trailing commas and no-break spaces with blanks, so that every byte keeps its line.
 void blank_out_extras(std::string& text, const std::shared_ptr<const Origin>& origin) {
-    const auto blank = [&](std::size_t from, std::size_t to) {
-        for (; from < to; ++from) {
-            text[from] = text[from] == '\n' ? '\n' : ' ';
-        }
-        return to;
-    };
-    std::size_t comma = std::string::npos;
+    char* comma = nullptr;
     char last = '[';
-    for (std::size_t i = 0; i < text.size();) {
-        const std::string_view rest = std::string_view{text}.substr(i);
-        const char c = rest.front();
-        if (c == '#' || rest.starts_with("//")) {
-            i = blank(i, std::min(text.find('\n', i), text.size()));
-        } else if (rest.starts_with("/*")) {
-            const auto end = text.find("*/", i + 2);
-            if (end == std::string::npos) {
-                const auto line = static_cast<std::uint32_t>(std::count(text.data(), &text[i], '\n') + 1);
-                throw Invalid{{origin, line}, "this comment has no closing */"};
-            }
-            i = blank(i, end + 2);
-        } else if (rest.starts_with("\u00A0")) {
-            i = blank(i, i + 2);
-        } else if (c == ' ' || c == '\t' || c == '\n' || c == '\r') {
-            ++i;
-        } else {
-            if ((c == '}' || c == ']') && comma != std::string::npos) {
-                text[comma] = ' ';
-            }
-            comma = c == ',' && last != '[' && last != '{' ? i : std::string::npos;
-            last = c;
-            for (++i; c == '"' && i < text.size() && text[i] != '"' && text[i] != '\n';) {
-                i += text[i] == '\\' ? 2 : 1;
-            }
-            i += c == '"' ? 1 : 0;
+    for (std::size_t at = 0; at < text.size();) {
+        char& c = text[at];
+        const std::size_t extra = extra_length(text, at);
+        if (extra == std::string::npos) {
+            const auto line = static_cast<std::uint32_t>(std::count(text.data(), &c, '\n') + 1);
+            throw Invalid{{origin, line}, "this comment has no closing */"};
         }
+        std::replace_if(&c, &c + extra, [](char each) { return each != '\n'; }, ' ');
+        if (std::string_view{" \t\r\n"}.find(c) == std::string_view::npos) {
+            if ((c == '}' || c == ']') && comma != nullptr) {
+                *comma = ' ';
+            }
+            comma = c == ',' && last != '[' && last != '{' ? &c : nullptr;
+            last = c;
+        }
+        at = c == '"' ? behind_string(text, at) : at + 1;
     }
 }
 

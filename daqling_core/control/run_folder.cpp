@@ -4,6 +4,7 @@
 #include <charconv>
 #include <fstream>
 
+#include "daqling_core/config/json.hpp"
 #include "daqling_core/platform/file.hpp"
 
 namespace daqling {
@@ -33,6 +34,9 @@ std::uint64_t highest_number(const std::filesystem::path& output) {
 }  // namespace
 
 RunInfo create_run_folder(const std::filesystem::path& output, const Value& topology, std::uint64_t above) {
+    if (!parse_json(quote(output)).is(output.native())) {
+        throw Error{"cannot make a run's folder in {}: its name is not UTF-8", output.string()};
+    }
     try {
         std::filesystem::create_directories(output);
         RunInfo run{.number = std::max(above, highest_number(output)), .topology = topology};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "daqling_core/control/run_folder.hpp"
 #include "daqling_core/node/node.hpp"
@@ -70,8 +71,8 @@ std::vector<std::string> System::node_command(std::size_t process) const {
     std::vector<std::string> command{installation_prefix() / "bin/daq-node", plan_.processes.at(process),
                                      fmt::format("--number={}", process), "--workspace=" + workspace_.folder().string(),
                                      "--controller=" + links_.endpoint()};
-    for (auto folder = registry_.folders().rbegin(); folder != registry_.folders().rend(); ++folder) {
-        command.push_back("--plugins=" + folder->string());
+    for (const auto& folder : registry_.folders() | std::views::reverse) {
+        command.push_back("--plugins=" + folder.string());
     }
     return command;
 }

@@ -29,7 +29,7 @@ public:
     [[nodiscard]] const Record* peek() {
         while (reader_->position() < batch_end_) {
             const Record* record = reader_->peek();
-            if (record == nullptr || spec_.sources.empty() || is_picked(*record)) {
+            if (record == nullptr || picks(*record)) {
                 return record;
             }
             unpicked_ += record->is_data() ? 1 : 0;
@@ -63,14 +63,17 @@ public:
     [[nodiscard]] Position position() const { return reader_->position(); }
     /// Keeps everything from `position` on in the ring, until the next call. Without a position, nothing is kept.
     void hold_from(std::optional<Position> position) { held_ = position.value_or(Ring::detached); }
+    /// A record that has been popped or passed over, and is held.
+    [[nodiscard]] const Record& held_at(Position position) const { return Record::at(reader_->ring().at(position)); }
+    /// Whether `peek` gives this record, and does not pass over it.
+    [[nodiscard]] bool picks(const Record& record) const {
+        return spec_.sources.empty() || record.kind == Kind::watermark ||
+               std::ranges::binary_search(spec_.sources, record.source);
+    }
     [[nodiscard]] std::uint64_t ring_bytes() const { return reader_->ring().capacity(); }
 
 private:
     friend class Context;
-
-    [[nodiscard]] bool is_picked(const Record& record) const {
-        return record.kind == Kind::watermark || std::ranges::binary_search(spec_.sources, record.source);
-    }
 
     const InputSpec& spec_;
     std::unique_ptr<RingReader> reader_;

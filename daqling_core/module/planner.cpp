@@ -4,6 +4,29 @@
 #include <unordered_map>
 
 namespace daqling {
+namespace {
+
+std::vector<SourceId> union_of(const std::vector<SourceId>& a, const std::vector<SourceId>& b) {
+    std::vector<SourceId> both;
+    std::ranges::set_union(a, b, std::back_inserter(both));
+    return both;
+}
+
+/// Joins groups that are alike, so that a description does not grow with the paths through the graph.
+void merge_group(SourceGroup group, std::vector<SourceGroup>& groups) {
+    for (auto& other : groups) {
+        if (other.format == group.format && other.expected.has_value() == group.expected.has_value()) {
+            other.sources = union_of(other.sources, group.sources);
+            if (other.expected && group.expected) {
+                other.expected = union_of(*other.expected, *group.expected);
+            }
+            return;
+        }
+    }
+    groups.push_back(std::move(group));
+}
+
+}  // namespace
 
 std::vector<std::size_t> Planner::inputs_with(Content content) const {
     std::vector<std::size_t> found;
@@ -42,18 +65,10 @@ Stream Planner::merged(Content content) const {
             std::erase_if(group.sources, [&](SourceId source) {
                 return !input.sources.empty() && !std::ranges::binary_search(input.sources, source);
             });
-            // One group for each format, so that a description does not grow with the paths through the graph.
-            const auto same = std::ranges::find(all.groups, group.format, &SourceGroup::format);
-            if (same == all.groups.end()) {
-                all.groups.push_back(std::move(group));
-            } else {
-                std::vector<SourceId> both;
-                std::ranges::set_union(same->sources, group.sources, std::back_inserter(both));
-                same->sources = std::move(both);
-            }
+            merge_group(std::move(group), all.groups);
         }
         all.max_payload = std::max(all.max_payload, input.stream.max_payload);
-        all.bytes_per_tick += input.stream.bytes_per_tick;
+        all.volume += input.stream.volume;
         all.delay = std::max(all.delay, input.stream.delay);
         all.longest_window = std::max(all.longest_window, input.stream.longest_window);
     }
@@ -89,12 +104,10 @@ void Planner::require_distinct_sources(Content content) const {
 
 void Planner::hold(std::size_t input, Ticks ticks, std::string advice) {
     const Stream& stream = spec_.inputs.at(input).stream;
-    // Besides the span itself: a record that straddles each of its ends, a record out of order, and on either side
-    // what comes between two watermarks.
-    const auto records = static_cast<double>(4 * stream.sources().size() + disorder_allowed);
-    const double bytes = static_cast<double>(ticks) * stream.bytes_per_tick +
-                         records * static_cast<double>(record_stride(stream.max_payload)) +
-                         2 * static_cast<double>(bytes_between_watermarks);
+    // Besides the span itself: the records that straddle each of its ends, and on either side what comes between
+    // two watermarks.
+    const std::uint64_t edges = 4 * stream.sources().size() * record_stride(stream.max_payload);
+    const double bytes = stream.volume.bytes_in(ticks) + static_cast<double>(edges + 2 * bytes_between_watermarks);
     demand({input, static_cast<std::uint64_t>(std::min(bytes, 0x1p60)), std::move(advice)});
 }
 

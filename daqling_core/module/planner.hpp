@@ -67,7 +67,4 @@ private:
 /// The most that a source may write without a watermark, beyond one record for each of its sources.
 inline constexpr std::uint64_t bytes_between_watermarks = 64U << 10U;
 
-/// How many records of one source may be out of order and still be waited for.
-inline constexpr std::size_t disorder_allowed = 16;
-
 }  // namespace daqling

@@ -4,10 +4,12 @@
 #include <array>
 #include <numeric>
 
-#include "daqling_core/module/format_description.hpp"
+#include "daqling_core/module/setting_types.hpp"
 
 namespace daqling {
 namespace {
+
+using Ids = SettingType<std::vector<SourceId>>;
 
 constexpr std::array<std::string_view, 5> content_names{"fragments", "hits", "decisions", "answers", "events"};
 
@@ -25,12 +27,14 @@ std::vector<SourceId> Stream::sources() const {
     return all;
 }
 
-std::uint32_t Stream::longest_span() const {
-    std::uint32_t span = 0;
-    for (const auto& group : groups) {
-        span = std::max(span, group.format.span);
-    }
-    return span;
+bool Stream::expects(SourceId source) const {
+    const auto needs = [&](const SourceGroup& group) {
+        return std::ranges::binary_search(group.expected ? *group.expected : group.sources, source);
+    };
+    const auto knows = [&](const SourceGroup& group) { return std::ranges::binary_search(group.sources, source); };
+    const auto names_its_own = [](const SourceGroup& group) { return group.expected.has_value(); };
+    return std::ranges::any_of(groups, needs) ||
+           (std::ranges::none_of(groups, knows) && (groups.empty() || !std::ranges::all_of(groups, names_its_own)));
 }
 
 Stream Stream::read(const Value& value) {
@@ -43,11 +47,12 @@ Stream Stream::read(const Value& value) {
                   .clock_hz = value.at("clock_hz").as_number(),
                   .trigger = value.at("trigger").as_text(),
                   .max_payload = value.at("max_payload").as_integer<std::uint32_t>(),
-                  .bytes_per_tick = value.at("bytes_per_tick").as_number(),
+                  .volume = DataVolume::read(value.at("volume")),
                   .delay = value.at("delay").as_integer<Ticks>(),
                   .longest_window = value.at("longest_window").as_integer<Ticks>()};
     for (const auto& group : value.at("groups").as_list()) {
-        stream.groups.push_back({read_format(group.at("format")), SourceList::read(group.at("sources")).ids});
+        stream.groups.push_back({read_format(group.at("format")), Ids::read(group.at("sources")),
+                                 SettingType<std::optional<std::vector<SourceId>>>::read(group.at("expected"))});
     }
     return stream;
 }
@@ -55,14 +60,16 @@ Stream Stream::read(const Value& value) {
 Value Stream::write() const {
     Value list = Value::list();
     for (const auto& group : groups) {
-        list.push(Value::object({{"format", write_format(group.format)}, {"sources", Value::list_of(group.sources)}}));
+        list.push(Value::object({{"format", write_format(group.format)},
+                                 {"sources", Ids::write(group.sources)},
+                                 {"expected", group.expected ? Ids::write(*group.expected) : Value{}}}));
     }
     return Value::object({{"content", name_of(content)},
                           {"clock_hz", clock_hz},
                           {"groups", std::move(list)},
                           {"trigger", trigger},
                           {"max_payload", max_payload},
-                          {"bytes_per_tick", bytes_per_tick},
+                          {"volume", volume.write()},
                           {"delay", delay},
                           {"longest_window", longest_window}});
 }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "daqling_core/config/value.hpp"
+#include "daqling_core/module/data_volume.hpp"
 #include "daqling_core/record/packet_format.hpp"
 #include "daqling_core/record/record.hpp"
 
@@ -25,6 +27,8 @@ std::string name_of(Content content);
 struct SourceGroup {
     PacketFormat format;
     std::vector<SourceId> sources;  ///< Those known before the run, in order.
+    /// Those that an event needs to be complete, in order. Without this, it needs every source that has appeared.
+    std::optional<std::vector<SourceId>> expected;
 };
 
 /// The description that travels with a stream: to the modules that read it, and into the run file.
@@ -38,13 +42,13 @@ struct Stream {
 
     // From these the plan sizes rings.
     std::uint32_t max_payload = 0;  ///< Of any record, markers included.
-    double bytes_per_tick = 0;      ///< Of a stream of fragments, with headers.
+    DataVolume volume;              ///< Of a stream of fragments.
     Ticks delay = 0;                ///< How far its watermark may trail that of the sources.
     Ticks longest_window = 0;       ///< Of a stream of decisions.
 
     /// The sources of all groups, in order.
     [[nodiscard]] std::vector<SourceId> sources() const;
-    [[nodiscard]] std::uint32_t longest_span() const;
+    [[nodiscard]] bool expects(SourceId source) const;
 
     static Stream read(const Value& value);
     [[nodiscard]] Value write() const;

@@ -40,7 +40,7 @@ void pin_this_thread(std::span<const std::uint32_t> cpus) {
 
 Duration cpu_time_of_this_thread() {
     timespec time{};
-    ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    (void)::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
     return std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec};
 }
 

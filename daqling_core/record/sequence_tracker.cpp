@@ -1,6 +1,7 @@
 #include "daqling_core/record/sequence_tracker.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace daqling {
 namespace {
@@ -11,7 +12,8 @@ constexpr std::int64_t max_lost_in_one_step = 1 << 24;
 
 constexpr Wide widen_range(std::uint64_t range) { return range == 0 ? Wide{1} << 64U : Wide{range}; }
 
-/// The shortest way from one value of a wrapping counter to another. Exactly half way round counts as backward.
+}  // namespace
+
 std::int64_t shortest_way(std::uint64_t from, std::uint64_t to, std::uint64_t range) {
     if (range == 0) {
         return static_cast<std::int64_t>(to - from);
@@ -19,8 +21,6 @@ std::int64_t shortest_way(std::uint64_t from, std::uint64_t to, std::uint64_t ra
     const std::uint64_t forward = to >= from ? to - from : range - (from - to);
     return static_cast<std::int64_t>(forward < range - forward ? forward : forward - range);
 }
-
-}  // namespace
 
 SequenceTracker::SequenceTracker(const PacketFormat& format)
     : has_counter_{!format.sequence.empty()},
@@ -150,19 +150,31 @@ void SequenceTracker::check_time(Placement& placement, bool confirmed) {
     const Ticks now = placement.timestamp;
     const Ticks previous = newest_time_;
     newest_time_ = now;
-    if (settled_time_ && confirmed && span_ > 0 && now < previous) {
-        placement.time_went_back = true;  // The previous time was vouched for by its counter, this one by the next.
-    } else if (!settled_time_ || now >= *settled_time_) {
-        placement.previous_mistimed = previous > now;
-        settled_time_ = std::max(settled_time_.value_or(0), std::min(previous, now));
-    } else if (previous < *settled_time_) {
-        placement.time_went_back = true;
-    } else {
-        placement.flags |= flag::mistimed;
-    }
+    // With a span, the previous time was vouched for by its counter, and a confirmed one by the packet after it.
+    // Without, it takes two in a row behind the settled time.
+    placement.time_went_back =
+        settled_time_ && ((confirmed && span_ > 0 && now < previous) || std::max(previous, now) < *settled_time_);
     if (placement.time_went_back) {
         settled_time_ = now;
+    } else if (settled_time_ > now) {
+        placement.flags |= flag::mistimed;
+    } else if (!settled_time_ && !confirmed && !doubted_first_time_ && now < previous) {
+        doubted_first_time_ = previous;  // One of the first two is wrong, and the third will say which.
+    } else if (const auto first = std::exchange(doubted_first_time_, std::nullopt)) {
+        placement.mistimed_before = now >= *first ? 1 : 2;
+        settled_time_ = now >= *first ? *first : std::min(previous, now);
+    } else {
+        placement.mistimed_before = previous > now ? 1 : 0;
+        const Ticks settled = std::max(settled_time_.value_or(0), std::min(previous, now));
+        longest_settled_step_ = std::max(longest_settled_step_, settled - settled_time_.value_or(settled));
+        settled_time_ = settled;
     }
+}
+
+bool SequenceTracker::ends_with_wild_time(Ticks least) const {
+    constexpr Ticks wild_factor = 1000;
+    const Ticks leap = saturating_subtract(newest_time_, settled_time_.value_or(newest_time_));
+    return span_ == 0 && longest_settled_step_ > 0 && leap > least && leap / wild_factor > longest_settled_step_;
 }
 
 }  // namespace daqling

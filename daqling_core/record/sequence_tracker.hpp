@@ -8,14 +8,18 @@
 
 namespace daqling {
 
+/// The shortest way from one value of a wrapping counter to another. Exactly half way round counts as backward.
+std::int64_t shortest_way(std::uint64_t from, std::uint64_t to, std::uint64_t range);
+
 /// Where a packet belongs in its source's stream, with counter and time widened to 64 bits.
 struct Placement {
     std::uint64_t sequence = 0;
     Ticks timestamp = 0;
     std::int64_t lost = 0;  ///< What it adds to the count of lost packets: -1 if it fills a gap.
     std::uint16_t flags = 0;
-    bool time_went_back = false;     ///< With this packet, a backward jump in time is confirmed.
-    bool previous_mistimed = false;  ///< It shows that the timestamp of the newest packet before it was corrupt.
+    bool time_went_back = false;  ///< With this packet, a backward jump in time is confirmed.
+    /// If not 0, it shows that the timestamp was corrupt this many packets before it, leaving out those out of order.
+    std::uint8_t mistimed_before = 0;
 };
 
 /// Follows the counter and the time of one source, and tells loss from disorder, corruption and reset.
@@ -35,6 +39,9 @@ public:
     Verdict judge(const PacketStamp& stamp);
 
     [[nodiscard]] bool has_suspect() const { return suspect_.has_value(); }
+    /// For the end of a source without a span: whether its last time leaps by more than `least`, and by far more than
+    /// any before it. No packet can confirm that any more.
+    [[nodiscard]] bool ends_with_wild_time(Ticks least) const;
 
 private:
     static constexpr std::int64_t max_believed_step = 1024;
@@ -63,6 +70,8 @@ private:
     std::uint64_t newest_sequence_ = 0;
     Ticks newest_time_ = 0;
     std::optional<Ticks> settled_time_;  ///< The latest time that two packets in a row have reached.
+    std::optional<Ticks> doubted_first_time_;
+    Ticks longest_settled_step_ = 0;
     std::bitset<remembered> seen_;
 };
 

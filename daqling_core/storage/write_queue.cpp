@@ -58,8 +58,8 @@ void WriteQueue::issue(std::size_t slot) {
     }
     ssize_t result = 0;
     do {
-        result =
-            ::pwritev(file_.descriptor(), write.pieces.data(), write.pieces.size(), static_cast<off_t>(write.offset));
+        result = ::pwritev(file_.descriptor(), write.pieces.data(), static_cast<int>(write.pieces.size()),
+                           static_cast<off_t>(write.offset));
     } while (account(write, result < 0 ? -errno : result));
 }
 

@@ -1,6 +1,7 @@
 #include "daqling_core/topology/order.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace daqling {
 namespace {
@@ -67,8 +68,8 @@ bool report_cycle(const Topology& topology, const Predecessors& predecessors, st
         return false;
     }
     std::string names;
-    for (auto step = cycle.rbegin(); step != cycle.rend(); ++step) {
-        names += topology.modules[step->module].name + " -> ";
+    for (const auto& step : cycle | std::views::reverse) {
+        names += topology.modules[step.module].name + " -> ";
     }
     diagnostics.add(cycle.front().place, "{} form a cycle: {}{}", what, names,
                     topology.modules[cycle.back().module].name);

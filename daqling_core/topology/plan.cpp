@@ -1,6 +1,7 @@
 #include "daqling_core/topology/plan.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 
 #include "daqling_core/config/document.hpp"
@@ -46,8 +47,8 @@ public:
             plan_module(topology_.modules[index], index);
         }
         auto stages = start_order(topology_, diagnostics_);
-        for (auto index = order.rbegin(); index != order.rend(); ++index) {
-            finish_module(*index);
+        for (const auto index : order | std::views::reverse) {
+            finish_module(index);
         }
         diagnostics_.throw_if_any();
 

@@ -35,7 +35,7 @@ public:
         module.setting("size", &Settings::size, "Of a counter packet. Without it, 1024 bytes.")
             .at_least(sizeof(CounterHeader))
             .at_most(max_payload_bytes);
-        module.setting("seed", &Settings::seed, "The same seed gives the same data, at any rate.");
+        module.setting("seed", &Settings::seed, "For wibeth: the same seed gives the same frames, at any rate.");
         module.setting("start", &Settings::start, "The first timestamp.").at_most(0x1p62);
         module.setting("noise", &Settings::noise, "For wibeth: the RMS noise, in ADC counts.")
             .at_least(0)
@@ -57,7 +57,7 @@ public:
         Stream stream{.clock_hz = shape.format.clock_hz,
                       .groups = {{shape.format, checked_ids(settings, shape.is_wibeth, planner)}},
                       .max_payload = shape.bytes};
-        stream.bytes_per_tick =
+        stream.volume.bytes_per_tick =
             static_cast<double>(settings.sources.ids.size() * record_stride(shape.bytes)) / shape.period;
         planner.set_output(std::move(stream));
         if (settings.count) {
@@ -90,7 +90,7 @@ public:
         for (const auto end = std::min(due, row_ + rows_per_step_); row_ < end; ++row_) {
             write_row(output);
         }
-        output.watermark(time_of(row_));
+        output.watermark(end_of_data());
         if (row_ == count_) {
             return Progress::done();
         }
@@ -107,7 +107,7 @@ public:
 
     void finish(Output& output) override {
         for (const auto id : ids_) {
-            output.absence(id, time_of(row_), Absence::ended);
+            output.absence(id, end_of_data(), Absence::ended);
         }
     }
 
@@ -164,6 +164,11 @@ private:
 
     [[nodiscard]] Ticks time_of(std::uint64_t row) const {
         return start_ + static_cast<Ticks>(static_cast<long double>(row) * shape_.period);
+    }
+
+    /// Not the time of the next row: a stop may come before that row does.
+    [[nodiscard]] Ticks end_of_data() const {
+        return row_ == 0 ? start_ : Header{.span = shape_.format.span, .timestamp = time_of(row_ - 1)}.end();
     }
 
     void write_row(Output& output) {

@@ -157,7 +157,9 @@ private:
             return false;
         }
         for (const auto source : input.sources()) {
-            missing_.push_back({source, Absence::no_answer});
+            if (input.stream().expects(source)) {
+                missing_.push_back({source, Absence::no_answer});
+            }
         }
         return true;
     }

@@ -6,6 +6,7 @@
 
 #include "daqling_core/module/module.hpp"
 #include "daqling_core/storage/chunk.hpp"
+#include "modules/file_reader/silence_watch.hpp"
 #include "modules/file_reader/source_queues.hpp"
 
 namespace daqling {
@@ -31,8 +32,9 @@ public:
             .setting("repeat", &Settings::repeat,
                      "Play it this many times. Time and sequence run on, in the record headers only.")
             .at_least(1);
-        module.setting("sources", &Settings::sources,
-                       "The ids to expect. One that is not there makes the run lossy; others are read too.");
+        module.setting(
+            "sources", &Settings::sources,
+            "The ids to expect. One that is silent makes the run lossy. Others are read too, but no event needs them.");
         module.setting("source_offset", &Settings::source_offset, "Added to every id.");
         module
             .setting("max_lag", &Settings::max_lag,
@@ -43,7 +45,7 @@ public:
     static void plan(const Settings& settings, Planner& planner) {
         check_file(settings, planner);
         PacketFile file{settings.path, settings.format};
-        const Survey survey = Survey::of(file);
+        const Survey survey = Survey::of(file, settings.repeat > 1);
         std::set<std::uint64_t> ids{settings.sources.ids.begin(), settings.sources.ids.end()};
         for (const auto& [id, extent] : survey.sources) {
             ids.insert(id);
@@ -58,10 +60,15 @@ public:
             }
             group.sources.push_back(static_cast<SourceId>(id + settings.source_offset));
         }
+        if (!settings.sources.ids.empty()) {
+            for (auto& id : group.expected.emplace(settings.sources.ids)) {
+                id += settings.source_offset;
+            }
+        }
         planner.set_output({.clock_hz = settings.format.clock_hz,
                             .groups = {std::move(group)},
                             .max_payload = survey.largest_packet,
-                            .bytes_per_tick = survey.bytes_per_tick});
+                            .volume = survey.volume});
         planner.set_findings(survey.write());
         planner.set_finite();
     }
@@ -72,6 +79,7 @@ public:
           file_{settings.path, settings.format},
           survey_{Survey::read(context.findings())},
           max_lag_{settings.max_lag.ticks(settings.format.clock_hz)},
+          silence_{max_lag_},
           malformed_{context.loss_counter("malformed",
                                           "malformed: cut short, or with a counter or time that fits no neighbour")} {
         context.counter("dropped");
@@ -89,16 +97,26 @@ public:
             return Progress::done();
         }
         for (std::uint64_t bytes = 0; bytes < bytes_between_watermarks && !by_time_.empty();) {
-            const std::size_t source = by_time_.top().second;
+            const auto [time, source] = by_time_.top();
             by_time_.pop();
+            silence_.observe(time, [&](const SilenceWatch::Gap& gap) { declare_silent(gap, output); });
             bytes += write_next(source, output);
             line_up(source, output);
         }
         if (!by_time_.empty()) {
-            notice_silence(output);
             output.watermark(by_time_.top().first);
         }
         return Progress::busy();
+    }
+
+    /// A stop does not leave as lost a packet that is only out of order.
+    void finish(Output& output) override {
+        for (std::size_t source = 0; queues_ && source < feeds_.size(); ++source) {
+            while (queues_->front(source) != nullptr &&
+                   queues_->fills_gap_before(source, feeds_[source].highest_sequence)) {
+                write_next(source, output);
+            }
+        }
     }
 
 private:
@@ -106,7 +124,6 @@ private:
         SourceId id;
         SourceCounters account;
         bool expected;
-        bool silent = false;
         bool was_silent = false;
         std::optional<Ticks> end;  ///< Of its latest packet.
         Ticks next_time = 0;
@@ -146,9 +163,14 @@ private:
         }
         ++passes_;
         malformed_ += survey_.whole_bytes < survey_.file_bytes ? 1 : 0;
-        queues_ = std::make_unique<SourceQueues>(file_, survey_, malformed_);
+        queues_ = std::make_unique<SourceQueues>(file_, survey_, max_lag_, malformed_);
         for (std::size_t source = 0; source < feeds_.size(); ++source) {
             line_up(source, output);
+        }
+        for (std::size_t source = 0; passes_ == 1 && source < feeds_.size(); ++source) {
+            if (feeds_[source].expected) {
+                silence_.expect({{by_time_.top().first, feeds_[source].next_time}, source});
+            }
         }
         return true;
     }
@@ -158,6 +180,11 @@ private:
             context_.report(Effect::loss, fmt::format("the last {} bytes of {}, from byte {} on, are no whole packet",
                                                       survey_.file_bytes - survey_.whole_bytes, settings_.path.string(),
                                                       survey_.whole_bytes));
+        }
+        const auto is_stray = [&](const Feed& feed) { return !feed.expected && !settings_.sources.ids.empty(); };
+        if (const auto strays = std::ranges::count_if(feeds_, is_stray); strays > 0) {
+            context_.report(Effect::none, fmt::format(R"(sources that are not in "sources": {}, the first of them {})",
+                                                      strays, std::ranges::find_if(feeds_, is_stray)->id));
         }
         for (const auto id : settings_.sources.ids) {
             if (!survey_.sources.contains(id)) {
@@ -175,7 +202,7 @@ private:
         std::uint64_t most_packets = 0;
         for (auto& feed : feeds_) {
             most_packets = std::max(most_packets, std::exchange(feed.packets, 0));
-            feed.sequence_shift += feed.highest_sequence - feed.lowest_sequence + 1;
+            feed.sequence_shift += std::exchange(feed.highest_sequence, 0) - feed.lowest_sequence + 1;
         }
         const Ticks length = saturating_subtract(latest_, earliest_);
         const Ticks mean_step = std::max<Ticks>(1, length / std::max<std::uint64_t>(1, most_packets - 1));
@@ -196,6 +223,10 @@ private:
             }
             feed.next_time = queues_->earliest_ahead(source) + time_shift_;
             by_time_.emplace(feed.next_time, source);
+        }
+        // Between passes, the next time is not known yet.
+        if (feed.expected && feed.end && (packet != nullptr || passes_ == settings_.repeat)) {
+            silence_.expect({{*feed.end, feed.next_time}, source});
         }
         if (absence) {
             output.absence(feed.id, feed.end.value_or(0), *absence);
@@ -224,35 +255,22 @@ private:
         output.commit(header);
 
         feed.account.count(placement);
-        feed.silent = false;
         feed.lowest_sequence = std::min(feed.lowest_sequence, placement.sequence);
         feed.highest_sequence = std::max(feed.highest_sequence, placement.sequence);
         if (!header.has(flag::mistimed)) {
             feed.end = std::max(feed.end.value_or(0), header.end());
             earliest_ = std::min(earliest_, placement.timestamp);
             latest_ = std::max(latest_, placement.timestamp);
-            newest_ = std::max(newest_, header.timestamp);
         }
         return record_stride(size);
     }
 
-    void notice_silence(Output& output) {
-        if (settings_.sources.ids.empty() || newest_ < next_silence_check_) {
-            return;
-        }
-        next_silence_check_ = saturating_add(newest_, max_lag_ / 8);
-        for (auto& feed : feeds_) {
-            // A source that is about to come back is not behind: all of them may have paused together.
-            const bool behind = saturating_subtract(newest_, feed.end.value_or(earliest_)) > max_lag_;
-            if (feed.expected && !feed.silent && behind && feed.next_time > next_silence_check_) {
-                feed.silent = true;
-                output.absence(feed.id, feed.end.value_or(0), Absence::silent);
-                if (!std::exchange(feed.was_silent, true)) {
-                    context_.report(Effect::loss,
-                                    fmt::format(R"(source {} was silent for more than "max_lag", from time {})",
-                                                feed.id, feed.end.value_or(earliest_)));
-                }
-            }
+    void declare_silent(const SilenceWatch::Gap& gap, Output& output) {
+        Feed& feed = feeds_[gap.source];
+        output.absence(feed.id, gap.time.begin, Absence::silent);
+        if (!std::exchange(feed.was_silent, true)) {
+            context_.report(Effect::loss, fmt::format(R"(source {} was silent for more than "max_lag", from time {})",
+                                                      feed.id, gap.time.begin));
         }
     }
 
@@ -263,6 +281,7 @@ private:
     PacketFile file_;
     Survey survey_;
     Ticks max_lag_;
+    SilenceWatch silence_;
     Counter malformed_;
     std::vector<Feed> feeds_;
     std::unique_ptr<SourceQueues> queues_;
@@ -271,8 +290,6 @@ private:
     Ticks earliest_ = end_of_time;  ///< As the file has it.
     Ticks latest_ = 0;              ///< As the file has it.
     Ticks time_shift_ = 0;
-    Ticks newest_ = 0;
-    Ticks next_silence_check_ = 0;
 };
 
 }  // namespace

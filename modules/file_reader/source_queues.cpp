@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <ranges>
 
-#include "daqling_core/module/planner.hpp"
-
 namespace daqling {
 namespace {
 
@@ -12,14 +10,15 @@ constexpr std::size_t packets_in_all_queues = 1U << 17U;
 
 }  // namespace
 
-SourceQueues::SourceQueues(PacketFile& file, const Survey& survey, Counter malformed)
+SourceQueues::SourceQueues(PacketFile& file, const Survey& survey, Ticks max_lag, Counter malformed)
     : file_{file},
+      max_lag_{max_lag},
       malformed_{malformed},
       capacity_{
           std::max(2 * disorder_allowed, packets_in_all_queues / std::max<std::size_t>(1, survey.sources.size()))} {
     queues_.reserve(survey.sources.size());
     for (const auto& [id, extent] : survey.sources) {
-        queues_.push_back({SequenceTracker{file.format()}, extent.first, extent.last_offset});
+        queues_.push_back({SequenceTracker{file.format()}, extent.first, extent.last_offset, extent.time_shift});
         by_id_[id] = &queues_.back();
     }
 }
@@ -43,6 +42,13 @@ Ticks SourceQueues::earliest_ahead(std::size_t source) const {
         }
     }
     return earliest == end_of_time ? 0 : earliest;
+}
+
+bool SourceQueues::fills_gap_before(std::size_t source, std::uint64_t sequence) const {
+    return std::ranges::any_of(
+        queues_[source].packets | std::views::take(disorder_allowed + 1), [&](const Packet& packet) {
+            return (packet.placement.flags & flag::reordered) != 0 && packet.placement.sequence < sequence;
+        });
 }
 
 void SourceQueues::scan(Queue& wanted) {
@@ -95,18 +101,26 @@ void SourceQueues::judge(Queue& queue, const LocatedPacket& packet) {
     } else {
         queue.suspect = packet;
     }
+    if (queue.exhausted() && queue.tracker.ends_with_wild_time(max_lag_)) {
+        flag_mistimed(queue, 1);
+    }
 }
 
-void SourceQueues::append(Queue& queue, const LocatedPacket& packet, const Placement& placement) {
-    if (placement.previous_mistimed) {
-        for (auto& earlier : queue.packets | std::views::reverse) {
-            if ((earlier.placement.flags & (flag::duplicate | flag::reordered)) == 0) {
-                earlier.placement.flags |= flag::mistimed;
-                break;
-            }
+void SourceQueues::append(Queue& queue, const LocatedPacket& packet, Placement placement) {
+    if (placement.mistimed_before > 0) {
+        flag_mistimed(queue, placement.mistimed_before);
+    }
+    placement.timestamp += queue.time_shift;
+    queue.packets.push_back({packet.position.offset, packet.size, placement});
+}
+
+void SourceQueues::flag_mistimed(Queue& queue, std::size_t places_back) {
+    for (auto& earlier : queue.packets | std::views::reverse) {
+        if ((earlier.placement.flags & (flag::duplicate | flag::reordered)) == 0 && --places_back == 0) {
+            earlier.placement.flags |= flag::mistimed;
+            return;
         }
     }
-    queue.packets.push_back({packet.position.offset, packet.size, placement});
 }
 
 }  // namespace daqling

@@ -21,19 +21,22 @@ public:
         Placement placement;
     };
 
-    SourceQueues(PacketFile& file, const Survey& survey, Counter malformed);
+    SourceQueues(PacketFile& file, const Survey& survey, Ticks max_lag, Counter malformed);
 
     /// The source's next packet; null when it has no more.
     const Packet* front(std::size_t source);
     void pop(std::size_t source) { queues_[source].packets.pop_front(); }
     /// The earliest time among the source's next few packets, leaving out corrupt ones. Call `front` first.
     [[nodiscard]] Ticks earliest_ahead(std::size_t source) const;
+    /// Whether one of those few packets fills a gap before `sequence`. Call `front` first.
+    [[nodiscard]] bool fills_gap_before(std::size_t source, std::uint64_t sequence) const;
 
 private:
     struct Queue {
         SequenceTracker tracker;
         FilePosition next;  ///< All its packets before this have been queued.
         std::uint64_t last_offset = 0;
+        Ticks time_shift = 0;
         std::uint64_t overflowed_in = 0;  ///< The scan that had to leave one of its packets for later.
         LocatedPacket suspect;
         std::deque<Packet> packets;
@@ -43,9 +46,11 @@ private:
 
     void scan(Queue& wanted);
     void judge(Queue& queue, const LocatedPacket& packet);
-    static void append(Queue& queue, const LocatedPacket& packet, const Placement& placement);
+    static void append(Queue& queue, const LocatedPacket& packet, Placement placement);
+    static void flag_mistimed(Queue& queue, std::size_t places_back);
 
     PacketFile& file_;
+    Ticks max_lag_;
     Counter malformed_;
     std::vector<Queue> queues_;
     std::unordered_map<SourceId, Queue*> by_id_;

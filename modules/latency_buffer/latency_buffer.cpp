@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "daqling_core/module/module.hpp"
-#include "modules/latency_buffer/window_index.hpp"
+#include "modules/latency_buffer/held_stream.hpp"
 
 namespace daqling {
 namespace {
@@ -39,19 +39,18 @@ public:
         }
         answers.content = Content::answers;
         answers.trigger = trigger.from;
-        answers.bytes_per_tick = 0;
+        answers.volume = {};
         answers.max_payload = std::max(answers.max_payload, largest_event_marker(answers.sources().size()));
         planner.set_output(std::move(answers));
         planner.match_by_time();
     }
 
     LatencyBuffer(const Settings& /*settings*/, Context& context)
-        : decisions_{*context.inputs_with(Content::decisions).front()},
-          answered_{context.counter("answers")},
-          late_{context.loss_counter(
-              "late", "fragments came behind the watermark or with a corrupt time, and may be in no event")} {
+        : decisions_{*context.inputs_with(Content::decisions).front()}, answered_{context.counter("answers")} {
+        const Counter late = context.loss_counter(
+            "late", "fragments came behind the watermark or with a corrupt time, and may be in no event");
         for (auto* input : context.inputs_with(Content::fragments)) {
-            feeds_.push_back({input, WindowIndex{input->sources()}});
+            streams_.emplace_back(*input, late);
         }
     }
 
@@ -68,12 +67,6 @@ public:
     }
 
 private:
-    struct Feed {
-        Input* input;
-        WindowIndex index;
-        Ticks watermark = 0;  ///< As the stream has said it; its end does not change this one.
-    };
-
     const Record* next_decision() {
         const Record* record = decisions_.peek();
         for (; record != nullptr && record->kind != Kind::decision; record = decisions_.peek()) {
@@ -82,68 +75,30 @@ private:
         return record;
     }
 
-    /// Indexes no further than `time` needs, so the index is as small as a window however deep the ring is.
     /// Returns whether everything before `time` is in.
     bool read_until(Ticks time) {
         bool reached = true;
-        for (auto& feed : feeds_) {
-            Input& input = *feed.input;
-            feed.index.forget_before(decisions_.watermark());
-            while (feed.watermark < time) {
-                const Record* record = input.peek();
-                if (record == nullptr) {
-                    break;
-                }
-                take(*record, feed);
-                input.pop(*record);
-            }
-            input.hold_from(feed.index.oldest_position());
-            reached = reached && input.watermark() >= time;
+        for (auto& stream : streams_) {
+            reached = stream.read_until(time, decisions_.watermark()) && reached;
         }
         return reached;
     }
 
-    void take(const Record& record, Feed& feed) {
-        if (record.kind == Kind::watermark) {
-            feed.watermark = std::max(feed.watermark, record.timestamp);
-        } else if (record.kind == Kind::absence) {
-            feed.index.note_absence(record.source, record.as<Absence>());
-        } else if (record.has(flag::mistimed)) {
-            ++late_;
-        } else if (record.is_data()) {
-            late_ += record.timestamp < feed.watermark && !record.has(flag::duplicate) ? 1 : 0;
-            feed.index.add(record, feed.input->position());
-        }
-    }
-
     void answer(const Record& decision, Output& output) {
         const auto window = decision.as<Window>();
-        fragments_.clear();
         missing_.clear();
-        for (auto& feed : feeds_) {
-            const bool has_ended = feed.watermark < window.end;
-            const std::size_t earlier = missing_.size();
-            feed.index.look_up(window, has_ended, fragments_, missing_);
-            if (has_ended && feed.input->broken_off()) {
-                for (auto& source : std::span{missing_}.subspan(earlier)) {
-                    source.reason = is_loss(source.reason) ? source.reason : Absence::silent;
-                }
-            }
-        }
         output.open_event(decision.sequence, decision.timestamp, {window, decision.sequence});
-        for (const auto* fragment : fragments_) {
-            output.write(*fragment);
+        for (auto& stream : streams_) {
+            stream.answer(window, output, missing_);
         }
         output.close_event(decision.sequence, decision.timestamp, missing_);
         ++answered_;
     }
 
     Input& decisions_;
-    std::vector<Feed> feeds_;
-    std::vector<const Record*> fragments_;
+    std::vector<HeldStream> streams_;
     std::vector<Missing> missing_;
     Counter answered_;
-    Counter late_;
 };
 
 }  // namespace

@@ -8,14 +8,14 @@
 namespace daqling {
 namespace {
 
-/// Decides at each multiple of a period that its input's data cover. A record with a span covers that span. A source
-/// of instants covers the time from each to the next, unless it was reset between them.
+/// Decides at each multiple of a period that its input's data cover. README.md says what they cover.
 class PeriodicTrigger : public Processor {
 public:
     struct Settings : WindowSettings {
         Settings() : WindowSettings{.before = 0, .after = 1} {}
 
         DataSpan period;
+        DataSpan max_gap{std::chrono::seconds{10}};
     };
 
     static void describe(Description<Settings>& module) {
@@ -23,55 +23,85 @@ public:
         module.accepts({Content::fragments, Content::hits});
         module.setting("period", &Settings::period, "The time from one decision to the next.").required().at_least(1);
         WindowSettings::describe(module);
+        module
+            .setting("max_gap", &Settings::max_gap,
+                     "A record without a span covers the time to its source's next, but no more than this.")
+            .at_least(1);
     }
 
     static void plan(const Settings& settings, Planner& planner) {
-        const Stream input = planner.merged();
-        if (settings.period.ticks(input.clock_hz) == 0) {
+        if (settings.period.ticks(planner.merged().clock_hz) == 0) {
             planner.refuse("period", R"(has a "period" of less than one tick)");
         }
-        settings.plan_decisions(planner, input.longest_span());
+        planner.require_distinct_sources(planner.merged().content);
+        settings.plan_decisions(planner, 0);
     }
 
     PeriodicTrigger(const Settings& settings, Context& context)
-        : decisions_{settings, context}, period_{settings.period.ticks(context.output().stream().clock_hz)} {}
+        : decisions_{settings, context},
+          period_{settings.period.ticks(context.output().stream().clock_hz)},
+          max_gap_{settings.max_gap.ticks(context.output().stream().clock_hz)} {}
 
     void process(const Record& record, Output& /*output*/) override {
         if (record.has(flag::mistimed)) {
             return;
         }
-        Ticks begin = record.timestamp;
-        if (record.span == 0) {
-            Ticks& previous = previous_instant_.try_emplace(record.source, begin).first->second;
-            begin = record.has(flag::resync) ? begin : std::min(begin, previous);
-            previous = std::max(previous, record.timestamp);
+        if (record.span > 0) {
+            cover({record.timestamp, record.end()});
+            return;
         }
-        newest_end_ = std::max(newest_end_, record.end());
-        const std::uint64_t first = std::max(next_, first_multiple_from(begin));
-        if (const std::uint64_t end = first_multiple_from(record.end()); first < end) {
-            auto& known_end = covered_[first];
-            known_end = std::max(known_end, end);
+        Instants& source = instants_[record.source];
+        if (source.latest && record.timestamp > *source.latest && !record.has(flag::resync)) {
+            cover_from_latest(source, record.timestamp);
+        }
+        cover({record.timestamp, record.end()});
+        // A hit that was cut short may come after the absence that cut it.
+        if (record.timestamp >= source.latest.value_or(source.absent_since)) {
+            source.latest = record.timestamp;
         }
     }
 
     void mark(const Record& marker, Output& /*output*/) override {
-        if (marker.kind == Kind::absence && marker.as<Absence>() != Absence::lost) {
-            previous_instant_.erase(marker.source);
+        if (marker.kind == Kind::absence && !is_loss(marker.as<Absence>())) {
+            Instants& source = instants_[marker.source];
+            cover_from_latest(source, marker.timestamp);
+            source = {.absent_since = marker.timestamp};
         }
     }
 
     void advance(Ticks watermark, Output& /*output*/) override {
-        // Past the newest instant, it is not yet known whether a next one will cover the time.
-        const Ticks known = previous_instant_.empty() ? watermark : std::min(watermark, newest_end_);
-        decide_before(known);
-        decisions_.advance(std::max(known, next_ <= end_of_time / period_ ? next_ * period_ : 0));
+        // A source that ends says so before the watermark passes its last record. So the others go on.
+        for (const auto& [id, source] : instants_) {
+            cover_from_latest(source, watermark);
+        }
+        decide_before(watermark);
+        decisions_.advance(std::max(watermark, next_ <= end_of_time / period_ ? next_ * period_ : 0));
     }
 
     void finish(Output& /*output*/) override { decide_before(end_of_time); }
 
 private:
+    struct Instants {
+        std::optional<Ticks> latest;
+        Ticks absent_since = 0;
+    };
+
     [[nodiscard]] std::uint64_t first_multiple_from(Ticks time) const {
         return time == 0 ? 0 : (time - 1) / period_ + 1;
+    }
+
+    void cover_from_latest(const Instants& source, Ticks end) {
+        if (source.latest) {
+            cover({*source.latest, std::min(end, saturating_add(*source.latest, max_gap_))});
+        }
+    }
+
+    void cover(Window time) {
+        const std::uint64_t first = std::max(next_, first_multiple_from(time.begin));
+        if (const std::uint64_t end = first_multiple_from(time.end); first < end) {
+            auto& known_end = covered_[first];
+            known_end = std::max(known_end, end);
+        }
     }
 
     void decide_before(Ticks time) {
@@ -91,10 +121,10 @@ private:
 
     DecisionWriter decisions_;
     Ticks period_;
+    Ticks max_gap_;
     std::uint64_t next_ = 0;                          ///< The first multiple that is not yet settled.
     std::map<std::uint64_t, std::uint64_t> covered_;  ///< Ranges of multiples: the first, and the one after the last.
-    std::unordered_map<SourceId, Ticks> previous_instant_;
-    Ticks newest_end_ = 0;
+    std::unordered_map<SourceId, Instants> instants_;
 };
 
 }  // namespace

@@ -70,9 +70,9 @@ private:
     static constexpr std::size_t lead_bytes = 2 * lanes - lanes / 8 * wibeth::adc_bits;
 
     decltype(hn::SetTableIndices(Words{}, static_cast<const std::int32_t*>(nullptr))) spread_{};
-    hn::Vec<Bytes> own_{};
-    hn::Vec<Bytes> previous_{};
-    hn::Vec<Unsigned> factors_{};
+    hn::Vec<Bytes> own_;
+    hn::Vec<Bytes> previous_;
+    hn::Vec<Unsigned> factors_;
 #endif
 };
 

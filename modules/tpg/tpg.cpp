@@ -54,7 +54,7 @@ public:
         Stream hits = planner.merged();
         hits.content = Content::hits;
         hits.max_payload = HitFinder::max_hits_per_frame * sizeof(Hit);
-        hits.bytes_per_tick = 0;
+        hits.volume = {};
         hits.delay += look_ahead;
         planner.set_output(std::move(hits));
     }

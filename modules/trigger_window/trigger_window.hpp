@@ -21,7 +21,7 @@ struct WindowSettings {
         const Ticks ticks_before = before.ticks(stream.clock_hz);
         stream.content = Content::decisions;
         stream.max_payload = sizeof(Window);
-        stream.bytes_per_tick = 0;
+        stream.volume = {};
         stream.delay = saturating_add(stream.delay, saturating_add(look_back, ticks_before));
         stream.longest_window = saturating_add(ticks_before, after.ticks(stream.clock_hz));
         if (stream.longest_window == 0) {

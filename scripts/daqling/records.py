@@ -11,22 +11,21 @@ _HEADER = struct.Struct("<IHHIIQQ")
 _WINDOW = struct.Struct("<QQ")
 _MISSING = struct.Struct("<II")
 
-HIT_DTYPE = np.dtype(
-    [
-        ("time_start", "<u8"),
-        ("source", "<u4"),
-        ("channel", "<u4"),
-        ("samples_over", "<u2"),
-        ("samples_to_peak", "<u2"),
-        ("adc_peak", "<u2"),
-        ("adc_integral", "<u4"),
-        ("flags", "<u2"),
-    ]
-)
+_HIT_FIELDS = [
+    ("time_start", "<u8"),
+    ("source", "<u4"),
+    ("channel", "<u4"),
+    ("samples_over", "<u2"),
+    ("samples_to_peak", "<u2"),
+    ("adc_peak", "<u2"),
+    ("adc_integral", "<u4"),
+    ("flags", "<u2"),
+]
+HIT_DTYPE = np.dtype(_HIT_FIELDS)
 STORED_HIT_DTYPE = np.dtype(
     {
-        "names": list(HIT_DTYPE.names or ()),
-        "formats": [HIT_DTYPE[index] for index in range(len(HIT_DTYPE))],
+        "names": [name for name, _ in _HIT_FIELDS],
+        "formats": [number for _, number in _HIT_FIELDS],
         "offsets": [0, 8, 12, 16, 18, 20, 24, 22],
         "itemsize": 32,
     }
@@ -121,7 +120,9 @@ def assemble_events(records: Iterable[Record | None]) -> Iterator[Event]:
         if record is None or record.kind == Kind.EVENT_OPEN:
             if event is not None:
                 yield _sorted(event)
-            event = record and Event(record.sequence, record.timestamp, _WINDOW.unpack_from(record.payload))
+            event = None
+            if record is not None:
+                event = Event(record.sequence, record.timestamp, _WINDOW.unpack_from(record.payload))
         elif event is None:
             continue
         elif record.kind < Kind.WATERMARK:

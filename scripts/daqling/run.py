@@ -95,15 +95,14 @@ class Run:
 
     def hits(self, module: str | None = None, *, start: int = 0, end: int = 2**64) -> NDArray[np.void]:
         """The hits by time, source and channel: all of them, or those that begin from tick `start` up to `end`."""
-        parts = [np.empty(0, HIT_DTYPE)]
+        stored = bytearray()
         for name in self._modules(module, ("hits",)):
             # A record has the time of its earliest hit. Its others begin within the stream's delay of that.
-            first = start - self.streams[name]["delay"]
-            for data in filter(None, self._chunks(name, _within(first, end))):
-                payloads = b"".join(record.payload for record in parse_records(data) if record.kind == Kind.HITS)
-                hits = np.frombuffer(payloads, STORED_HIT_DTYPE).astype(HIT_DTYPE)
-                parts.append(hits[(hits["time_start"] >= max(start, 0)) & (hits["time_start"] < end)])
-        hits = np.concatenate(parts)
+            for record in self._stream(name, _within(start - self.streams[name]["delay"], end)):
+                if record is not None and record.kind == Kind.HITS:
+                    stored += record.payload
+        hits = np.frombuffer(stored, STORED_HIT_DTYPE)
+        hits = hits[(hits["time_start"] >= max(start, 0)) & (hits["time_start"] < end)].astype(HIT_DTYPE)
         return hits[np.lexsort((hits["channel"], hits["source"], hits["time_start"]))]
 
     def _read_report(self) -> dict[str, Any]:
@@ -154,18 +153,25 @@ class Run:
         builders = self._modules(None, ("events",)) if module is None else []
         return builders or self._modules(module, ("events", "answers"))
 
-    def _chunks(self, module: str, wanted: Callable[[Chunk], bool] = lambda _: True) -> Iterator[bytes | None]:
-        files = [file for file in self.files if any(stream["module"] == module for stream in file.streams)]
-        # Several recorders may each have all of a module. One copy is what was recorded from it.
-        whole = next((file.description["recorder"] for file in files if file.has_all_of(module)), None)
-        for file in files:
-            if whole in (None, file.description["recorder"]):
-                index = [stream["module"] for stream in file.streams].index(module)
-                yield from file.read(_of_stream(index, wanted), self._on_damage)
-
     def _stream(self, module: str, wanted: Callable[[Chunk], bool] = lambda _: True) -> Iterator[Record | None]:
-        for data in self._chunks(module, wanted):
-            yield from [None] if data is None else parse_records(data)
+        """None stands for a damaged part. Each source comes from one recorder, however many took it."""
+        recorders: dict[str, list[RunFile]] = {}
+        for file in self.files:
+            if any(stream["module"] == module for stream in file.streams):
+                recorders.setdefault(file.description["recorder"], []).append(file)
+        shares = {name: files[0].share_of(module) for name, files in recorders.items()}
+        taken: set[int] = set()
+        for name in sorted(recorders, key=lambda name: (shares[name].sampled, bool(shares[name].sources))):
+            for file in recorders[name]:
+                index = [stream["module"] for stream in file.streams].index(module)
+                for data in file.read(_of_stream(index, wanted), self._on_damage):
+                    if data is None:
+                        yield None
+                    else:
+                        yield from (record for record in parse_records(data) if record.source not in taken)
+            if not shares[name].sources:
+                return
+            taken |= shares[name].sources
 
 
 def _of_stream(index: int, wanted: Callable[[Chunk], bool]) -> Callable[[Chunk], bool]:

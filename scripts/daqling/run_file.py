@@ -3,11 +3,17 @@
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from daqling import _core
 
 OnDamage = Callable[[_core.DamagedFileError], None]
+
+
+class Share(NamedTuple):
+    sampled: bool = False
+    sources: frozenset[int] = frozenset()
+    """Empty for all."""
 
 
 class RunFile:
@@ -22,10 +28,13 @@ class RunFile:
         streams: list[dict[str, Any]] = self.description["streams"]
         return streams
 
-    def has_all_of(self, module: str) -> bool:
-        """Whether its recorder took every record of `module`, and neither sampled nor picked sources."""
+    def share_of(self, module: str) -> Share:
+        """Which of the module's records its recorder took."""
         recorder = self.description["topology"].get("modules", {}).get(self.description["recorder"], {})
-        return module in recorder.get("inputs", [module])
+        for entry in recorder.get("inputs", []):
+            if isinstance(entry, dict) and entry["from"] == module:
+                return Share(entry["sampling"], frozenset(entry.get("sources", ())))
+        return Share()
 
     def chunks(self, on_damage: OnDamage) -> Iterator[_core.Chunk]:
         """The headers of all chunks: from the index, or else by a walk through the file."""

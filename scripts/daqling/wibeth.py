@@ -20,4 +20,4 @@ def unpack(frames: bytes | bytearray | memoryview) -> NDArray[np.int16]:
     packed = data.reshape(-1, FRAME_BYTES)[:, _HEADER_BYTES:].reshape(-1, 7)
     words = np.pad(packed, ((0, 0), (0, 1))).view("<u8")
     values = (words >> np.arange(0, 4 * _ADC_BITS, _ADC_BITS, dtype=np.uint64)) & np.uint64(2**_ADC_BITS - 1)
-    return values.astype(np.int16).reshape(-1, CHANNELS).T
+    return np.asarray(values, np.int16).reshape(-1, CHANNELS).T

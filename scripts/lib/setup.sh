@@ -114,7 +114,7 @@ build_product() {
     mkdir -p "$build"
     printf '%s' "$root" >"$build/building"
     configure release "$@"
-    note "Building. The first time, this takes a minute or two."
+    note "Building. From scratch, this takes about two minutes on two cores."
     if [[ -t 2 ]]; then
         cmake --build "$build" --parallel "$(compiler_count)" >&2 || die "The build failed."
     else

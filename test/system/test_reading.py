@@ -66,10 +66,12 @@ def test_several_recorders_give_each_record_once(daq):
         modules[f"disk{source}"] = {"type": "recorder", "inputs": [{"from": "gen", "sources": [source]}]}
     everything = [(source, sequence) for source in (0, 1) for sequence in range(100)]
     assert [(record.source, record.sequence) for record in daq.run(modules).records("gen")] == everything
+    modules["overlap"] = {"type": "recorder", "inputs": [{"from": "gen", "sources": [0, 1]}]}
+    assert [(record.source, record.sequence) for record in daq.run(modules).records("gen")] == everything
     modules["copy"] = {"type": "recorder", "inputs": ["gen"], "settings": {"directory": "other disk", "io": "plain"}}
     run = daq.run(modules)
     assert sorted((record.source, record.sequence) for record in run.records("gen")) == everything
-    assert daq.folder / "other disk/run000002/copy.0000.daq" in [file.path for file in run.files]
+    assert daq.folder / "other disk/run000003/copy.0000.daq" in [file.path for file in run.files]
 
 
 def test_a_sampling_recorder_does_not_hold_its_source_back(daq):
@@ -111,7 +113,7 @@ def test_a_wrong_path_or_name_gets_a_hint(daq):
         daqling.open(daq.folder / "runs")
     with pytest.raises(daqling.Error, match="is not a run file"):
         daqling.open(run.path / "report.json")
-    with pytest.raises(daqling.Error, match='no records of "wib". It has those of: gen'):
+    with pytest.raises(daqling.Error, match=r'no records of "wib"\. It has those of: gen'):
         run.records("wib")
 
 

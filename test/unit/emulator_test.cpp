@@ -34,6 +34,7 @@ TEST_CASE("An emulator keeps its rate and ends all sources on the same sequence"
         CHECK(source.received == 100);
     }
     CHECK(keeps_its_watermarks(bench.records()));
+    CHECK(bench.records(Kind::watermark).back().timestamp == 99'000'001);
 }
 
 TEST_CASE("The seed alone decides what an emulator makes", "[emulator]") {

@@ -98,12 +98,13 @@ TEST_CASE("The watermark waits for a packet that is out of order", "[file_reader
 
 TEST_CASE("One corrupt timestamp moves no watermark", "[file_reader]") {
     auto packets = rows({1, 2}, 0, 3000);
-    const std::size_t corrupt = GENERATE(0U, 100U);
+    const std::size_t corrupt = GENERATE(0U, 2U, 100U, 5998U);
     const int span = GENERATE(0, 10);
-    packets[corrupt].time = 1ULL << 60U;
+    packets[corrupt].time = corrupt == 2 ? GENERATE(0ULL, 1ULL << 60U) : 1ULL << 60U;
     const auto bench = play(file_of(packets), "", span);
     auto records = bench->records();
-    const auto mistimed = std::erase_if(records, [](const Header& h) { return h.has(flag::mistimed); });
+    const auto mistimed = std::erase_if(
+        records, [&](const Header& h) { return h.has(flag::mistimed) && h.timestamp == packets[corrupt].time; });
     CHECK(mistimed + bench->status().count("malformed") == 1);
     CHECK(keeps_its_watermarks(records));
     CHECK(bench->records(Kind::watermark).back().timestamp > 25'000);
@@ -134,7 +135,8 @@ TEST_CASE("A repeated file runs on in its headers only", "[file_reader]") {
 }
 
 TEST_CASE("An expected source that is absent or falls behind is silent", "[file_reader]") {
-    const auto content = file_of(rows({1}, 0, 9000) + rows({2}, 0, 10));
+    const auto content = file_of(
+        rows({1}, 0, 200) + GENERATE(rows({2}, 0, 10), rows({2}, 150, 200), rows({2}, 0, 10) + rows({2}, 180, 200)));
     CHECK(play(content, R"("max_lag": 1000)")->status().notes.empty());
     CHECK(play(content, R"("sources": [1, 2])")->status().notes.empty());
     const auto notes = play(content, R"("sources": [1, 2, 3], "max_lag": 1000)")->status().notes;
@@ -142,6 +144,44 @@ TEST_CASE("An expected source that is absent or falls behind is silent", "[file_
     CHECK_THAT(notes[0].text, Contains("source 3 is expected, but silent"));
     CHECK_THAT(notes[1].text, Contains("source 2 was silent"));
     CHECK(notes[1].effect == Effect::loss);
+}
+
+TEST_CASE("Sources that pause together are not silent", "[file_reader]") {
+    CHECK(play(file_of(rows({1, 2}, 0, 10) + rows({1}, 499, 500) + rows({1, 2}, 500, 510)),
+               R"("sources": [1, 2], "max_lag": 1000)")
+              ->status()
+              .notes.empty());
+}
+
+TEST_CASE("Sources that begin on either side of the clock's wrap are lined up", "[file_reader]") {
+    const TemporaryFolder folder;
+    std::vector<Packet> packets{{1, 0, 250}, {2, 0, 4}, {1, 1, 14}, {2, 1, 24}};
+    if (GENERATE(false, true)) {
+        std::swap(packets[0], packets[1]);
+    }
+    TestBench bench{registry().at("file_reader"), fmt::format(R"({{"path": "{}", "format": {{"size": 16,
+        "source": {{"offset": 0, "bytes": 4}}, "timestamp": {{"offset": 8, "bytes": 1}}}}}})",
+                                                              folder.write("f", file_of(packets)).string())};
+    bench.finish();
+    CHECK(column(bench.records(Kind::fragment), &Header::timestamp) == Numbers{250, 260, 270, 280});
+}
+
+TEST_CASE("The volume of a file bounds every window of its bursts", "[file_reader]") {
+    Dice dice{3};
+    std::vector<Packet> packets;
+    for (Ticks time = 0; packets.size() < 2000; time += dice.one_in(300) ? 1'000'000 : dice.below(20)) {
+        packets.push_back({1, static_cast<std::uint32_t>(packets.size()), time});
+    }
+    const auto volume = play(file_of(packets), "", 0)->spec().output.value_or(Stream{}).volume;
+    for (const Ticks length : {1, 50, 3000, 2'000'000}) {
+        double most = 0;
+        for (auto first = packets.begin(); first != packets.end(); ++first) {
+            const auto end = std::ranges::lower_bound(packets, first->time + length, {}, &Packet::time);
+            most = std::max(most, static_cast<double>((end - first) * record_stride(sizeof(Packet))));
+        }
+        CHECK(volume.bytes_in(length) >= most);
+        CHECK(volume.bytes_in(length) <= 4 * most);
+    }
 }
 
 }  // namespace daqling::test

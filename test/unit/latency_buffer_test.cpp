@@ -124,9 +124,49 @@ TEST_CASE("Disorder and duplicates ahead of the watermark leave an answer comple
     bench.feed({1}, flag::duplicate);
     bench.ask(100, 130);
     bench.finish();
-    CHECK(bench.fragments() == Numbers{0, 1, 1, 2});
+    CHECK(bench.fragments() == Numbers{0, 2, 1, 1});
     CHECK(bench.missing().empty());
     CHECK(bench.status().count("late") == 0);
+}
+
+TEST_CASE("A late frame fills only its own part of a hole", "[buffer]") {
+    BufferBench bench;
+    bench.feed({3, 8});
+    bench.feed({6, 1, 7}, flag::reordered);
+    const auto [window, expected] = GENERATE(table<Window, Absent>({{{105, 120}, {{1, Absence::not_started}}},
+                                                                    {{110, 120}, {}},
+                                                                    {{110, 121}, {{1, Absence::lost}}},
+                                                                    {{159, 170}, {{1, Absence::lost}}},
+                                                                    {{160, 190}, {}}}));
+    bench.ask(window.begin, window.end);
+    bench.finish();
+    CHECK(bench.missing() == expected);
+}
+
+TEST_CASE("A loss among packets that share a timestamp shows", "[buffer]") {
+    BufferBench bench{0};
+    const std::uint64_t lost = GENERATE(10U, 15U, 19U);
+    for (std::uint64_t n = 0; n < 30; ++n) {
+        if (n != lost) {
+            bench.input().write({.source = 1, .sequence = n, .timestamp = n / 10}, {});
+        }
+    }
+    bench.ask(1, 2);
+    bench.finish();
+    CHECK(bench.missing() == Absent{{1, Absence::lost}});
+}
+
+TEST_CASE("A source that is not expected is passed on and never missed", "[buffer]") {
+    Stream stream = fragments_of({1, 2});
+    stream.groups[0].expected = {1};
+    TestBench bench{registry().at("latency_buffer"), "{}", {stream, {.content = Content::decisions}}};
+    for (const SourceId source : {1, 2, 3}) {
+        bench.input().write({.source = source, .span = source == 1 ? 10U : 1U}, {});
+    }
+    bench.input(1).decision(0, {0, 10});
+    bench.finish();
+    CHECK(bench.records(Kind::fragment).size() == 3);
+    CHECK(bench.records(Kind::event_close).at(0).flags == 0);
 }
 
 TEST_CASE("A frame behind the watermark is counted as late", "[buffer]") {

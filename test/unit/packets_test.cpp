@@ -153,7 +153,7 @@ TEST_CASE("Time settles what a short counter cannot", "[packets]") {
 TEST_CASE("A clock is widened across its wrap whatever one corrupt value says", "[packets]") {
     const Tracked tracked{format_with(32, 0, 8), {{0, 240}, {1, 250}, {2, 110}, {3, 4}, {4, 14}}};
     CHECK(tracked.times == Numbers{240, 250, 366, 260, 270});
-    CHECK(tracked.placements.at(3).previous_mistimed);
+    CHECK(tracked.placements.at(3).mistimed_before == 1);
     CHECK(std::ranges::none_of(tracked.placements, &Placement::time_went_back));
 }
 

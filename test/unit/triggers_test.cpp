@@ -5,8 +5,8 @@ namespace {
 
 const Stream hit_stream{.content = Content::hits, .max_payload = 64};
 
-void feed_hit(Output& input, Ticks time) {
-    input.write({.kind = Kind::hits, .timestamp = time}, bytes_of(Hit{.time_start = time}));
+void feed_hit(Output& input, Ticks time, SourceId source = 0) {
+    input.write({.kind = Kind::hits, .source = source, .timestamp = time}, bytes_of(Hit{.time_start = time}));
 }
 
 Numbers decided(const TestBench& bench) { return column(bench.records(Kind::decision), &Header::timestamp); }
@@ -103,13 +103,30 @@ TEST_CASE("A periodic trigger decides only where there are data", "[triggers]") 
     SECTION("instants") {
         feed(0, 0, 3);
         feed(0, 0, 17);
+        bench.input().absence(0, 18, Absence::resync);
         feed(0, 0, far - 1, flag::resync);
         feed(0, 0, far + 4);
+        bench.input().absence(0, far + 5, Absence::ended);
         bench.input().watermark(far + 100);
         bench.finish();
         CHECK(decided(bench) == Numbers{4, 8, 12, 16, far, far + 4});
     }
     CHECK(keeps_its_watermarks(bench.records()));
+}
+
+TEST_CASE("A periodic trigger keeps up with the watermark between sparse records", "[triggers]") {
+    TestBench bench{registry().at("periodic_trigger"), R"({"period": 10, "max_gap": 45})", {hit_stream, hit_stream}};
+    feed_hit(bench.input(1), 1000, 1);  // An input that is far ahead settles nothing for the other.
+    bench.input(1).watermark(1000);
+    feed_hit(bench.input(0), 0);
+    bench.input(0).watermark(25);
+    bench.run();
+    CHECK(decided(bench) == Numbers{0, 10, 20});
+    CHECK(bench.records().back().timestamp == 30);
+    feed_hit(bench.input(0), 35);
+    bench.input(0).watermark(900);
+    bench.finish();
+    CHECK(decided(bench) == Numbers{0, 10, 20, 30, 40, 50, 60, 70, 1000});
 }
 
 }  // namespace daqling::test

@@ -1,12 +1,12 @@
 import json
 
 from daqling import _core
-from daqling.cli.terminal import JsonOption, SetOption, TopologyArgument, console, say, table
+from daqling.cli.terminal import JsonOption, SetOption, TopologyArgument, console, load_plan, say, table
 
 
 def check(file: TopologyArgument, overrides: SetOption = None, as_json: JsonOption = False) -> None:
     """Check a topology, and show its plan: processes, ring sizes and order."""
-    plan = json.loads(_core.Plan(file, overrides or []).describe())
+    plan = json.loads(load_plan(file, overrides).describe())
     if as_json:
         say(json.dumps(plan, indent=2))
         return

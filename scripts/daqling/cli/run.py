@@ -9,7 +9,7 @@ import typer
 from daqling import _core
 from daqling.cli.live import LiveView
 from daqling.cli.summary import EXIT_FOR_STATUS, print_next_steps, print_report
-from daqling.cli.terminal import Exit, SetOption, TopologyArgument, complain, refuse, say, short_path
+from daqling.cli.terminal import Exit, SetOption, TopologyArgument, complain, load_plan, refuse, say, short_path
 from daqling.local_system import DEFAULT_PATIENCE, LocalSystem
 
 _SECONDS_BETWEEN_LOOKS = 0.1
@@ -54,7 +54,7 @@ def run(
     patience_seconds = _seconds("--patience", patience)
     if patience_seconds < 1:
         refuse("--patience must be at least 1s.")
-    plan = _core.Plan(file, overrides or [])
+    plan = load_plan(file, overrides)
     signals = _StopSignals()
     with LocalSystem(plan, output, patience_seconds) as system:
         if signals.received:

@@ -14,12 +14,11 @@ _VERDICTS = {"clean": "It is clean.", "lossy": "It is lossy.", "failed": "It fai
 
 
 def print_report(report: dict[str, Any], more_problems: Sequence[str] = (), *, as_errors: bool = True) -> None:
-    grid = table("module", "type", ">records in", ">records out", ">data out", ">CPU", ">made")
+    grid = table("module", ">records in", ">records out", ">data out", ">CPU", ">made")
     for name, module in report["modules"].items():
         counters = module["counters"]
         grid.add_row(
             name,
-            module["type"],
             f"{counters['records_in']:,}",
             f"{counters['records_out']:,}",
             format_size(counters.get("file_bytes", counters["bytes_out"])),

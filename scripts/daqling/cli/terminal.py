@@ -4,6 +4,7 @@ import io
 import os
 import re
 import shlex
+import signal
 import sys
 from enum import IntEnum
 from pathlib import Path
@@ -15,6 +16,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 import daqling
+from daqling import _core
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _WIDTH_OF_A_PIPE = 160
@@ -85,6 +87,15 @@ def complain(text: str) -> None:
 def refuse(text: str) -> NoReturn:
     complain(text)
     raise typer.Exit(Exit.USAGE)
+
+
+def load_plan(file: Path, overrides: list[str] | None) -> _core.Plan:
+    # Python could act on Ctrl-C only after a large input file has been scanned, and there is nothing to clean up.
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        return _core.Plan(file, overrides or [])
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def open_run(path: Path) -> daqling.Run:
