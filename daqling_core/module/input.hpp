@@ -55,6 +55,8 @@ public:
     [[nodiscard]] bool broken_off() const { return reader_->broken_off(); }
     /// The latest watermark popped; `end_of_time` once the input has ended.
     [[nodiscard]] Ticks watermark() const { return ended() ? end_of_time : watermark_; }
+    /// The same, but the end does not change it.
+    [[nodiscard]] Ticks stated_watermark() const { return watermark_; }
 
     /// Whether each record lies in the ring right behind the one before. Not so if sources are picked; and a sampling
     /// input gives copies, which are gone at the next `peek`.

@@ -5,12 +5,15 @@
 namespace daqling {
 namespace {
 
-Ticks earliest_watermark(std::span<Input> inputs) {
+/// Once all have ended, the latest that any has stated: so that it is heard whether or not the end came with it.
+Ticks common_watermark(std::span<Input> inputs) {
     Ticks earliest = end_of_time;
+    Ticks latest = 0;
     for (const auto& input : inputs) {
         earliest = std::min(earliest, input.watermark());
+        latest = std::max(latest, input.stated_watermark());
     }
-    return earliest;
+    return std::min(earliest, latest);
 }
 
 }  // namespace
@@ -30,8 +33,8 @@ Progress Processor::step(Context& context) {
     Output& output = context.output();
     const auto inputs = context.inputs();
     const auto catch_up = [&] {
-        if (const Ticks earliest = earliest_watermark(inputs); earliest > watermark_ && earliest != end_of_time) {
-            watermark_ = earliest;
+        if (const Ticks common = common_watermark(inputs); common > watermark_) {
+            watermark_ = common;
             advance(watermark_, output);
         }
     };
@@ -57,6 +60,7 @@ Progress Processor::step(Context& context) {
     if (!std::ranges::all_of(inputs, &Input::ended)) {
         return Progress::idle();
     }
+    catch_up();
     finish(output);
     return Progress::done();
 }

@@ -116,6 +116,9 @@ public:
                    queues_->fills_gap_before(source, feeds_[source].highest_sequence)) {
                 write_next(source, output);
             }
+            if (const Feed& feed = feeds_[source]; !feed.absent) {
+                output.absence(feed.id, feed.end.value_or(0), Absence::ended);
+            }
         }
     }
 
@@ -124,6 +127,7 @@ private:
         SourceId id;
         SourceCounters account;
         bool expected;
+        bool absent = false;  ///< The stream has been told why nothing follows its latest packet.
         bool was_silent = false;
         std::optional<Ticks> end;  ///< Of its latest packet.
         Ticks next_time = 0;
@@ -229,6 +233,7 @@ private:
             silence_.expect({{*feed.end, feed.next_time}, source});
         }
         if (absence) {
+            feed.absent = true;
             output.absence(feed.id, feed.end.value_or(0), *absence);
         }
     }
@@ -255,6 +260,7 @@ private:
         output.commit(header);
 
         feed.account.count(placement);
+        feed.absent = false;
         feed.lowest_sequence = std::min(feed.lowest_sequence, placement.sequence);
         feed.highest_sequence = std::max(feed.highest_sequence, placement.sequence);
         if (!header.has(flag::mistimed)) {
@@ -267,6 +273,7 @@ private:
 
     void declare_silent(const SilenceWatch::Gap& gap, Output& output) {
         Feed& feed = feeds_[gap.source];
+        feed.absent = true;
         output.absence(feed.id, gap.time.begin, Absence::silent);
         if (!std::exchange(feed.was_silent, true)) {
             context_.report(Effect::loss, fmt::format(R"(source {} was silent for more than "max_lag", from time {})",

@@ -15,7 +15,7 @@ bool HeldStream::is_fragment(const Record& record) const {
 }
 
 bool HeldStream::read_until(Ticks time, Ticks floor) {
-    while (const Record* record = watermark_ < time ? input_.peek() : nullptr) {
+    while (const Record* record = input_.stated_watermark() < time ? input_.peek() : nullptr) {
         take(*record, floor);
         input_.pop(*record);
     }
@@ -34,14 +34,12 @@ bool HeldStream::read_until(Ticks time, Ticks floor) {
 }
 
 void HeldStream::take(const Record& record, Ticks floor) {
-    if (record.kind == Kind::watermark) {
-        watermark_ = std::max(watermark_, record.timestamp);
-    } else if (record.kind == Kind::absence) {
+    if (record.kind == Kind::absence) {
         sources_[record.source].note_absence(record.as<Absence>());
     } else if (record.has(flag::mistimed)) {
         late_ += record.has(flag::duplicate) ? 0 : 1;
     } else if (record.is_data()) {
-        late_ += record.timestamp < watermark_ && !record.has(flag::duplicate) ? 1 : 0;
+        late_ += record.timestamp < input_.stated_watermark() && !record.has(flag::duplicate) ? 1 : 0;
         Coverage& source = sources_[record.source];
         source.forget_before(floor);
         source.add(record);
@@ -56,7 +54,7 @@ void HeldStream::answer(Window window, Output& output, std::vector<Missing>& mis
         }
         position += record.bytes().size();
     }
-    const bool has_ended = watermark_ < window.end;
+    const bool has_ended = input_.stated_watermark() < window.end;
     for (const auto& [id, source] : sources_) {
         auto reason = source.judge(window, has_ended);
         if (window.begin < released_until_) {

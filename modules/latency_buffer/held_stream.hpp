@@ -31,7 +31,6 @@ private:
     Input& input_;
     Counter late_;
     std::map<SourceId, Coverage> sources_;
-    Ticks watermark_ = 0;  ///< As the stream has said it; its end does not change this one.
     Position held_from_;
     Ticks released_until_ = 0;
 };
