@@ -160,7 +160,7 @@ bool System::wait(Duration timeout) {
             return false;
         }
         std::unique_lock lock{mutex_};
-        const Duration nap = run_ && run_->stopping() ? milliseconds{2} : milliseconds{100};
+        const Duration nap = run_ && run_->stopping() ? milliseconds{2} : milliseconds{200};
         lock.unlock();
         std::this_thread::sleep_for(std::min<Duration>(left, nap));
     }

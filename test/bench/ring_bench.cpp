@@ -142,12 +142,9 @@ double through_ring(Turn& turn) {
 double through_zeromq(Turn& turn) {
     const auto workspace = Workspace::create("/dev/shm");
     const std::string endpoint = "ipc://" + (workspace.folder() / "bench.sock").string();
-    // As much may be under way as in the ring. That is kinder to small messages than the default of 1000.
-    const int high_water_mark = static_cast<int>(ring_bytes / turn.size());
     const auto sender = [&] {
         zmq::context_t context;
         zmq::socket_t socket{context, zmq::socket_type::push};
-        socket.set(zmq::sockopt::sndhwm, high_water_mark);
         while (!turn.outcome().listening) {
             ::sched_yield();
         }
@@ -157,7 +154,6 @@ double through_zeromq(Turn& turn) {
     const auto receiver = [&] {
         zmq::context_t context;
         zmq::socket_t socket{context, zmq::socket_type::pull};
-        socket.set(zmq::sockopt::rcvhwm, high_water_mark);
         socket.bind(endpoint);
         turn.outcome().listening = true;
         for (zmq::message_t message; socket.recv(message) && !message.empty();) {
@@ -169,8 +165,9 @@ double through_zeromq(Turn& turn) {
 
 double through_boost(Turn& turn) {
     using boost::interprocess::message_queue;
+    constexpr std::size_t depth = 64;  // It is faster so than at the size of the ring.
     const std::string name = fmt::format("daq-bench-{}", ::getpid());
-    message_queue queue{boost::interprocess::create_only, name.c_str(), ring_bytes / turn.size(), turn.size(), {0600}};
+    message_queue queue{boost::interprocess::create_only, name.c_str(), depth, turn.size(), {0600}};
     message_queue::remove(name.c_str());
     const auto sender = [&] {
         turn.send_buffers([&](const void* data, std::size_t size) { queue.send(data, size, 0); });

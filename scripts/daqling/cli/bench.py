@@ -33,7 +33,7 @@ def bench(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure this machine: the ring and tpg against their peers, and a whole system. It takes about a minute."""
+    """Measure this machine: the ring and tpg against their peers, and a whole system. It takes a minute or two."""
     results = []
     for part in parts or list(Part):
         for result in _measure_system(quick) if part is Part.SYSTEM else _run_program(part, quick, tpg_peer):

@@ -12,7 +12,7 @@ from daqling.cli.summary import EXIT_FOR_STATUS, print_next_steps, print_report
 from daqling.cli.terminal import Exit, SetOption, TopologyArgument, complain, load_plan, refuse, say, short_path
 from daqling.local_system import DEFAULT_PATIENCE, LocalSystem
 
-_SECONDS_BETWEEN_LOOKS = 0.1
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 class _StopSignals:
