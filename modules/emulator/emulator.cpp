@@ -98,6 +98,7 @@ public:
             return Progress::busy();
         }
         if (shape_.rate == 0) {
+            output.watermark(end_of_time - 1);  // Nothing will ever come, so nobody has to wait for it.
             return Progress::idle();
         }
         // Waking the whole chain for each row would cost more than making it, so fast rows go out by the millisecond.

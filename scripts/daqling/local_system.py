@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import resource
 import time
 from pathlib import Path
 from typing import Any, Self
@@ -11,6 +12,7 @@ from daqling.launcher import Supervisor
 
 DEFAULT_PATIENCE = 10.0
 _LEAST_SECONDS_TO_BOOT = 30
+_MOST_OPEN_FILES = 65536
 
 
 class LocalSystem:
@@ -25,6 +27,9 @@ class LocalSystem:
         self._patience = patience
 
     def __enter__(self) -> Self:
+        # Each module and each link takes a few descriptors, here and in the processes that inherit this limit.
+        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_OPEN_FILES), most_files))
         with contextlib.ExitStack() as cleanup:
             self.controller = _core.System(self._plan, self._output, self._patience)
             cleanup.callback(self.controller.release)

@@ -1,25 +1,22 @@
 """Failures known from real shifts, each with its right outcome."""
 
-import json
+import itertools
 import random
 import re
 import signal
 import time
 from collections import defaultdict
 
-import pytest
-
-import daqling
 from daqling import Absence, _core
 from daqling.local_system import LocalSystem
-from harness import DEADLINE, ROOT, chain, emulator, file_reader, in_private_mounts, recording
+from harness import ROOT, chain, emulator, file_reader, in_private_mounts, recording, wait_until
 
 
 def test_a_source_that_sends_nothing_stops_promptly_however_often_it_is_told(daq):
     process = daq.start(chain(emulator(format="wibeth", rate=0)))
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGINT):
-        process.send_signal(number)
-    assert process.wait(DEADLINE) == 0
+    numbers = itertools.cycle([signal.SIGINT, signal.SIGTERM])
+    wait_until(lambda: process.send_signal(next(numbers)) or process.poll() is not None)
+    assert process.returncode == 0
     run = daq.last_run()
     assert run.report["status"] == "clean"
     assert run.report["seconds"] < 2
@@ -138,13 +135,13 @@ def test_a_window_in_the_future_is_answered_at_the_stop(daq):
 
 
 def test_an_empty_buffer_answers(daq):
-    modules = windows_over(emulator(format="wibeth", count=8))
+    modules = windows_over(emulator(format="wibeth", count=20_000, rate="max"))
     modules["idle"] = emulator(format="wibeth", sources=[7], rate=0)
     modules["buffer"]["inputs"] = ["idle", "trigger"]
     events = list(daq.run(modules).events())
     assert [(event.fragments, event.cut, event.reasons) for event in events] == [
         ([], True, {7: Absence.NOT_STARTED})
-    ] * 2
+    ] * 5000
 
 
 def test_a_window_across_a_lost_frame_says_so(daq):
@@ -161,17 +158,3 @@ def test_a_window_across_a_lost_frame_says_so(daq):
         "wib: source 1 lost 1 of 12 packets before the reader",
         "builder: 1 events are incomplete because data were lost",
     ]
-
-
-def test_a_full_disk_fails_the_run_and_keeps_what_was_written(daq):
-    (daq.folder / "small").mkdir()
-    (daq.folder / "keep").write_text('#!/bin/sh\n"$@"; status=$?; cp -r small/run000001/. kept; exit $status\n')
-    prefix = [*in_private_mounts(f"-t tmpfs -o size=10m tmpfs {daq.folder}/small"), "sh", "keep"]
-    result = daq("run", daq.topology(recording(emulator(rate="max"), directory="small")), status=1, prefix=prefix)
-    assert "small/run000001/disk.0000.daq.part: No space left on device" in result.stderr
-    assert json.loads((daq.folder / "runs/run000001/report.json").read_text())["status"] == "failed"
-    with pytest.raises(daqling.DamagedFileError, match="never closed"):
-        list(daqling.open(daq.folder / "kept").records())
-    sequences = [record.sequence for record in daqling.open(daq.folder / "kept", skip_damage=True).records()]
-    assert sequences == list(range(len(sequences)))
-    assert len(sequences) > 7000

@@ -2,7 +2,7 @@ import signal
 import time
 from pathlib import Path
 from types import FrameType
-from typing import Annotated
+from typing import Annotated, Self
 
 import typer
 
@@ -18,11 +18,19 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 class _StopSignals:
     """Turns the signals that would end this process into a wish to stop. A second one changes nothing."""
 
-    def __init__(self) -> None:
+    _NUMBERS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+    def __enter__(self) -> Self:
         self.received: str | None = None
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        for number in self._NUMBERS:
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
                 signal.signal(number, self._note)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Python takes its handlers down as it exits, and a late signal would then replace the run's exit status.
+        for number in self._NUMBERS:
+            signal.signal(number, signal.SIG_IGN)
 
     def _note(self, number: int, _: FrameType | None) -> None:
         self.received = self.received or signal.Signals(number).name
@@ -55,8 +63,7 @@ def run(
     if patience_seconds < 1:
         refuse("--patience must be at least 1s.")
     plan = load_plan(file, overrides)
-    signals = _StopSignals()
-    with LocalSystem(plan, output, patience_seconds) as system:
+    with _StopSignals() as signals, LocalSystem(plan, output, patience_seconds) as system:
         if signals.received:
             complain(f"Stopped by {signals.received} before the run began.")
             raise typer.Exit(Exit.FAILED)

@@ -1,9 +1,11 @@
 """A run's report, for people."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import daqling
 from daqling._core import format_size
 from daqling.cli.live import tally
 from daqling.cli.terminal import Exit, command_line, complain, console, say, short_path, table
@@ -38,7 +40,10 @@ def print_report(report: dict[str, Any], more_problems: Sequence[str] = (), *, a
 def print_next_steps(report: dict[str, Any], folder: Path) -> None:
     path = short_path(folder)
     say(f"See what is in it:  {command_line('inspect', path)}")
-    modules = report["modules"]
-    recorded = {link["from"] for link in report["links"] if modules[link["to"]]["type"] == "recorder" and link["read"]}
-    if any(modules[name]["counters"].get("events") for name in recorded):
-        say(f"See an event:       {command_line('plot', path)}")
+    recorded = {link["from"] for link in report["links"] if link["read"]}
+    with contextlib.suppress(daqling.Error, OSError):  # Whatever is wrong with the files, the report has said it.
+        for name, stream in daqling.open(folder).streams.items():
+            formats = {group["format"]["name"] for group in stream["groups"]}
+            if stream["content"] == "events" and "wibeth" in formats and name in recorded:
+                say(f"See an event:       {command_line('plot', path)}")
+                return

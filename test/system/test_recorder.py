@@ -1,0 +1,58 @@
+"""The recorder on disks and kernels that give it less than it asks for."""
+
+import json
+import struct
+import sys
+
+import numpy as np
+import pytest
+
+import daqling
+from harness import emulator, in_private_mounts, recording
+
+# As a container does: a seccomp filter fails io_uring_setup, which is system call 425, with EPERM.
+WITHOUT_IO_URING = """
+import ctypes, os, struct, sys
+steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 425), (0x06, 0, 0, 0x50001), (0x06, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+prctl = ctypes.CDLL(None).prctl
+assert prctl(38, 1, 0, 0, 0) == 0 and prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def on_a_disk(daq, mount):
+    """A command prefix under which the folder "small" is such a file system. What a run leaves there is then in "kept"."""
+    (daq.folder / "small").mkdir()
+    (daq.folder / "keep").write_text('"$@"; status=$?; cp -r small/run000001/. kept; exit $status\n')
+    return [*in_private_mounts(f"{mount} {daq.folder}/small"), "sh", "keep"]
+
+
+def test_where_io_uring_and_direct_writes_are_refused_it_says_so_once_and_goes_on(daq):
+    prefix = [*on_a_disk(daq, "-t ramfs ramfs"), sys.executable, "-c", WITHOUT_IO_URING]
+    result = daq("run", daq.topology(recording(emulator(count=9000, rate="max"), directory="small")), prefix=prefix)
+    assert result.stdout.count("uses plain writes") == 1
+    assert "refuses O_DIRECT, and io_uring is refused (Operation not permitted)" in result.stdout
+    assert [record.sequence for record in daqling.open(daq.folder / "kept").records()] == list(range(9000))
+
+
+@pytest.mark.parametrize("size", [32, 33, 4064, 20_000_001])
+def test_packets_of_any_size_pass_the_smallest_ring_unchanged(daq, size):
+    count = max(7, 200_000 // size)
+    records = daq.run(recording({**emulator(count=count, size=size, rate="max"), "ring": 1})).records()
+    for sequence, record in zip(range(count), records, strict=True):
+        words = np.arange(size // 8, dtype="<u8") * 0x0101010101010101 + (sequence + 1) * 0x9E3779B97F4A7C15 % 2**64
+        assert record.payload[:24] == struct.pack("<QQII", sequence, 0, 0, size)
+        assert bytes(record.payload[32:]) == words.tobytes()[: size - 32]
+
+
+def test_a_full_disk_fails_the_run_and_keeps_what_was_written(daq):
+    prefix = on_a_disk(daq, "-t tmpfs -o size=10m tmpfs")
+    result = daq("run", daq.topology(recording(emulator(rate="max"), directory="small")), status=1, prefix=prefix)
+    assert "small/run000001/disk.0000.daq.part: No space left on device" in result.stderr
+    assert json.loads((daq.folder / "runs/run000001/report.json").read_text())["status"] == "failed"
+    with pytest.raises(daqling.DamagedFileError, match="never closed"):
+        list(daqling.open(daq.folder / "kept").records())
+    sequences = [record.sequence for record in daqling.open(daq.folder / "kept", skip_damage=True).records()]
+    assert sequences == list(range(len(sequences)))
+    assert len(sequences) > 7000
