@@ -5,6 +5,10 @@ target_link_libraries(wibeth_frames PUBLIC daqling::core)
 add_library(hit_finder STATIC tpg/frame_filter.cpp tpg/hit_finder.cpp)
 target_link_libraries(hit_finder PUBLIC daqling::core PkgConfig::highway)
 
+add_library(packet_path STATIC packet_path/endpoint.cpp packet_path/frames.cpp packet_path/packet_path.cpp
+                               packet_path/reader_settings.cpp packet_path/reassembler.cpp)
+target_link_libraries(packet_path PUBLIC daqling::core)
+
 daqling_add_module(emulator SOURCES emulator/emulator.cpp LIBRARIES wibeth_frames)
 daqling_add_module(event_builder SOURCES event_builder/event_builder.cpp)
 daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/packet_file.cpp
@@ -12,6 +16,8 @@ daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/p
 daqling_add_module(latency_buffer SOURCES latency_buffer/latency_buffer.cpp latency_buffer/coverage.cpp
                                           latency_buffer/held_stream.cpp)
 daqling_add_module(multiplicity_trigger SOURCES multiplicity_trigger/multiplicity_trigger.cpp)
+daqling_add_module(pcap_reader SOURCES pcap_reader/pcap_reader.cpp LIBRARIES packet_path PkgConfig::pcap)
 daqling_add_module(periodic_trigger SOURCES periodic_trigger/periodic_trigger.cpp)
 daqling_add_module(recorder SOURCES recorder/recorder.cpp recorder/stream_chunker.cpp)
 daqling_add_module(tpg SOURCES tpg/tpg.cpp LIBRARIES hit_finder)
+daqling_add_module(udp_reader SOURCES udp_reader/udp_reader.cpp udp_reader/udp_port.cpp LIBRARIES packet_path)

@@ -100,7 +100,7 @@ Value account_for_module(const ModuleSpec& spec, const ModuleSnapshot& module, F
         findings.add(note.effect, fmt::format("{}: {}", spec.name, note.text));
     }
     for (const auto& counter : module.counters) {
-        if (counter.value > 0 && counter.effect != Effect::none) {
+        if (counter.value > 0 && !counter.meaning.empty()) {
             findings.add(counter.effect, fmt::format("{}: {} {}", spec.name, counter.value, counter.meaning));
         }
     }

@@ -70,7 +70,8 @@ void RunControl::request_stop(const std::string& reason) {
     if (stage_ == Stage::running) {
         stage_ = Stage::draining;
         record_.ended_because = reason;
-        watch_.forgive(Clock::now());
+        senders_moved_at_ = Clock::now();
+        watch_.forgive(senders_moved_at_);
         links_.tell_all("stop");
     }
 }
@@ -108,6 +109,7 @@ bool RunControl::supervise() {
         left_damage_ = left_damage_ || (unfinished && overdue);
         return !unfinished || overdue;
     }
+    close_readers_if_due(modules);
     if (watch_.deadlocked()) {
         fail({monitor_.explain_deadlock(modules)});
         abort();
@@ -134,6 +136,28 @@ void RunControl::decide_whether_to_stop(const std::vector<ModuleSnapshot>& modul
     }
     if ((finite > 0 && ended == finite) || std::ranges::none_of(modules, is_unfinished)) {
         request_stop("its sources ended");
+    }
+}
+
+void RunControl::close_readers_if_due(const std::vector<ModuleSnapshot>& modules) {
+    if (stage_ != Stage::draining || readers_closed_) {
+        return;
+    }
+    // A live reader's steps would hide a sender that is stuck, so only the others' count here.
+    std::uint64_t steps = 0;
+    bool unfinished = false;
+    for (std::size_t index = 0; index < modules.size(); ++index) {
+        if (!plan_.modules[index].fed_live) {
+            steps += modules[index].steps;
+            unfinished = unfinished || is_unfinished(modules[index]);
+        }
+    }
+    if (std::exchange(senders_steps_, steps) != steps) {
+        senders_moved_at_ = Clock::now();
+    }
+    if (!unfinished || Clock::now() - senders_moved_at_ > patience_ / 2) {
+        readers_closed_ = true;
+        links_.tell_all("close");
     }
 }
 

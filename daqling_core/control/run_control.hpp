@@ -36,6 +36,8 @@ private:
     /// The modules' snapshots, in which those of dead processes have failed.
     std::vector<ModuleSnapshot> look();
     void decide_whether_to_stop(const std::vector<ModuleSnapshot>& modules);
+    /// The second step of a stop: live readers go on until whatever may be sending to them has finished.
+    void close_readers_if_due(const std::vector<ModuleSnapshot>& modules);
     void name_stragglers(const std::vector<ModuleSnapshot>& modules);
     void abort();
 
@@ -47,6 +49,9 @@ private:
     Stage stage_ = Stage::running;
     StallWatch watch_;
     Clock::time_point aborted_at_;
+    bool readers_closed_ = false;
+    std::uint64_t senders_steps_ = 0;
+    Clock::time_point senders_moved_at_;
     std::vector<bool> mourned_;
     bool left_damage_ = false;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <functional>
 #include <optional>
 #include <span>
@@ -27,12 +28,21 @@ public:
     [[nodiscard]] std::vector<Input*> inputs_with(Content content);
     [[nodiscard]] Output& output();
     [[nodiscard]] Log& log() { return log_; }
+    /// The module's `Resource`, such as a socket, which is the same in every run.
+    template <typename Resource>
+    [[nodiscard]] Resource& resource() const {
+        return *std::any_cast<const std::shared_ptr<Resource>&>(resource_);
+    }
 
     /// A counter for the live table and the report. It starts each run at 0.
     Counter counter(std::string_view name) { return status_.counter(name, Effect::none, ""); }
     /// The same, but a count above 0 makes the run lossy. The report then gives the count, followed by `meaning`.
     Counter loss_counter(std::string_view name, std::string_view meaning) {
         return status_.counter(name, Effect::loss, meaning);
+    }
+    /// The same, with any effect.
+    Counter counter(std::string_view name, Effect effect, std::string_view meaning) {
+        return status_.counter(name, effect, meaning);
     }
     /// For the module that brings a source in. Call it once for each source of the output's description.
     SourceCounters add_source(SourceId source) { return status_.add_source(source); }
@@ -43,6 +53,7 @@ public:
     void report_folder(const std::filesystem::path& folder) { status_.add_folder(folder); }
 
     /// Whether the run has been told to stop. Sources end then; all other modules go on until their inputs end.
+    /// A live reader is told only once all that is not fed by one has finished, as that may be what sends to it.
     [[nodiscard]] bool stopping() const { return stopping_; }
     [[nodiscard]] bool paused() const { return paused_at_.has_value(); }
     /// Wall time since the start, without pauses.
@@ -64,6 +75,7 @@ private:
     Status& status_;
     Log& log_;
     std::function<Clock::time_point()> now_;
+    std::any resource_;
     std::vector<Input> inputs_;
     std::optional<Output> output_;
     Counter records_in_;
@@ -85,6 +97,7 @@ public:
 
     [[nodiscard]] Context& context() { return context_; }
 
+    void lend(std::any resource) { context_.resource_ = std::move(resource); }
     /// Connects the next input of the spec.
     void connect_input(std::shared_ptr<Ring> ring, Doorbell* writer);
     void connect_output(RingWriter& writer, std::function<void(std::size_t)> wait_for_space);

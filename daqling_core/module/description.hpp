@@ -65,6 +65,8 @@ struct ModuleType {
     std::deque<Setting> settings;
     std::any defaults;
     std::function<void(const std::any&, Planner&)> plan;
+    /// Empty unless the type has a `Resource`.
+    std::function<std::any(const std::any&)> acquire;
     std::function<std::unique_ptr<Module>(const std::any&, Context&)> create;
 
     /// The settings that `given` says, on top of the defaults. Faults are noted as those of `module`.

@@ -72,6 +72,8 @@ public:
         return spec_.sources.empty() || record.kind == Kind::watermark ||
                std::ranges::binary_search(spec_.sources, record.source);
     }
+    /// Where what the producer had written at the start of this step ends.
+    [[nodiscard]] Position head() const { return reader_->head(); }
     [[nodiscard]] std::uint64_t ring_bytes() const { return reader_->ring().capacity(); }
 
 private:

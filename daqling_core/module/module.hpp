@@ -33,6 +33,7 @@ struct Progress {
 ///     static void describe(Description<Settings>&);
 ///     static void plan(const Settings&, Planner&);   // optional, but a source describes its output here
 ///     a constructor (const Settings&, Context&)
+///     class Resource;   // optional: made from the settings at configure, and kept until shutdown
 ///
 /// Most derive from `Source`, `Processor` or `Sink`. One that holds records back, or picks which input to read,
 /// derives from `Module` itself.
@@ -110,6 +111,11 @@ ModuleType make_module_type(const std::string& name) {
             Class::plan(std::any_cast<const Settings&>(settings), planner);
         }
     };
+    if constexpr (requires { typename Class::Resource; }) {
+        type.acquire = [](const std::any& settings) {
+            return std::any{std::make_shared<typename Class::Resource>(std::any_cast<const Settings&>(settings))};
+        };
+    }
     type.create = [](const std::any& settings, Context& context) -> std::unique_ptr<Module> {
         return std::make_unique<Class>(std::any_cast<const Settings&>(settings), context);
     };

@@ -19,6 +19,10 @@ public:
 
     [[nodiscard]] const Stream& stream() const { return stream_; }
 
+    /// Whether a payload of `bytes` can be written without waiting.
+    [[nodiscard]] bool has_room(std::size_t bytes) { return writer_.try_reserve(bytes) != nullptr; }
+    [[nodiscard]] std::uint64_t ring_bytes() const { return writer_.ring().capacity(); }
+
     /// Room for a payload of up to `bytes`, to fill in place and then `commit`.
     [[nodiscard]] std::span<std::byte> reserve(std::size_t bytes) {
         std::byte* payload = writer_.try_reserve(bytes);

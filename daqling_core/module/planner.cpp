@@ -61,6 +61,7 @@ Stream Planner::merged(Content content) const {
         }
         all.clock_hz = input.stream.clock_hz;
         all.trigger = input.stream.trigger;
+        all.learns_sources = all.learns_sources || (input.stream.learns_sources && input.sources.empty());
         for (auto group : input.stream.groups) {
             std::erase_if(group.sources, [&](SourceId source) {
                 return !input.sources.empty() && !std::ranges::binary_search(input.sources, source);

@@ -40,6 +40,8 @@ struct ModuleSpec {
     /// What its `plan` found out and left for the run.
     Value findings;
 
+    [[nodiscard]] bool is_live() const { return output && output->live; }
+
     static ModuleSpec read(const Value& value);
     [[nodiscard]] Value write() const;
 };

@@ -23,6 +23,9 @@ enum class Content : std::uint8_t {
 
 std::string name_of(Content content);
 
+/// How many sources a stream may learn during a run.
+inline constexpr std::uint32_t max_learned_sources = 4096;
+
 /// Sources that send one format.
 struct SourceGroup {
     PacketFormat format;
@@ -39,6 +42,10 @@ struct Stream {
     std::vector<SourceGroup> groups;
     /// Of answers and events: the module whose decisions they follow.
     std::string trigger;
+    /// Its writer cannot wait: when the ring is full, it drops.
+    bool live = false;
+    /// Sources beyond those of `groups` may appear during a run.
+    bool learns_sources = false;
 
     // From these the plan sizes rings.
     std::uint32_t max_payload = 0;  ///< Of any record, markers included.
@@ -48,6 +55,10 @@ struct Stream {
 
     /// The sources of all groups, in order.
     [[nodiscard]] std::vector<SourceId> sources() const;
+    /// With those that it may learn.
+    [[nodiscard]] std::size_t most_sources() const {
+        return sources().size() + (learns_sources ? max_learned_sources : 0);
+    }
     [[nodiscard]] bool expects(SourceId source) const;
 
     static Stream read(const Value& value);

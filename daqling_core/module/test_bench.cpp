@@ -63,6 +63,9 @@ TestBench::TestBench(ModuleType type, const std::string& settings, const std::ve
         collector_ = std::make_unique<RingReader>(ring, run_.number, 0);
         driver_->connect_output(*writer_, [this](std::size_t /*bytes*/) { collect(); });
     }
+    if (type_.acquire) {
+        driver_->lend(type_.acquire(values));
+    }
     module_ = type_.create(values, driver_->context());
 }
 

@@ -20,10 +20,14 @@ ModuleHost::ModuleHost(ModuleSpec spec, const ModuleType& type, std::shared_ptr<
     Diagnostics diagnostics;
     settings_ = type_.read_settings(spec_.settings, spec_.name, diagnostics);
     diagnostics.throw_if_any();
+    if (type_.acquire) {
+        resource_ = type_.acquire(settings_);
+    }
 }
 
 ModuleHost::~ModuleHost() {
     give(stop);
+    give(close);
     give(abort);
     if (thread_.joinable()) {
         thread_.join();
@@ -50,6 +54,7 @@ void ModuleHost::prepare(std::shared_ptr<const RunInfo> run) {
     status_->reset();
     shared().phase = Phase::ready;
     run_ = std::make_unique<Run>(spec_, std::move(run), *status_);
+    run_->driver.lend(resource_);
     for (const auto& producer : producers_) {
         run_->driver.connect_input(producer.ring, producer.doorbell);
     }
@@ -132,7 +137,7 @@ void ModuleHost::hear_orders() {
     }
     auto& driver = run_->driver;
     driver.set_paused((orders & pause) != 0);
-    if ((orders & stop) != 0) {
+    if ((orders & (abort | (spec_.is_live() ? close : stop))) != 0) {
         driver.set_stopping();
     }
     if ((orders & abort) != 0) {

@@ -17,9 +17,10 @@ public:
     /// Things to tell a running module. All but `pause` hold for the rest of the run.
     enum Order : std::uint8_t {
         pause = 1,
-        stop = 2,   ///< A source ends; others go on until their inputs end.
-        abort = 4,  ///< End now: take the inputs as ended, and wait for no space.
-        quit = 8,   ///< The process is about to leave, which fails the run.
+        stop = 2,    ///< A source that is not live ends; others go on until their inputs end.
+        abort = 4,   ///< End now: take the inputs as ended, and wait for no space.
+        quit = 8,    ///< The process is about to leave, which fails the run.
+        close = 16,  ///< As `stop`, for a live reader.
     };
 
     struct Producer {
@@ -69,6 +70,7 @@ private:
     ModuleSpec spec_;
     const ModuleType& type_;
     std::any settings_;
+    std::any resource_;
     std::shared_ptr<Status> status_;
     std::vector<Producer> producers_;
     std::unique_ptr<RingWriter> writer_;

@@ -74,6 +74,8 @@ void Node::execute(const Value& request) {
         }
     } else if (command.is("stop")) {
         give_all(ModuleHost::stop);
+    } else if (command.is("close")) {
+        give_all(ModuleHost::close);
     } else if (command.is("abort")) {
         give_all(ModuleHost::abort);
     } else if (command.is("shutdown")) {
@@ -145,6 +147,7 @@ void Node::give_all(ModuleHost::Order order) {
 bool Node::wind_up() {
     give_all(ModuleHost::quit);
     give_all(ModuleHost::stop);
+    give_all(ModuleHost::close);
     // After "shutdown" the controller has done all the waiting that is of use.
     if (!shutting_down_ && wait_until_inactive(std::chrono::seconds{5})) {
         return true;

@@ -50,14 +50,19 @@ File::~File() {
     }
 }
 
-File File::anonymous() {
+File File::adopt(int descriptor, std::filesystem::path name) {
     File file;
-    file.descriptor_ = ::memfd_create("daqling", MFD_CLOEXEC);
-    if (file.descriptor_ < 0) {
+    file.descriptor_ = descriptor;
+    file.path_ = std::move(name);
+    return file;
+}
+
+File File::anonymous() {
+    const int descriptor = ::memfd_create("daqling", MFD_CLOEXEC);
+    if (descriptor < 0) {
         throw Error{"cannot create a file in memory: {}", system_message()};
     }
-    file.path_ = "(memory)";
-    return file;
+    return adopt(descriptor, "(memory)");
 }
 
 File File::reopen() const {

@@ -19,6 +19,8 @@ public:
     File& operator=(File&& other) noexcept;
     ~File();
 
+    /// Takes over a descriptor, such as a socket's. Messages call it `name`.
+    static File adopt(int descriptor, std::filesystem::path name);
     /// A file in memory that has no name, and is gone with its last descriptor.
     static File anonymous();
 

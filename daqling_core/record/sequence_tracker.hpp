@@ -39,6 +39,8 @@ public:
     Verdict judge(const PacketStamp& stamp);
 
     [[nodiscard]] bool has_suspect() const { return suspect_.has_value(); }
+    /// The latest time that two packets in a row have reached, which one corrupt timestamp cannot have moved.
+    [[nodiscard]] std::optional<Ticks> settled_time() const { return settled_time_; }
     /// For the end of a source without a span: whether its last time leaps by more than `least`, and by far more than
     /// any before it. No packet can confirm that any more.
     [[nodiscard]] bool ends_with_wild_time(Ticks least) const;
@@ -69,7 +71,7 @@ private:
     std::uint64_t first_sequence_ = 0;
     std::uint64_t newest_sequence_ = 0;
     Ticks newest_time_ = 0;
-    std::optional<Ticks> settled_time_;  ///< The latest time that two packets in a row have reached.
+    std::optional<Ticks> settled_time_;
     std::optional<Ticks> doubted_first_time_;
     Ticks longest_settled_step_ = 0;
     std::bitset<remembered> seen_;

@@ -62,6 +62,8 @@ public:
     [[nodiscard]] bool broken_off() const { return broken_off_; }
     [[nodiscard]] bool sampling() const { return cursor_ == nullptr; }
     [[nodiscard]] Position position() const { return position_; }
+    /// As of the last `poll`.
+    [[nodiscard]] Position head() const { return head_; }
     /// The data records that a sampling reader has missed.
     [[nodiscard]] std::uint64_t skipped() const { return skipped_; }
     [[nodiscard]] const Ring& ring() const { return *ring_; }

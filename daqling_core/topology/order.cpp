@@ -91,7 +91,8 @@ std::vector<std::size_t> flow_order(const Topology& topology, Diagnostics& diagn
     return order;
 }
 
-std::vector<std::vector<std::size_t>> start_order(const Topology& topology, Diagnostics& diagnostics) {
+std::vector<std::vector<std::size_t>> start_order(const Topology& topology, const std::vector<bool>& live,
+                                                  Diagnostics& diagnostics) {
     Predecessors before;
     std::ranges::transform(topology.modules, std::back_inserter(before), &ModuleEntry::depends_on);
     if (report_cycle(topology, before, R"(the "depends_on" lists)", diagnostics)) {
@@ -101,6 +102,13 @@ std::vector<std::vector<std::size_t>> start_order(const Topology& topology, Diag
     for (std::size_t consumer = 0; consumer < topology.modules.size(); ++consumer) {
         for (const auto& input : topology.modules[consumer].inputs) {
             before[input.module].push_back({consumer, {}});
+        }
+    }
+    for (std::size_t reader = 0; reader < live.size(); ++reader) {
+        for (std::size_t source = 0; live[reader] && source < live.size(); ++source) {
+            if (!live[source] && topology.modules[source].inputs.empty()) {
+                before[source].push_back({reader, {}});
+            }
         }
     }
     // Where the two disagree, the user wins. No record is missed: every input is attached before any module starts.

@@ -14,8 +14,11 @@ namespace {
 
 /// What a ring gets beyond its minimum unless the topology gives a size: enough to ride out a reader's hiccup, and
 /// little enough to stay in cache and to fit a container's 64 MiB.
-std::uint64_t default_headroom(Content content) {
-    switch (content) {
+std::uint64_t default_headroom(const Stream& stream) {
+    if (stream.live) {
+        return 32U << 20U;  // Here a hiccup that outlasts the ring is a loss.
+    }
+    switch (stream.content) {
         case Content::decisions:
             return 64U << 10U;
         case Content::hits:
@@ -46,7 +49,7 @@ public:
         for (const auto index : order) {
             plan_module(topology_.modules[index], index);
         }
-        auto stages = start_order(topology_, diagnostics_);
+        auto stages = start_order(topology_, live_modules(), diagnostics_);
         for (const auto index : order | std::views::reverse) {
             finish_module(index);
         }
@@ -72,6 +75,13 @@ public:
     }
 
 private:
+    [[nodiscard]] std::vector<bool> live_modules() const {
+        std::vector<bool> live(modules_.size());
+        std::transform(modules_.begin(), modules_.end(), live.begin(),
+                       [](const auto& module) { return module.spec.is_live(); });
+        return live;
+    }
+
     void plan_module(const ModuleEntry& entry, std::size_t index) {
         if (entry.faulty) {
             return;
@@ -100,6 +110,9 @@ private:
             auto& largest = demands_[entry.inputs.at(demand.input).module];
             largest = demand.bytes > largest.bytes ? demand : largest;
         }
+        modules_[index].fed_live = spec.is_live() || std::ranges::any_of(entry.inputs, [&](const InputEntry& input) {
+                                       return modules_[input.module].fed_live;
+                                   });
         modules_[index].spec = std::move(spec);
     }
 
@@ -161,7 +174,7 @@ private:
         }
         const auto known = stream.sources();
         for (const auto source : input.sources) {
-            if (!known.empty() && !std::ranges::binary_search(known, source)) {
+            if (!stream.learns_sources && !known.empty() && !std::ranges::binary_search(known, source)) {
                 throw Invalid{input.place,   R"(picks source {}, which "{}" does not have. Its ids go from {} to {})",
                               source,        from,
                               known.front(), known.back()};
@@ -172,7 +185,7 @@ private:
     /// What can be settled once all of a module's consumers are.
     void finish_module(std::size_t index) {
         const ModuleEntry& entry = topology_.modules[index];
-        auto& [spec, process, advice] = modules_[index];
+        auto& [spec, process, advice, fed_live] = modules_[index];
         for (const auto& input : entry.inputs) {
             modules_[input.module].spec.matched_by_time |= spec.matched_by_time;
         }
@@ -181,12 +194,14 @@ private:
         }
         // The extra quarter is for the batch that a reader has not released while it waits for its own output.
         const auto& demand = demands_[index];
-        const std::uint64_t least = (demand.bytes + 4 * record_stride(spec.output->max_payload)) / 4 * 5;
+        // A packet reader may keep its watermark back for up to half the ring.
+        const std::uint64_t held = demand.bytes * (spec.output->learns_sources ? 3 : 1);
+        const std::uint64_t least = (held + 4 * record_stride(spec.output->max_payload)) / 4 * 5;
         std::uint64_t wanted = least;
         if (entry.ring) {
             wanted = std::max(least, entry.ring->bytes);
         } else if (!spec.readers.empty() || !spec.samplers.empty()) {
-            wanted += default_headroom(spec.output->content);
+            wanted += default_headroom(*spec.output);
         }
         spec.ring_bytes = round_up(wanted, page_bytes);
         if (demand.bytes > wanted / 2) {
@@ -238,7 +253,7 @@ Plan plan_text(const std::string& text, const Registry& registry, const std::vec
 
 Value Plan::describe() const {
     Value all = Value::object();
-    for (const auto& [spec, process, advice] : modules) {
+    for (const auto& [spec, process, advice, fed_live] : modules) {
         Value inputs = Value::list();
         for (const auto& input : spec.inputs) {
             inputs.push(input.from);

@@ -36,7 +36,7 @@ public:
             }
         }
         events.content = Content::events;
-        events.max_payload = std::max(events.max_payload, largest_event_marker(events.sources().size()));
+        events.max_payload = std::max(events.max_payload, largest_event_marker(events.most_sources()));
         planner.set_output(std::move(events));
     }
 

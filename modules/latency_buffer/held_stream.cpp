@@ -4,7 +4,8 @@
 
 namespace daqling {
 
-HeldStream::HeldStream(Input& input, Counter late) : input_{input}, late_{late}, held_from_{input.position()} {
+HeldStream::HeldStream(Input& input, Counter late, Counter evicted)
+    : input_{input}, late_{late}, evicted_{evicted}, held_from_{input.position()} {
     for (const auto id : input.sources()) {
         sources_.try_emplace(sources_.end(), id);
     }
@@ -15,16 +16,21 @@ bool HeldStream::is_fragment(const Record& record) const {
 }
 
 bool HeldStream::read_until(Ticks time, Ticks floor) {
-    while (const Record* record = input_.stated_watermark() < time ? input_.peek() : nullptr) {
-        take(*record, floor);
+    // A live source would drop its newest data once the ring is full, so the oldest are given up before that.
+    const std::uint64_t most_held = input_.ring_bytes() / 8 * 7;
+    const Position keep_from = input_.stream().live ? saturating_subtract(input_.head(), most_held) : 0;
+    while (const Record* record =
+               input_.stated_watermark() < time || input_.position() < keep_from ? input_.peek() : nullptr) {
+        take(*record, std::max(floor, released_until_));
         input_.pop(*record);
     }
     while (held_from_ < input_.position()) {
         const Record& oldest = input_.held_at(held_from_);
         if (is_fragment(oldest)) {
-            if (oldest.end() > floor) {
+            if (oldest.end() > floor && held_from_ >= keep_from) {
                 break;
             }
+            evicted_ += oldest.end() > floor ? 1 : 0;
             released_until_ = std::max(released_until_, oldest.end());
         }
         held_from_ += oldest.bytes().size();
@@ -58,7 +64,7 @@ void HeldStream::answer(Window window, Output& output, std::vector<Missing>& mis
     for (const auto& [id, source] : sources_) {
         auto reason = source.judge(window, has_ended);
         if (window.begin < released_until_) {
-            reason = Absence::lost;  // The window begins before what its trigger had promised.
+            reason = Absence::lost;  // It was evicted, or the trigger has gone behind its own watermark.
         } else if (reason && !is_loss(*reason) && has_ended && input_.broken_off()) {
             reason = Absence::silent;
         }

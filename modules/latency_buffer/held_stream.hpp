@@ -16,7 +16,7 @@ namespace daqling {
 /// lies between is about one answer long however deep the ring is, so it needs no index.
 class HeldStream {
 public:
-    HeldStream(Input& input, Counter late);
+    HeldStream(Input& input, Counter late, Counter evicted);
 
     /// Reads on until the watermark is at `time`, and releases what ends by `floor`. Returns whether it got there,
     /// or to the stream's end.
@@ -30,6 +30,7 @@ private:
 
     Input& input_;
     Counter late_;
+    Counter evicted_;
     std::map<SourceId, Coverage> sources_;
     Position held_from_;
     Ticks released_until_ = 0;

@@ -40,7 +40,7 @@ public:
         answers.content = Content::answers;
         answers.trigger = trigger.from;
         answers.volume = {};
-        answers.max_payload = std::max(answers.max_payload, largest_event_marker(answers.sources().size()));
+        answers.max_payload = std::max(answers.max_payload, largest_event_marker(answers.most_sources()));
         planner.set_output(std::move(answers));
         planner.match_by_time();
     }
@@ -49,8 +49,11 @@ public:
         : decisions_{*context.inputs_with(Content::decisions).front()}, answered_{context.counter("answers")} {
         const Counter late = context.loss_counter(
             "late", "fragments came behind the watermark or with a corrupt time, and may be in no event");
+        const Counter evicted = context.counter(
+            "evicted", Effect::irreproducible,
+            "fragments were given up before the trigger had passed them, as their ring was nearly full");
         for (auto* input : context.inputs_with(Content::fragments)) {
-            streams_.emplace_back(*input, late);
+            streams_.emplace_back(*input, late, evicted);
         }
     }
 

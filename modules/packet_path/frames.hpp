@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "modules/packet_path/endpoint.hpp"
+
+// From a link's frame to a UDP payload. No input, however short or wrong, is read out of bounds.
+
+namespace daqling {
+
+enum class LinkLayer : std::uint8_t { ethernet, linux_cooked, linux_cooked_2, raw_ip };
+
+/// What an IP packet that carries UDP says: all of a datagram, or a fragment of one.
+struct IpPacket {
+    IpAddress from;
+    IpAddress to;
+    std::uint32_t id = 0;
+    std::uint32_t offset = 0;  ///< Of `data` in the datagram.
+    bool more_fragments = false;
+    bool cut = false;  ///< The frame is shorter than the packet says.
+    bool header_checksum_ok = true;
+    std::span<const std::byte> data;  ///< Without the link's padding.
+
+    [[nodiscard]] bool is_fragment() const { return more_fragments || offset > 0; }
+};
+
+/// Passes over VLAN tags, IPv4 options and IPv6 extension headers. Empty for anything but UDP over IP.
+std::optional<IpPacket> parse_frame(std::span<const std::byte> frame, LinkLayer link);
+
+struct Datagram {
+    Endpoint from;
+    std::uint16_t port = 0;
+    bool cut = false;  ///< There is less than its header says, or that cannot be right.
+    std::span<const std::byte> payload;
+};
+
+/// Empty if `packet` is too short for a UDP header.
+std::optional<Datagram> parse_datagram(const IpPacket& packet);
+
+/// For a packet whose datagram is not cut. A datagram may have no checksum, and then passes.
+bool checksums_are_right(const IpPacket& packet);
+
+}  // namespace daqling

@@ -1,0 +1,204 @@
+#include "modules/packet_path/packet_path.hpp"
+
+#include <algorithm>
+
+namespace daqling {
+
+PacketPath::PacketPath(const ReaderSettings& settings, Context& context)
+    : settings_{settings},
+      context_{context},
+      output_{context.output()},
+      header_bytes_{settings.format.header_bytes()},
+      max_lag_{settings.max_lag.ticks(output_.stream().clock_hz)},
+      malformed_{context.loss_counter(
+          "malformed", "malformed: cut short, of a wrong length, or with a counter or time that fits no neighbour")},
+      dropped_{context.loss_counter("dropped", "packets were dropped because the ring was full")},
+      unlearned_{context.loss_counter(
+          "unlearned", R"(packets came from more sources than can be learned. Is the "format" right?)")} {
+    for (const auto id : output_.stream().sources()) {
+        by_id_[id] = &sources_.emplace_back(Source{id, context.add_source(id), SequenceTracker{settings.format}, true});
+    }
+}
+
+bool PacketPath::has_right_length(std::span<const std::byte> packet) const {
+    const PacketFormat& format = settings_.format;
+    return packet.size() >= header_bytes_ && packet.size() <= output_.stream().max_payload &&
+           packet.size() == format.fixed_size.value_or(packet.size()) &&
+           (format.size.empty() || format.read(format.size, packet) == packet.size());
+}
+
+PacketPath::Source* PacketPath::find_or_learn(SourceId id) {
+    if (const auto known = by_id_.find(id); known != by_id_.end()) {
+        return known->second;
+    }
+    if (sources_.size() == settings_.sources.ids.size() + max_learned_sources) {
+        return nullptr;
+    }
+    if (!settings_.sources.ids.empty() && sources_.size() == settings_.sources.ids.size()) {
+        context_.report(Effect::none, fmt::format(R"(source {} is the first to come that is not in "sources")", id));
+    }
+    return by_id_[id] = &sources_.emplace_back(Source{id, context_.add_source(id), SequenceTracker{settings_.format}});
+}
+
+void PacketPath::receive(std::span<const std::byte> packet, const Endpoint& sender, Ticks arrival) {
+    if (!has_right_length(packet)) {
+        ++malformed_;
+        return;
+    }
+    PacketStamp stamp = settings_.format.stamp(packet);
+    if (settings_.format.source_is_sender) {
+        stamp.source = settings_.senders.id_of(sender);
+    }
+    if (settings_.format.timestamp.empty()) {
+        stamp.time = last_arrival_ = std::max(last_arrival_, arrival);
+    }
+    Source* source = find_or_learn(stamp.source + settings_.source_offset);
+    if (source == nullptr) {
+        ++unlearned_;
+        return;
+    }
+    const auto verdict = source->tracker.judge(stamp);
+    malformed_ += verdict.suspect_malformed ? 1 : 0;
+    if (verdict.suspect) {
+        deliver(*source, *verdict.suspect, source->suspect);
+    }
+    if (verdict.packet) {
+        deliver(*source, *verdict.packet, packet);
+    } else {
+        source->suspect.assign(packet.begin(), packet.end());
+    }
+    if (bytes_written_ - bytes_at_last_burst_ >= bytes_between_watermarks + sources_.size() * sizeof(Header)) {
+        end_burst();
+    }
+}
+
+void PacketPath::deliver(Source& source, const Placement& placement, std::span<const std::byte> packet) {
+    if (placement.time_went_back && context_.matched_by_time()) {
+        throw Error{"the time of source {} jumps back to {}, and this topology matches by time", source.id,
+                    placement.timestamp};
+    }
+    const Header header{.flags = placement.flags,
+                        .source = source.id,
+                        .span = settings_.format.span,
+                        .sequence = placement.sequence,
+                        .timestamp = placement.timestamp};
+    source.account.count(placement);
+    source.last_was_dropped = !can_write(packet.size());
+    if (!source.last_was_dropped) {
+        output_.write(header, packet);
+        bytes_written_ += record_stride(packet.size());
+    } else if ((++dropped_).value() == 1) {
+        context_.report(Effect::irreproducible,
+                        R"(its ring was full. Raise "ring", or find the module that is too slow)");
+    }
+    follow(source, placement, header);
+}
+
+void PacketPath::follow(Source& source, const Placement& placement, const Header& header) {
+    if (header.has(flag::reordered)) {
+        const auto gap = std::ranges::upper_bound(source.gaps, header.sequence, {}, &Gap::end_sequence);
+        if (gap != source.gaps.end() && placement.lost < 0 && header.end() > gap->since && --gap->missing == 0) {
+            source.gaps.erase(gap);
+        }
+    } else if (!header.has(flag::duplicate | flag::mistimed)) {
+        if (placement.lost > 0) {
+            source.gaps.push_back(
+                {header.sequence, static_cast<std::uint64_t>(placement.lost), source.reached.value_or(0)});
+        }
+        while (!source.gaps.empty() && header.sequence - source.gaps.front().end_sequence >= settings_.max_disorder) {
+            source.gaps.pop_front();
+        }
+        source.end = header.end();
+        // A time counts once something vouches for it: its arrival, the counter beside a span, or the next packet.
+        if (settings_.format.timestamp.empty()) {
+            source.reached = header.timestamp;
+        } else if (const auto settled = source.tracker.settled_time()) {
+            source.reached = header.span > 0 ? header.end() - jitter_allowed(header.span) : *settled;
+            earliest_ = std::min(earliest_.value_or(end_of_time), *settled);
+        }
+    }
+    if (source.reached && *source.reached > newest_) {
+        lag_clock_ += newest_ == 0 ? 0 : std::min(*source.reached - newest_, max_lag_ / 4 + 1);
+        newest_ = *source.reached;
+    }
+    source.heard_at = lag_clock_;
+    source.silent = false;
+}
+
+Ticks PacketPath::overdue_time() {
+    // Only a module that matches by time holds the ring until the watermark moves.
+    if (!context_.matched_by_time()) {
+        return 0;
+    }
+    const std::uint64_t ring = output_.ring_bytes();
+    if (checkpoints_.empty() || bytes_written_ - checkpoints_.back().bytes >= ring / 64) {
+        checkpoints_.push_back({bytes_written_, newest_});
+    }
+    for (; bytes_written_ - checkpoints_.front().bytes > ring / 2; checkpoints_.pop_front()) {
+        overdue_ = checkpoints_.front().newest;
+    }
+    return overdue_;
+}
+
+Ticks PacketPath::wait_for(Source& source, Ticks overdue) {
+    const Ticks give_up_before = std::max(overdue, saturating_subtract(newest_, max_lag_));
+    while (!source.gaps.empty() && source.gaps.front().since < give_up_before) {
+        source.gaps.pop_front();
+    }
+    // What has not yet arrived will have a later time than what has.
+    const Ticks reached = settings_.format.timestamp.empty() ? newest_ : source.reached.value_or(earliest_.value_or(0));
+    if (!source.silent && lag_clock_ - source.heard_at > max_lag_) {
+        declare_silent(source, R"(for more than "max_lag")");
+    } else if (!source.silent && reached < overdue) {
+        declare_silent(source, "or behind the others for as long as half the ring lasts");
+    }
+    if (source.silent || (!source.expected && !settings_.sources.ids.empty())) {
+        return end_of_time;
+    }
+    return source.gaps.empty() ? reached : std::min(reached, source.gaps.front().since);
+}
+
+void PacketPath::declare_silent(Source& source, std::string_view why) {
+    if (!can_write(sizeof(Absence))) {
+        return;
+    }
+    source.silent = true;
+    output_.absence(source.id, source.end, Absence::silent);
+    if (!std::exchange(source.was_silent, true)) {
+        context_.report(source.expected ? Effect::loss : Effect::none,
+                        fmt::format("source {} was silent {}", source.id, why));
+    }
+}
+
+void PacketPath::end_burst() {
+    bytes_at_last_burst_ = bytes_written_;
+    const Ticks overdue = overdue_time();
+    Ticks watermark = newest_;
+    for (auto& source : sources_) {
+        watermark = std::min(watermark, wait_for(source, overdue));
+    }
+    // At the start, a source that is not known yet gets as long to appear as one that is.
+    const bool learning =
+        settings_.sources.ids.empty() && !settings_.format.timestamp.empty() && lag_clock_ <= max_lag_;
+    if (learning) {
+        watermark = std::min(watermark, overdue);
+    }
+    if (can_write(0)) {
+        output_.watermark(watermark);
+    }
+}
+
+void PacketPath::finish() {
+    for (auto& source : sources_) {
+        malformed_ += source.tracker.has_suspect() ? 1 : 0;
+        // If nothing came at all there was no beam, and no source is at fault.
+        if (source.account.received.value() == 0 && bytes_written_ > 0) {
+            declare_silent(source, "for the whole run");
+        }
+        if (!source.silent) {
+            output_.absence(source.id, source.end, source.last_was_dropped ? Absence::lost : Absence::ended);
+        }
+    }
+}
+
+}  // namespace daqling

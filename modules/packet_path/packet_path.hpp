@@ -1,0 +1,84 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <vector>
+
+#include "modules/packet_path/reader_settings.hpp"
+
+namespace daqling {
+
+/// What every packet reader does with a packet: checks its length, reads it by the format, keeps its source's
+/// accounts, and copies it into the ring. README.md says how it moves the watermark.
+class PacketPath {
+public:
+    PacketPath(const ReaderSettings& settings, Context& context);
+
+    /// `arrival`, in ns, is the packet's time if the format has none.
+    void receive(std::span<const std::byte> packet, const Endpoint& sender, Ticks arrival);
+    /// For a packet that did not arrive whole.
+    void count_malformed() { ++malformed_; }
+    /// Brings the watermark up to date.
+    void end_burst();
+    void finish();
+
+private:
+    struct Gap {
+        std::uint64_t end_sequence = 0;
+        std::uint64_t missing = 0;
+        Ticks since = 0;
+    };
+
+    struct Source {
+        SourceId id;
+        SourceCounters account;
+        SequenceTracker tracker;
+        bool expected = false;
+        bool silent = false;
+        bool was_silent = false;
+        bool last_was_dropped = false;
+        std::optional<Ticks> reached;  ///< It will send nothing earlier, other than to fill a gap.
+        Ticks end = 0;                 ///< Of its latest packet.
+        Ticks heard_at = 0;            ///< By `lag_clock_`.
+        std::deque<Gap> gaps;
+        std::vector<std::byte> suspect;
+    };
+
+    struct Checkpoint {
+        std::uint64_t bytes = 0;
+        Ticks newest = 0;
+    };
+
+    [[nodiscard]] bool has_right_length(std::span<const std::byte> packet) const;
+    Source* find_or_learn(SourceId id);
+    void deliver(Source& source, const Placement& placement, std::span<const std::byte> packet);
+    void follow(Source& source, const Placement& placement, const Header& header);
+    /// The time up to which the ring has no room left to wait for anything.
+    Ticks overdue_time();
+    /// The earliest that may still come from it, or `end_of_time` if it is not waited for.
+    Ticks wait_for(Source& source, Ticks overdue);
+    void declare_silent(Source& source, std::string_view why);
+    [[nodiscard]] bool can_write(std::size_t bytes) const { return !output_.stream().live || output_.has_room(bytes); }
+
+    ReaderSettings settings_;
+    Context& context_;
+    Output& output_;
+    std::uint32_t header_bytes_;
+    Ticks max_lag_;
+    std::deque<Source> sources_;
+    std::unordered_map<SourceId, Source*> by_id_;
+    std::optional<Ticks> earliest_;
+    Ticks newest_ = 0;
+    Ticks last_arrival_ = 0;
+    /// Data time, but a long pause of all sources counts for little, so that the first to return silences no other.
+    Ticks lag_clock_ = 0;
+    std::uint64_t bytes_written_ = 0;
+    std::uint64_t bytes_at_last_burst_ = 0;
+    std::deque<Checkpoint> checkpoints_;
+    Ticks overdue_ = 0;
+    Counter malformed_;
+    Counter dropped_;
+    Counter unlearned_;
+};
+
+}  // namespace daqling
