@@ -89,7 +89,7 @@ void Diagnostics::add_line(const Place& place, std::string message) {
     if (!message.ends_with('.') && !message.ends_with('?')) {
         message += '.';
     }
-    if (++count_ <= most_shown) {
+    if (++count_ <= most_shown && !place.stand_in) {
         faults_.push_back({place, std::move(message)});
     }
 }

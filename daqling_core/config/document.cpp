@@ -95,7 +95,22 @@ private:
 
     Value expand_object(const Value& object, std::size_t depth) {
         const Value* reference = object.find("$ref");
-        Value result = reference != nullptr ? expand(follow(*reference), depth + 1) : Value::object();
+        const Value* target = nullptr;
+        try {
+            target = reference != nullptr ? &follow(*reference) : nullptr;
+        } catch (const Invalid& invalid) {
+            diagnostics_.add(invalid.place(), "{}", invalid.what());
+            if (diagnostics_.full()) {
+                diagnostics_.throw_if_any();
+            }
+            Value stand_in;
+            stand_in.place = {object.place.origin, object.place.line, true};
+            return stand_in;
+        }
+        Value result = target != nullptr ? expand(*target, depth + 1) : Value::object();
+        if (result.place.stand_in) {
+            return result;
+        }
         if (!result.is_object()) {
             if (object.as_object().size() > 1) {
                 throw Invalid{object.place, R"("$ref" brings {}, so there can be no other key beside it)",

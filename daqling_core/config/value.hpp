@@ -24,6 +24,8 @@ struct Origin {
 struct Place {
     std::shared_ptr<const Origin> origin;
     std::uint32_t line = 0;
+    /// What stands here replaces something faulty, so there is no more to say about it.
+    bool stand_in = false;
 
     /// "lab.json:14: " and the message; only the message for a value that nobody typed.
     [[nodiscard]] std::string locate(std::string_view message) const;

@@ -134,18 +134,21 @@ Value account_for_link(const InputSpec& input, const std::string& to, std::uint6
 }
 
 /// From the folders themselves, so that the files of a module that died are listed too.
-Value list_files(const std::filesystem::path& run_folder, std::span<const ModuleSnapshot> modules) {
-    std::set<std::filesystem::path> folders{run_folder};
-    for (const auto& module : modules) {
-        folders.insert(module.folders.begin(), module.folders.end());
-    }
+Value list_files(const Plan& plan, const std::filesystem::path& run_folder, std::span<const ModuleSnapshot> modules) {
     std::error_code ignored;
     std::set<std::filesystem::path> paths;
-    for (const auto& folder : folders) {
+    const auto look_in = [&](const std::filesystem::path& folder, const std::string& prefix) {
         for (const auto& entry : std::filesystem::directory_iterator{folder, ignored}) {
-            if (entry.is_regular_file(ignored) && entry.path() != run_folder / "topology.json") {
+            if (entry.is_regular_file(ignored) && entry.path().filename().native().starts_with(prefix)) {
                 paths.insert(entry.path());
             }
+        }
+    };
+    look_in(run_folder, "");
+    paths.erase(run_folder / "topology.json");
+    for (std::size_t index = 0; index < modules.size(); ++index) {
+        for (const auto& folder : modules[index].folders) {
+            look_in(folder, plan.modules[index].spec.name + ".");  // Another system may use that folder too.
         }
     }
     Value files = Value::list();
@@ -209,7 +212,7 @@ Value make_report(const Plan& plan, const RunRecord& run, std::span<const Module
                           {"remarks", findings.remarks()},
                           {"modules", std::move(entries)},
                           {"links", std::move(links)},
-                          {"files", list_files(run.info.folder, modules)}});
+                          {"files", list_files(plan, run.info.folder, modules)}});
 }
 
 }  // namespace daqling

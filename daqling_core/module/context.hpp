@@ -49,7 +49,7 @@ public:
 
     /// Puts a line in the report and the log.
     void report(Effect effect, std::string_view text);
-    /// Has the report list the files of a folder outside the run's own.
+    /// Has the report list the files called `<module>.*` in a folder outside the run's own.
     void report_folder(const std::filesystem::path& folder) { status_.add_folder(folder); }
 
     /// Whether the run has been told to stop. Sources end then; all other modules go on until their inputs end.

@@ -16,6 +16,11 @@ Setting& Setting::required() {
     return *this;
 }
 
+Setting& Setting::existing_file() {
+    existing_file_ = true;
+    return *this;
+}
+
 Setting& Setting::at_least(double least) {
     least_ = least;
     return *this;
@@ -59,6 +64,10 @@ void Setting::read(const Value& value, std::any& settings) const {
         throw Invalid{invalid.place(), R"({}. It may also be "{}")", invalid.what(), word_};
     }
     check_bounds(get_(settings));
+    if (std::error_code error; existing_file_ && !value.is_null() && !is_regular_file(value.as_path(), error)) {
+        throw Invalid{value.place, "names {}: {}", value.as_path().string(),
+                      error ? error.message() : "not a plain file"};
+    }
     if (!choices_.empty() && value.is_text() && std::ranges::find(choices_, value.as_text()) == choices_.end()) {
         throw Invalid{value.place, "cannot be {}.{}", value.brief(), suggest(value.as_text(), choices_)};
     }

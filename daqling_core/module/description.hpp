@@ -26,6 +26,8 @@ public:
     Setting(std::string name, std::string type, std::string help, Assign assign, Get get);
 
     Setting& required();
+    /// For a path.
+    Setting& existing_file();
     /// Bounds on a number, a size in bytes, a wall time in seconds, or a count of ticks.
     Setting& at_least(double least);
     Setting& at_most(double most);
@@ -49,6 +51,7 @@ private:
     Assign assign_;
     Get get_;
     bool required_ = false;
+    bool existing_file_ = false;
     std::optional<double> least_;
     std::optional<double> most_;
     std::vector<std::string> choices_;

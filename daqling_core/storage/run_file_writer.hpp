@@ -29,6 +29,8 @@ public:
     RunFileWriter& operator=(const RunFileWriter&) = delete;
     ~RunFileWriter();
 
+    /// The name that it will have.
+    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
     /// What was refused of `Io::direct`, in words. Empty if nothing was.
     [[nodiscard]] const std::string& fallback() const { return fallback_; }
 

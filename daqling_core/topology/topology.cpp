@@ -99,6 +99,7 @@ private:
         entry.given = Value::object();
         entry.given.place = body.place;
         with_key(entry, body, "settings", [&](const Value& value) {
+            entry.given.place = value.place;
             (void)value.as_object();
             entry.given = value;
         });

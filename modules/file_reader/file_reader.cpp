@@ -26,7 +26,7 @@ public:
 
     static void describe(Description<Settings>& module) {
         module.summary("Plays a file of raw packets, with its sources merged by time.");
-        module.setting("path", &Settings::path, "The file.").required();
+        module.setting("path", &Settings::path, "The file.").required().existing_file();
         module.setting("format", &Settings::format, "A preset's name, a JSON file or an object.").required();
         module
             .setting("repeat", &Settings::repeat,
@@ -139,12 +139,6 @@ private:
     };
 
     static void check_file(const Settings& settings, const Planner& planner) {
-        std::error_code error;
-        const auto status = std::filesystem::status(settings.path, error);
-        if (!is_regular_file(status)) {
-            planner.refuse("path", "cannot read {}: {}", settings.path.string(),
-                           error ? error.message() : "it is not a plain file");
-        }
         std::array<char, chunk_marker.size()> start{};
         if (File{settings.path, O_RDONLY}.read_at(0, std::as_writable_bytes(std::span{start})) > 0 &&
             start == chunk_marker) {
@@ -175,6 +169,9 @@ private:
             if (feeds_[source].expected) {
                 silence_.expect({{by_time_.top().first, feeds_[source].next_time}, source});
             }
+        }
+        if (!by_time_.empty()) {
+            output.watermark(by_time_.top().first);
         }
         return true;
     }
@@ -219,7 +216,10 @@ private:
         const auto* packet = queues_->front(source);
         std::optional<Absence> absence;
         if (packet == nullptr) {
-            absence = passes_ == settings_.repeat ? Absence::ended : Absence::resync;
+            // Between passes, instants simply go on. Spans may leave a hole.
+            if (passes_ == settings_.repeat || settings_.format.span > 0) {
+                absence = passes_ == settings_.repeat ? Absence::ended : Absence::resync;
+            }
             feed.next_time = end_of_time;
         } else {
             if (packet->placement.lost > 0 || (packet->placement.flags & flag::resync) != 0) {
@@ -252,7 +252,7 @@ private:
                       .span = settings_.format.span,
                       .sequence = placement.sequence + feed.sequence_shift,
                       .timestamp = placement.timestamp + time_shift_};
-        if (feed.packets++ == 0 && feed.end && header.span > 0 && header.timestamp != *feed.end) {
+        if (feed.packets++ == 0 && feed.end && header.span > 0 && feed.next_time != *feed.end) {
             placement.flags |= flag::resync;  // This source does not cover the whole length of the file.
         }
         header.flags = placement.flags;

@@ -101,6 +101,15 @@ void SourceQueues::judge(Queue& queue, const LocatedPacket& packet) {
     } else {
         queue.suspect = packet;
     }
+    // A first time far before the next two is not a time at all: many boards send one packet before their clock is set.
+    constexpr Ticks wild_factor = 1000;
+    if (const auto& first = queue.packets; ++queue.judged == 3 && first.size() == 3 && file_.format().span == 0) {
+        const Ticks leap = saturating_subtract(first[1].placement.timestamp, first[0].placement.timestamp);
+        const Ticks step = first[2].placement.timestamp - first[1].placement.timestamp;
+        if (leap / wild_factor > std::max(max_lag_, step)) {
+            flag_mistimed(queue, 3);
+        }
+    }
     if (queue.exhausted() && queue.tracker.ends_with_wild_time(max_lag_)) {
         flag_mistimed(queue, 1);
     }

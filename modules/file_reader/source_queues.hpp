@@ -37,6 +37,7 @@ private:
         FilePosition next;  ///< All its packets before this have been queued.
         std::uint64_t last_offset = 0;
         Ticks time_shift = 0;
+        std::uint64_t judged = 0;
         std::uint64_t overflowed_in = 0;  ///< The scan that had to leave one of its packets for later.
         LocatedPacket suspect;
         std::deque<Packet> packets;

@@ -8,58 +8,72 @@
 namespace daqling {
 namespace {
 
-/// Says in which turn of a wrapping clock each source begins, counted from that of the file's first packet.
-///
-/// A source begins either beside the packet before it, if sources are interleaved, or at the start, if files were
-/// joined. Whichever is nearer on the clock's face is taken.
-class TurnCounter {
-public:
-    TurnCounter(std::uint64_t range, std::uint64_t first) : range_{range}, first_{first}, last_{first} {}
-
-    std::int64_t begin_source(std::uint64_t time) {
-        if (range_ == 0) {
-            return 0;
-        }
-        const std::int64_t from_first = shortest_way(first_, time, range_);
-        const bool is_joined = std::abs(from_first) <= std::abs(shortest_way(last_, time, range_));
-        if (is_joined) {
-            last_ = first_;
-            turn_ = 0;
-        }
-        follow(time);
-        return turn_;
+/// The turns of a wrapping clock, -1, 0 or 1, that lie on the shortest way from one of its values to another.
+std::int64_t turns_between(std::uint64_t from, std::uint64_t to, std::uint64_t range) {
+    const bool forward = shortest_way(from, to, range) > 0;
+    if (range == 0 || from == to || forward != (to < from)) {
+        return 0;
     }
+    return forward ? 1 : -1;
+}
 
-    void follow(std::uint64_t time) {
-        const bool forward = shortest_way(last_, time, range_) > 0;
-        if (range_ != 0 && time != last_ && forward == (time < last_)) {
-            turn_ += forward ? 1 : -1;
-        }
-        last_ = time;
-    }
-
-private:
-    std::uint64_t range_;
-    std::uint64_t first_;
-    std::uint64_t last_;
-    std::int64_t turn_ = 0;
-};
-
+/// What is learned of one source.
 struct Tally {
     Survey::Extent extent;
-    std::int64_t first_turn = 0;
+    std::uint64_t first_time = 0;
     std::uint64_t last_time = 0;
+    std::uint64_t highest_time = 0;
+    std::int64_t turns = 0;  ///< Of the clock, since its first packet.
+    /// The source of the packet before its first, and the turns from that source's first packet to its own.
+    const Tally* neighbour = nullptr;
+    std::int64_t turns_after_neighbour = 0;
+    std::int64_t first_turn = 0;
     bool disordered = false;
-    std::unique_ptr<PeakMeter> peaks;  ///< Only for packets without a span.
+    /// Of the packets that the span does not account for: all without one, else duplicates and stragglers.
+    std::unique_ptr<PeakMeter> peaks;
+
+    void add(const LocatedPacket& packet, Ticks span, std::uint64_t range) {
+        constexpr Ticks believed_packets = 1024;
+        const Ticks time = packet.stamp.time;
+        const bool is_first = packet.position.offset == extent.first.offset;
+        extent.last_offset = packet.position.offset;
+        turns += turns_between(last_time, time, range);
+        disordered = time < std::exchange(last_time, time) || disordered;
+        const bool advances = is_first || time > highest_time || highest_time - time > believed_packets * span;
+        highest_time = advances ? time : highest_time;
+        if (span == 0 || !advances) {
+            peaks = peaks ? std::move(peaks) : std::make_unique<PeakMeter>();
+            peaks->add(highest_time, record_stride(packet.size));
+        }
+    }
 };
+
+/// Counts each source's time from the same turn of the clock. A source begins near the packet before it, unless all
+/// earlier sources have ended by then: it is then the first of a joined file, and begins near the start.
+void line_up_clocks(const std::vector<Tally*>& by_appearance, std::uint64_t range) {
+    std::uint64_t earlier_end = 0;
+    std::int64_t earliest_turn = 0;
+    for (Tally* tally : by_appearance) {
+        tally->first_turn = tally->extent.first.offset < earlier_end
+                                ? tally->neighbour->first_turn + tally->turns_after_neighbour
+                                : turns_between(by_appearance.front()->first_time, tally->first_time, range);
+        earlier_end = std::max(earlier_end, tally->extent.last_offset);
+        earliest_turn = std::min(earliest_turn, tally->first_turn);
+    }
+    for (Tally* tally : by_appearance) {
+        tally->extent.time_shift = static_cast<Ticks>(tally->first_turn - earliest_turn) * range;
+    }
+}
 
 }  // namespace
 
 Survey Survey::of(PacketFile& file, bool repeats) {
     const PacketFormat& format = file.format();
+    const std::uint64_t range = range_of(format.timestamp);
     Survey survey{.file_bytes = file.size()};
     std::map<SourceId, Tally> tallies;
-    TurnCounter turns{range_of(format.timestamp), file.locate({}).value_or(LocatedPacket{}).stamp.time};
+    std::vector<Tally*> by_appearance;
+    const Tally* previous = nullptr;
     Window extent{end_of_time, 0};
     for (auto packet = file.locate({}); packet; packet = file.locate(packet->next())) {
         const Ticks time = packet->stamp.time;
@@ -69,35 +83,30 @@ Survey Survey::of(PacketFile& file, bool repeats) {
             throw Error{R"(its file has more than {} sources. Is the "format" right?)", max_sources};
         }
         if (is_new) {
-            tally = {{packet->position}, turns.begin_source(time), time};
-            tally.peaks = format.span == 0 ? std::make_unique<PeakMeter>() : nullptr;
+            tally = {.extent = {packet->position}, .first_time = time, .last_time = time, .neighbour = previous};
+            tally.turns_after_neighbour =
+                previous == nullptr ? 0 : previous->turns + turns_between(previous->last_time, time, range);
+            by_appearance.push_back(&tally);
         }
-        turns.follow(time);
-        tally.extent.last_offset = packet->position.offset;
-        tally.disordered = time < std::exchange(tally.last_time, time) || tally.disordered;
-        if (tally.peaks) {
-            tally.peaks->add(time, record_stride(packet->size));
-        }
+        tally.add(*packet, format.span, range);
+        previous = &tally;
         survey.whole_bytes = packet->next().offset;
         survey.largest_packet = std::max(survey.largest_packet, packet->size);
         extent = {std::min(extent.begin, time), std::max(extent.end, time)};
     }
 
-    std::int64_t earliest_turn = 0;
-    for (const auto& [id, tally] : tallies) {
-        earliest_turn = std::min(earliest_turn, tally.first_turn);
-    }
+    line_up_clocks(by_appearance, range);
     const std::uint64_t stride = record_stride(survey.largest_packet);
     for (auto& [id, tally] : tallies) {
-        tally.extent.time_shift = static_cast<Ticks>(tally.first_turn - earliest_turn) * range_of(format.timestamp);
         survey.sources[id] = tally.extent;
-        survey.volume += tally.peaks ? tally.peaks->finish() : DataVolume{static_cast<double>(stride) / format.span};
+        survey.volume += tally.peaks ? tally.peaks->finish() : DataVolume{};
+        survey.volume.bytes_per_tick += format.span > 0 ? static_cast<double>(stride) / format.span : 0;
         survey.volume.extra_bytes += tally.disordered ? (disorder_allowed + 1) * stride : 0;
     }
     if (repeats && !survey.volume.peak_bytes.empty()) {
         // A window may be longer than the file.
-        survey.volume.bytes_per_tick =
-            static_cast<double>(survey.volume.peak_bytes.back()) / (static_cast<double>(extent.end - extent.begin) + 1);
+        const double length = static_cast<double>(extent.end - extent.begin) + std::max(format.span, 1U);
+        survey.volume.bytes_per_tick += static_cast<double>(survey.volume.peak_bytes.back()) / length;
     }
     return survey;
 }

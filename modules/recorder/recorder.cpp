@@ -50,6 +50,9 @@ public:
         for (auto& input : context.inputs()) {
             streams_.emplace_back(input, static_cast<std::uint32_t>(streams_.size()), file_);
         }
+        if (settings.directory) {
+            context.report_folder(file_.path().parent_path());
+        }
         if (!file_.fallback().empty()) {
             context.report(Effect::none, "uses plain writes, which cost more CPU: " + file_.fallback());
         }
@@ -91,7 +94,6 @@ private:
         if (std::filesystem::create_directories(folder, error); error) {
             throw Error{"cannot make the folder {}: {}", folder.string(), error.message()};
         }
-        context.report_folder(folder);
         return folder;
     }
 

@@ -76,6 +76,16 @@ def test_spills_with_a_corrupt_timestamp_fit_the_ring_that_the_plan_gives(daq):
     assert run.report["modules"]["buffer"]["counters"]["late"] == 1
 
 
+@pytest.mark.parametrize("joined", [False, True])
+def test_duplicates_fit_the_ring_that_the_plan_gives(daq, joined):
+    numbers = [*range(200)] * 9
+    write_packets(daq.folder / "data", [(1, n, STEP * n) for n in (numbers if joined else sorted(numbers))], 4000)
+    reader = file_reader("data", format={**FORMAT, "size": 4000, "span": STEP})
+    run = daq.run(periodic(reader, period=150 * STEP, after=100 * STEP))
+    assert run.report["modules"]["wib"]["sources"]["1"]["duplicate"] == 1600
+    assert [event.complete for event in run.events()] == [True, False]
+
+
 def test_a_periodic_trigger_on_rare_hits_does_not_hold_the_ring(daq):
     modules = chain(emulator(format="wibeth", count=30_000, rate="max"))
     modules["trigger"] = {"type": "periodic_trigger", "inputs": ["tpg"], "settings": {"period": "10ms"}}

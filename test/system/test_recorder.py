@@ -56,3 +56,11 @@ def test_a_full_disk_fails_the_run_and_keeps_what_was_written(daq):
     sequences = [record.sequence for record in daqling.open(daq.folder / "kept", skip_damage=True).records()]
     assert sequences == list(range(len(sequences)))
     assert len(sequences) > 7000
+
+
+def test_a_run_claims_no_file_of_another_in_a_shared_directory(daq):
+    topology = daq.topology(recording(emulator(count=5), directory="store"))
+    daq("run", topology, "--output", "first")
+    assert "never replaces another" in daq("run", topology, "--output", "second", status=1).stderr
+    assert daqling.open(daq.folder / "second/run000001").files == []
+    assert len(list(daqling.open(daq.folder / "first/run000001").records())) == 5

@@ -130,8 +130,21 @@ TEST_CASE("A repeated file runs on in its headers only", "[file_reader]") {
     CHECK(column(fragments, &Header::sequence) == Numbers{7, 8, 9, 10, 11, 12});
     CHECK(column(fragments, &Header::timestamp) == Numbers{1070, 1080, 1090, 1100, 1110, 1120});
     CHECK(column(fragments, &Header::flags) == Numbers(6, 0));
+    CHECK(column(bench->records(Kind::watermark), &Header::timestamp) == Numbers{1070, 1090, 1110});
     CHECK(fragments.back().source == 101);
     CHECK(fragments.back().payload == fragments.at(1).payload);
+}
+
+TEST_CASE("Repeating makes no hole in data that have none", "[file_reader]") {
+    auto packets = rows({1}, 7, 11);
+    std::swap(packets[0], packets[1]);
+    CHECK(play(file_of(packets), R"("repeat": 2)")->status().sources.at(1).resyncs == 0);
+    CHECK(play(file_of(rows({1}, 7, 11)), R"("repeat": 2)", 0)->records(Kind::absence).size() == 1);
+}
+
+TEST_CASE("A first packet from before the clock was set is mistimed", "[file_reader]") {
+    const auto bench = play(file_of({{1, 0, 0}, {1, 1, 1ULL << 50U}, {1, 2, (1ULL << 50U) + 9}}), "", 0);
+    CHECK(column(bench->records(Kind::fragment), &Header::flags) == Numbers{flag::mistimed, 0, 0});
 }
 
 TEST_CASE("An expected source that is absent or falls behind is silent", "[file_reader]") {
@@ -155,15 +168,18 @@ TEST_CASE("Sources that pause together are not silent", "[file_reader]") {
 
 TEST_CASE("Sources that begin on either side of the clock's wrap are lined up", "[file_reader]") {
     const TemporaryFolder folder;
-    std::vector<Packet> packets{{1, 0, 250}, {2, 0, 4}, {1, 1, 14}, {2, 1, 24}};
-    if (GENERATE(false, true)) {
-        std::swap(packets[0], packets[1]);
-    }
+    const auto [packets, times] = GENERATE(table<std::vector<Packet>, Numbers>({
+        {{{1, 0, 250}, {2, 0, 4}, {1, 1, 14}, {2, 1, 24}}, {250, 260, 270, 280}},
+        {{{2, 0, 4}, {1, 0, 250}, {1, 1, 14}, {2, 1, 24}}, {250, 260, 270, 280}},
+        // One that begins two turns late, and one that was joined on.
+        {{{1, 0, 200}, {1, 1, 44}, {1, 2, 144}, {1, 3, 244}, {2, 0, 8}, {1, 4, 88}}, {200, 300, 400, 500, 520, 600}},
+        {{{1, 0, 200}, {1, 1, 44}, {1, 2, 144}, {1, 3, 244}, {2, 0, 8}}, {200, 264, 300, 400, 500}},
+    }));
     TestBench bench{registry().at("file_reader"), fmt::format(R"({{"path": "{}", "format": {{"size": 16,
         "source": {{"offset": 0, "bytes": 4}}, "timestamp": {{"offset": 8, "bytes": 1}}}}}})",
                                                               folder.write("f", file_of(packets)).string())};
     bench.finish();
-    CHECK(column(bench.records(Kind::fragment), &Header::timestamp) == Numbers{250, 260, 270, 280});
+    CHECK(column(bench.records(Kind::fragment), &Header::timestamp) == times);
 }
 
 TEST_CASE("The volume of a file bounds every window of its bursts", "[file_reader]") {

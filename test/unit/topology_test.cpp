@@ -72,7 +72,8 @@ TEST_CASE("All faults are listed at once with line and nearest name", "[topology
         "tpg": {"type": "tpg", "inputs": ["wbi"], "settings": {"treshold": 3, "filter": "runing_sum"}},
         "2nd": {"type": "recorder", "input": ["tpg"], "io": "plain"},
         "fast": {"type": "emulator", "settings": {"count": "many", "size": 8}},
-        "file": {"type": "file_reader", "settings": {"path": "/no/such.wibeth", "format": "wibeth"}})"),
+        "file": {"type": "file_reader", "settings": {"path": "/no/such.wibeth", "format": "wibeth", "repat": 2}},
+        "more": {"type": "file_reader", "settings": {"$ref": "#/gone"}})"),
                       R"(topology:2: module "wib": there is no type of module "emulater". Did you mean "emulator"?
 topology:3: module "tpg" has no setting "treshold". Did you mean "threshold"?
 topology:3: module "tpg": setting "filter" cannot be "runing_sum". Did you mean "running_sum"?
@@ -82,7 +83,9 @@ topology:4: module "2nd": "io" belongs inside "settings".
 topology:4: module "2nd" has no key "input". Did you mean "inputs"?
 topology:5: module "fast": setting "count" must be a whole number, not "many".
 topology:5: module "fast": setting "size" must be at least 32, not 8.
-topology:6: module "file" cannot read /no/such.wibeth: No such file or directory.)");
+topology:6: module "file" has no setting "repat". Did you mean "repeat"?
+topology:6: module "file": setting "path" names /no/such.wibeth: No such file or directory.
+topology:7: "$ref" "#/gone" finds no "gone". Choose from "modules".)");
 }
 
 TEST_CASE("An impossible graph is refused", "[topology]") {

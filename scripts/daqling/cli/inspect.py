@@ -77,6 +77,8 @@ def _print_run(run: Run, streams: list[_StreamTotals]) -> None:
             f"{seconds:.4g} s" if stream.records else "",
         )
     console.print(grid if streams else "Nothing was recorded.")
+    if streams:
+        say("These counts are from the index. Data are checked against their checksums when they are read.", "dim")
 
 
 def _describe_events(run: Run) -> list[dict[str, object]]:
