@@ -9,6 +9,7 @@ add_library(packet_path STATIC packet_path/endpoint.cpp packet_path/frames.cpp p
                                packet_path/reader_settings.cpp packet_path/reassembler.cpp)
 target_link_libraries(packet_path PUBLIC daqling::core)
 
+daqling_add_module(checker SOURCES checker/checker.cpp)
 daqling_add_module(emulator SOURCES emulator/emulator.cpp LIBRARIES wibeth_frames)
 daqling_add_module(event_builder SOURCES event_builder/event_builder.cpp)
 daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/packet_file.cpp
@@ -21,3 +22,4 @@ daqling_add_module(periodic_trigger SOURCES periodic_trigger/periodic_trigger.cp
 daqling_add_module(recorder SOURCES recorder/recorder.cpp recorder/stream_chunker.cpp)
 daqling_add_module(tpg SOURCES tpg/tpg.cpp LIBRARIES hit_finder)
 daqling_add_module(udp_reader SOURCES udp_reader/udp_reader.cpp udp_reader/udp_port.cpp LIBRARIES packet_path)
+daqling_add_module(udp_sender SOURCES udp_sender/udp_sender.cpp LIBRARIES packet_path)

@@ -90,6 +90,16 @@ Stream Planner::merged() const {
     return merged(first.stream.content);
 }
 
+void Planner::require_format(std::string_view name) const {
+    for (const auto& input : spec_.inputs) {
+        for (const auto& group : input.stream.groups) {
+            if (group.format.name != name) {
+                refuse("", R"(reads only the format "{}", which "{}" does not give)", name, input.from);
+            }
+        }
+    }
+}
+
 void Planner::require_distinct_sources(Content content) const {
     std::unordered_map<SourceId, const InputSpec*> owners;
     for (const auto index : inputs_with(content)) {

@@ -34,6 +34,8 @@ public:
     [[nodiscard]] Stream merged(Content content) const;
     /// The same for all inputs. Refuses them if they carry different things.
     [[nodiscard]] Stream merged() const;
+    /// Refuses inputs whose packets are not of the format with this name.
+    void require_format(std::string_view name) const;
     /// Refuses inputs with `content` that have a source in common.
     void require_distinct_sources(Content content) const;
 

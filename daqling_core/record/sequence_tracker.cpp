@@ -95,8 +95,8 @@ Ticks SequenceTracker::widen(std::uint64_t time) const {
     if (time_range_ == 0) {
         return time;
     }
-    // Measured from the settled time, which one corrupt timestamp cannot have moved.
-    const Ticks base = settled_time_.value_or(newest_time_);
+    // From a time that is corrupt and too high, the shortest way leads back. From one too low it might not.
+    const Ticks base = std::max(settled_time_.value_or(0), newest_time_);
     const Wide widened = Wide{base} + shortest_way(base % time_range_, time, time_range_);
     return widened < 0 ? time : static_cast<Ticks>(widened);
 }

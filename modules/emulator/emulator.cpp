@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "daqling_core/module/module.hpp"
-#include "modules/emulator/counter_packet.hpp"
+#include "modules/counter_packets/counter_packet.hpp"
 #include "modules/wibeth_frames/synthesizer.hpp"
 
 namespace daqling {

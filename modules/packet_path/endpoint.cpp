@@ -63,6 +63,22 @@ std::uint32_t IpAddress::number() const {
     return ntohl(number);
 }
 
+sockaddr_in6 to_socket_address(const Endpoint& endpoint) {
+    sockaddr_in6 address{.sin6_family = AF_INET6, .sin6_port = htons(endpoint.port)};
+    if (endpoint.address.is_v4()) {
+        const sockaddr_in v4{AF_INET, htons(endpoint.port), {htonl(endpoint.address.number())}};
+        std::memcpy(&address, &v4, sizeof v4);
+    } else {
+        std::memcpy(&address.sin6_addr, endpoint.address.bytes.data(), sizeof address.sin6_addr);
+    }
+    return address;
+}
+
+Endpoint to_endpoint(const sockaddr_in6& address) {
+    const auto v4 = bytes_of(address).subspan(offsetof(sockaddr_in, sin_addr), sizeof(in_addr));
+    return {IpAddress::of(address.sin6_family == AF_INET ? v4 : bytes_of(address.sin6_addr)), ntohs(address.sin6_port)};
+}
+
 SourceId SenderMap::id_of(const Endpoint& sender) const {
     auto found = ids.find(sender);
     found = found != ids.end() ? found : ids.find({sender.address, 0});

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <netinet/in.h>
+
 #include <array>
 #include <cstdint>
 #include <map>
@@ -34,6 +36,10 @@ struct Endpoint {
 
     auto operator<=>(const Endpoint&) const = default;
 };
+
+/// `sockaddr_in6` is large enough to hold either family.
+sockaddr_in6 to_socket_address(const Endpoint& endpoint);
+Endpoint to_endpoint(const sockaddr_in6& address);
 
 /// Source ids by sender, as {"10.0.0.1": 1, "10.0.0.2:6006": 2, "[fd00::3]:6006": 3}.
 struct SenderMap {

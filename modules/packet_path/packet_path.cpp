@@ -102,8 +102,8 @@ void PacketPath::follow(Source& source, const Placement& placement, const Header
         }
     } else if (!header.has(flag::duplicate | flag::mistimed)) {
         if (placement.lost > 0) {
-            source.gaps.push_back(
-                {header.sequence, static_cast<std::uint64_t>(placement.lost), source.reached.value_or(0)});
+            source.gaps.push_back({header.sequence, static_cast<std::uint64_t>(placement.lost),
+                                   source.reached.value_or(saturating_subtract(source.end, 1))});
         }
         while (!source.gaps.empty() && header.sequence - source.gaps.front().end_sequence >= settings_.max_disorder) {
             source.gaps.pop_front();

@@ -22,7 +22,7 @@ public:
 
     static void describe(Description<Settings>& module) {
         module.summary("Plays the UDP datagrams of a pcap or pcapng file.");
-        module.setting("path", &Settings::path, "The capture.").required();
+        module.setting("path", &Settings::path, "The capture.").required().existing_file();
         module.setting("port", &Settings::port, "Take only datagrams to this port. Without it, take all.");
         ReaderSettings::describe(module);
         module.setting("speed", &Settings::speed, "1 is the captured pace, and 2 twice as fast.")

@@ -2,6 +2,7 @@
 
 #include "daqling_core/module/module.hpp"
 #include "daqling_core/platform/installation.hpp"
+#include "modules/pacer/pacer.hpp"
 #include "modules/recorder/stream_chunker.hpp"
 
 namespace daqling {
@@ -45,7 +46,7 @@ public:
     Recorder(const Settings& settings, Context& context)
         : file_{make_folder(settings, context) / (context.name() + ".0000.daq"), describe_file(context).dump(),
                 settings.io == "direct" ? RunFileWriter::Io::direct : RunFileWriter::Io::plain},
-          bytes_per_second_{settings.max_rate.per_second},
+          pacer_{settings.max_rate.per_second},
           file_bytes_{context.counter("file_bytes")} {
         for (auto& input : context.inputs()) {
             streams_.emplace_back(input, static_cast<std::uint32_t>(streams_.size()), file_);
@@ -81,7 +82,7 @@ public:
             return Progress::idle(Duration{});
         }
         // The framework steps an idle module several times a second, which is enough for the flush.
-        return Progress::idle(paid_until_ > now ? std::optional{paid_until_ - now} : std::nullopt);
+        return Progress::idle(pacer_.wait(now));
     }
 
 private:
@@ -114,23 +115,18 @@ private:
 
     /// Takes a batch of each input, as far as `max_rate` allows.
     std::uint64_t take(Clock::time_point now) {
-        constexpr Duration slice = std::chrono::milliseconds{2};
-        if (paid_until_ > now) {
-            return 0;
-        }
-        const double share = bytes_per_second_ * to_seconds(slice) / static_cast<double>(streams_.size());
+        const std::uint64_t share = (pacer_.allowance(now) + streams_.size() - 1) / streams_.size();
         std::uint64_t taken = 0;
         for (auto& stream : streams_) {
-            taken += stream.take(static_cast<std::uint64_t>(std::clamp(share, 1.0, 0x1p62)));
+            taken += stream.take(share);
         }
-        paid_until_ = std::max(paid_until_, now - slice) + from_seconds(static_cast<double>(taken) / bytes_per_second_);
+        pacer_.spend(taken, now);
         return taken;
     }
 
     RunFileWriter file_;
     std::deque<StreamChunker> streams_;
-    double bytes_per_second_;
-    Clock::time_point paid_until_;
+    Pacer pacer_;
     Clock::time_point next_flush_ = Clock::now() + flush_period;
     Counter file_bytes_;
 };

@@ -42,14 +42,9 @@ public:
         // A hit is known only when it ends, so it holds the watermark back for as long as it may last.
         constexpr Ticks look_ahead = longest_hit * wibeth::ticks_per_sample + wibeth::ticks_per_frame;
         for (std::size_t index = 0; index < planner.inputs().size(); ++index) {
-            const auto& input = planner.inputs()[index];
-            for (const auto& group : input.stream.groups) {
-                if (group.format.name != "wibeth") {
-                    planner.refuse("", R"(reads only the format "wibeth", which "{}" does not give)", input.from);
-                }
-            }
             planner.hold(index, look_ahead, "");
         }
+        planner.require_format("wibeth");
         planner.require_distinct_sources(Content::fragments);
         Stream hits = planner.merged();
         hits.content = Content::hits;

@@ -14,23 +14,6 @@ bool set_option(int socket, int level, int name, const T& value) {
     return ::setsockopt(socket, level, name, &value, sizeof value) == 0;
 }
 
-/// `sockaddr_in6` is large enough to hold either family.
-sockaddr_in6 to_socket_address(const Endpoint& endpoint) {
-    sockaddr_in6 address{.sin6_family = AF_INET6, .sin6_port = htons(endpoint.port)};
-    if (endpoint.address.is_v4()) {
-        const sockaddr_in v4{AF_INET, htons(endpoint.port), {htonl(endpoint.address.number())}};
-        std::memcpy(&address, &v4, sizeof v4);
-    } else {
-        std::memcpy(&address.sin6_addr, endpoint.address.bytes.data(), sizeof address.sin6_addr);
-    }
-    return address;
-}
-
-Endpoint to_endpoint(const sockaddr_in6& address) {
-    const auto v4 = bytes_of(address).subspan(offsetof(sockaddr_in, sin_addr), sizeof(in_addr));
-    return {IpAddress::of(address.sin6_family == AF_INET ? v4 : bytes_of(address.sin6_addr)), ntohs(address.sin6_port)};
-}
-
 unsigned index_of(const std::string& interface) {
     const unsigned index = interface.empty() ? 0 : ::if_nametoindex(interface.c_str());
     if (index == 0 && !interface.empty()) {

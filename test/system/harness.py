@@ -40,6 +40,10 @@ def in_private_mounts(*mounts):
     return prefix
 
 
+def in_private_network():
+    return [*in_private_mounts(), "unshare", "--net"]
+
+
 def chain(source, threshold=30, trigger=None):
     """The modules from `source` to disk."""
     return {

@@ -7,7 +7,8 @@ import sys
 
 import pytest
 
-from harness import ROOT, file_reader, recording
+from harness import DEADLINE, ROOT, file_reader, recording
+from wire import Sender
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("modules/*/README.md")]
 
@@ -51,6 +52,17 @@ def test_the_example_format_reads_its_packets(daq):
     (daq.folder / "data").write_bytes(b"".join(packet.ljust(1024) for packet in packets))
     run = daq.run(recording(file_reader("data", format="board.json")))
     assert [(r.source, r.sequence, r.timestamp) for r in run.records()] == [(3, n, 80_000_007) for n in (65535, 65536)]
+
+
+def test_the_new_boards_topology_records_its_packets(daq):
+    sender = Sender()
+    (daq.folder / "board.json").write_text(example("docs/packet-formats.md", "json"))
+    modules = json.loads(example("docs/new-board.md", "json"))["modules"]
+    process = daq.start(modules, "--set", "boards.address=127.0.0.1", "--set", f"boards.port={sender.port}")
+    sender.send([bytes([source << 4]).ljust(1024, b"\0") for source in (1, 2)])
+    process.terminate()
+    assert process.wait(DEADLINE) == 0
+    assert [record.source for record in daq.last_run().records()] == [1, 2]
 
 
 def test_the_example_module_is_the_one_that_is_tested():

@@ -22,7 +22,7 @@ os.execv(sys.argv[1], sys.argv[1:])
 
 
 def on_a_disk(daq, mount):
-    """A command prefix under which the folder "small" is such a file system. What a run leaves there is then in "kept"."""
+    """A command prefix under which the folder "small" is that file system. What a run leaves there goes to "kept"."""
     (daq.folder / "small").mkdir()
     (daq.folder / "keep").write_text('"$@"; status=$?; cp -r small/run000001/. kept; exit $status\n')
     return [*in_private_mounts(f"{mount} {daq.folder}/small"), "sh", "keep"]

@@ -169,6 +169,24 @@ TEST_CASE("A source that is not expected is passed on and never missed", "[buffe
     CHECK(bench.records(Kind::event_close).at(0).flags == 0);
 }
 
+TEST_CASE("Fed live it gives up its oldest data and only their events say so", "[buffer]") {
+    Stream stream = fragments_of({1});
+    stream.live = true;
+    TestBench bench{registry().at("latency_buffer"), "{}", {stream, {.content = Content::decisions}}};
+    const std::vector<std::byte> payload(10'000);
+    for (std::uint64_t n = 0; n < 1000; ++n) {
+        REQUIRE(bench.input().has_room(payload.size()));
+        bench.input().write({.source = 1, .span = 10, .sequence = n, .timestamp = 10 * n}, payload);
+        bench.run();
+    }
+    bench.input(1).decision(0, {0, 20});
+    bench.input(1).decision(9000, {9000, 9020});
+    bench.finish();
+    CHECK(column(bench.records(Kind::fragment), &Header::sequence) == Numbers{900, 901});
+    CHECK(column(bench.records(Kind::event_close), &Header::flags) == Numbers{flag::incomplete, 0});
+    CHECK(bench.status().count("evicted") > 500);
+}
+
 TEST_CASE("A frame behind the watermark is counted as late", "[buffer]") {
     BufferBench bench;
     bench.input().watermark(101);

@@ -12,7 +12,7 @@ from rich.text import Text
 from daqling.cli.terminal import console, say, table, with_prefix
 
 _BAR_WIDTH = 8
-_TALLIES = ("events", "decisions", "hits")
+_TALLIES = ("events", "decisions", "hits", "sent")
 
 
 @dataclass

@@ -52,7 +52,8 @@ def _cells(setting: dict[str, Any]) -> tuple[str, str, str, str]:
 
 
 def _as_markdown(module: dict[str, Any]) -> str:
-    lines = [f"## {module['name']}", "", _introduction(module), "", "| Setting | Type | Default | Meaning |"]
-    lines.append("|---|---|---|---|")
+    lines = [f"## {module['name']}", "", _introduction(module)]
+    if module["settings"]:
+        lines += ["", "| Setting | Type | Default | Meaning |", "|---|---|---|---|"]
     lines += ["| `{}` | {} | {} | {} |".format(*_cells(setting)) for setting in module["settings"]]
     return "\n".join(lines)

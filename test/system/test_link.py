@@ -1,0 +1,72 @@
+"""udp_sender and checker."""
+
+import struct
+
+import pytest
+
+from harness import ROOT, chain, emulator, file_reader, in_private_network, recording
+from test_real_data import CASES, assert_expected, data_file
+from wire import Sender
+
+# So many packets fit any socket buffer, however long the reader is kept from a core.
+FEW = 12
+
+
+def test_the_link_test_runs_as_it_is(daq):
+    port = Sender().port
+    daq(
+        "run",
+        ROOT / "configs/link-test.json",
+        f"--set=sender.port={port}",
+        f"--set=reader.port={port}",
+        "--set=generator.count=50",
+    )
+    modules = daq.last_run().report["modules"]
+    assert modules["sender"]["counters"]["sent"] == modules["checker"]["counters"]["records_in"] == 100
+
+
+def test_the_reader_waits_for_a_sender_that_is_behind_its_finite_source(daq):
+    port = Sender().port
+    modules = chain({"type": "udp_reader", "settings": {"port": port, "format": "wibeth"}}, *CASES["cosmics"][1:])
+    modules["file"] = file_reader(data_file("cosmics"))
+    modules["sender"] = {"type": "udp_sender", "inputs": ["file"], "settings": {"port": port, "rate": "60Hz"}}
+    run = daq.run(modules)
+    assert_expected(run, "cosmics")
+    assert run.report["seconds"] > 2
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_trains_of_packets_arrive_as_they_were(daq, address):
+    wire = {"address": address, "port": Sender(address).port}
+    modules = recording({"type": "udp_reader", "settings": {**wire, "format": "counter"}})
+    for source, size in enumerate([32, 1400, 7200]):
+        modules[f"board{source}"] = emulator(sources=[source], size=size, count=FEW, rate="max")
+    modules["sender"] = {"type": "udp_sender", "inputs": ["board0", "board1", "board2"], "settings": wire}
+    modules["disk"]["inputs"] += modules["sender"]["inputs"]
+    run = daq.run(modules)
+    sent = [bytes(record.payload) for source in range(3) for record in run.records(f"board{source}")]
+    assert [bytes(record.payload) for record in sorted(run.records("gen"), key=lambda record: record.source)] == sent
+    assert len(sent) == 3 * FEW
+
+
+def test_what_cannot_be_sent_is_counted_with_the_reason(daq):
+    modules = {
+        "gen": emulator(count=FEW, rate="max"),
+        "sender": {"type": "udp_sender", "inputs": ["gen"], "settings": {"port": 6006}},
+    }
+    daq("run", daq.topology(modules), status=3, prefix=in_private_network())  # Its loopback is down.
+    run = daq.last_run()
+    assert run.report["modules"]["sender"]["counters"]["unsent"] == FEW
+    assert "Network is unreachable" in (run.path / "logs/sender.log").read_text()
+
+
+def test_the_checker_finds_one_wrong_bit(daq):
+    data = bytearray(b"".join(record.payload for record in daq.run(recording(emulator(count=9, size=101))).records()))
+    data[3 * 101 + 100] ^= 1
+    data[5 * 101 + 8 : 5 * 101 + 16] = struct.pack("<Q", 1)
+    (daq.folder / "data").write_bytes(data)
+    run = daq.run(
+        {"gen": file_reader("data", format="counter"), "checker": {"type": "checker", "inputs": ["gen"]}}, status=3
+    )
+    assert run.report["modules"]["checker"]["counters"]["corrupt"] == 2
+    assert "packet 3 of source 0 is wrong from byte 100" in (run.path / "logs/checker.log").read_text()

@@ -1,0 +1,146 @@
+import os
+import signal
+import struct
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+from daqling import _core
+from daqling.local_system import LocalSystem
+from harness import DEADLINE, emulator, in_private_network, recording, wait_until
+from wire import Sender
+
+COUNTED = {"sequence": {"offset": 0, "bytes": 4}, "size": 1000}
+# Runs a command, sends to the group on loopback once that is running, and stops it.
+SEND_TO_GROUP = """
+import fcntl, socket, struct, subprocess, sys
+with socket.socket(type=socket.SOCK_DGRAM) as sender:
+    fcntl.ioctl(sender, 0x8914, struct.pack("16sH22x", b"lo", 0x1001))  # Up, with multicast.
+    run = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE)
+    run.stdout.readline()
+    sender.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton("127.0.0.1"))
+    sender.sendto(b"to all", ("239.1.2.3", 6006))
+    run.terminate()
+    sys.exit(run.wait())
+"""
+
+
+def packets(numbers):
+    return [struct.pack("<IQ", n, 1000 * n).ljust(1000) for n in numbers]
+
+
+def reader_for(sender, **settings):
+    return {
+        "type": "udp_reader",
+        "settings": {"address": sender.address, "port": sender.port, "format": COUNTED, **settings},
+    }
+
+
+@contextmanager
+def running(daq, modules):
+    with LocalSystem(_core.Plan(daq.folder / daq.topology(modules), []), daq.folder / "runs") as system:
+        system.controller.start()
+        yield system
+
+
+def sequences(daq):
+    return [record.sequence for record in daq.last_run().records()]
+
+
+def test_packets_between_runs_are_stale_and_in_no_run(daq):
+    sender = Sender()
+    with running(daq, recording(reader_for(sender))) as system:
+        sender.send(packets(range(3)))
+        system.controller.stop()
+        assert sequences(daq) == [0, 1, 2]
+        sender.send(packets(range(3, 8)), wait=False)
+        system.controller.start()
+        sender.send(packets(range(8, 10)))
+        system.controller.stop()
+        report = system.report()
+    assert sequences(daq) == [8, 9]
+    assert (report["status"], report["modules"]["gen"]["counters"]["stale"]) == ("clean", 5)
+
+
+def test_a_pause_does_not_hold_a_live_reader(daq):
+    sender = Sender()
+    with running(daq, recording(reader_for(sender))) as system:
+        system.controller.pause()
+        sender.send(packets(range(500)))
+        wait_until(lambda: system.status()["modules"]["disk"]["counters"]["records_in"] == 500)
+    assert daq.last_run().report["status"] == "clean"
+
+
+def test_drops_in_the_kernel_are_counted_though_no_gap_shows_them(daq):
+    sender = Sender()
+    with running(daq, recording(reader_for(sender, socket_buffer="64KiB"))) as system:
+        pid = system.status()["modules"]["gen"]["pid"]
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: all(") T " in (task / "stat").read_text() for task in Path(f"/proc/{pid}/task").iterdir()))
+        sender.send(packets(range(1000)), wait=False)
+        os.kill(pid, signal.SIGCONT)
+    report = daq.last_run().report
+    source, counters = report["modules"]["gen"]["sources"]["0"], report["modules"]["gen"]["counters"]
+    assert (source["lost"], source["received"] + counters["kernel_dropped"]) == (0, 1000)
+    assert counters["kernel_dropped"] > 500
+    assert (report["status"], report["reproducible"]) == ("lossy", False)
+
+
+def test_a_buffer_that_is_not_granted_gets_a_remark_with_the_remedy(daq):
+    without_net_admin = ["setpriv", "--bounding-set=-net_admin"] if os.geteuid() == 0 else []
+    modules = recording(reader_for(Sender(), socket_buffer=10**9))
+    output = daq("run", daq.topology(modules), "--duration", "0", prefix=without_net_admin).stdout
+    granted = daq.last_run().report["modules"]["gen"]["counters"]["socket_buffer"]
+    assert granted < 10**9
+    assert f"of 953.7 MiB, and was granted {_core.format_size(granted)}" in output
+    assert "sysctl -w net.core.rmem_max=1000000000" in output
+
+
+def test_with_its_ring_full_it_drops_and_counts(daq):
+    sender = Sender()
+    with running(daq, recording({**reader_for(sender), "ring": "64KiB"}, max_rate="200 kB/s")):
+        sender.send(packets(range(2000)))
+    module = daq.last_run().report["modules"]["gen"]
+    assert (module["sources"]["0"]["received"], module["sources"]["0"]["lost"]) == (2000, 0)
+    assert 0 < module["counters"]["dropped"] == 2000 - len(sequences(daq))
+
+
+def test_it_joins_a_multicast_group(daq):
+    modules = recording(
+        {"type": "udp_reader", "settings": {"address": "239.1.2.3", "interface": "lo", "port": 6006, "format": "raw"}}
+    )
+    daq("run", daq.topology(modules), prefix=[*in_private_network(), sys.executable, "-c", SEND_TO_GROUP])
+    assert [bytes(record.payload) for record in daq.last_run().records()] == [b"to all"]
+
+
+def test_datagrams_that_the_kernel_has_merged_are_cut_apart_again(daq):
+    sender = Sender("::1")
+    with running(daq, recording(reader_for(sender, format={"sequence": COUNTED["sequence"]}))):
+        sender.send([b"".join(packets(range(40)))[:-1]], segment=1000)
+    assert [(r.sequence, len(r.payload)) for r in daq.last_run().records()] == [(n, 1000 - n // 39) for n in range(40)]
+
+
+def test_it_listens_on_several_ports(daq):
+    senders = [Sender(), Sender()]
+    with running(daq, recording(reader_for(senders[0], port=[sender.port for sender in senders], format="raw"))):
+        for sender in senders:
+            sender.send([str(sender.port).encode()])
+    assert {int(record.payload) for record in daq.last_run().records()} == {sender.port for sender in senders}
+
+
+def test_a_port_that_is_taken_or_an_address_that_is_not_ours_is_named(daq):
+    sender = Sender()
+    process = daq.start(recording(reader_for(sender)))
+    assert (
+        f"gen: cannot listen on 127.0.0.1 port {sender.port}: Address already in use"
+        in daq("run", "lab.json", status=1).stderr
+    )
+    process.terminate()
+    assert process.wait(DEADLINE) == 0
+    assert "must be an IP address" in daq("check", "lab.json", "--set", "gen.address=10.0.0", status=2).stderr
+
+
+def test_it_starts_before_other_sources_and_ends_after_them(daq):
+    modules = {"other": emulator(count=10), **recording(reader_for(Sender()))}
+    assert "Start order: disk; gen; other" in daq("check", daq.topology(modules)).stdout
+    assert daq.run(modules).report["seconds"] > 0.2
