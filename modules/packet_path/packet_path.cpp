@@ -77,12 +77,47 @@ void PacketPath::deliver(Source& source, const Placement& placement, std::span<c
         throw Error{"the time of source {} jumps back to {}, and this topology matches by time", source.id,
                     placement.timestamp};
     }
-    const Header header{.flags = placement.flags,
-                        .source = source.id,
-                        .span = settings_.format.span,
-                        .sequence = placement.sequence,
-                        .timestamp = placement.timestamp};
+    Header header{.flags = placement.flags,
+                  .source = source.id,
+                  .span = settings_.format.span,
+                  .sequence = placement.sequence,
+                  .timestamp = placement.timestamp};
     source.account.count(placement);
+    const bool in_order = !header.has(flag::duplicate | flag::reordered | flag::mistimed);
+    release_doubted(source, in_order && source.doubted && header.timestamp < source.doubted->timestamp);
+    // Where time is matched, a record from the far future would hold the ring until that future has come.
+    const bool time_matters = context_.matched_by_time() && !settings_.format.timestamp.empty();
+    if (time_matters && is_stray(source) && header.timestamp > saturating_add(newest_, max_lag_)) {
+        header.flags |= flag::mistimed;
+    }
+    if (time_matters && in_order && !is_stray(source) && is_doubtful(source, header)) {
+        source.doubted = header;
+        source.end_before_doubt = source.end;
+        source.doubted_packet.assign(packet.begin(), packet.end());
+    } else {
+        write(source, header, packet);
+    }
+    follow(source, placement, header);
+}
+
+bool PacketPath::is_doubtful(const Source& source, const Header& header) const {
+    // Doubt costs only a copy: the watermark waits for the next packet in any case.
+    constexpr Ticks usual_steps = 16;
+    return !source.reached ||
+           (header.span == 0 && saturating_subtract(header.timestamp, source.end) / usual_steps > source.last_step);
+}
+
+void PacketPath::release_doubted(Source& source, bool mistimed) {
+    if (auto header = std::exchange(source.doubted, std::nullopt)) {
+        if (mistimed) {
+            header->flags |= flag::mistimed;
+            source.end = source.end_before_doubt;
+        }
+        write(source, *header, source.doubted_packet);
+    }
+}
+
+void PacketPath::write(Source& source, const Header& header, std::span<const std::byte> packet) {
     source.last_was_dropped = !can_write(packet.size());
     if (!source.last_was_dropped) {
         output_.write(header, packet);
@@ -91,7 +126,6 @@ void PacketPath::deliver(Source& source, const Placement& placement, std::span<c
         context_.report(Effect::irreproducible,
                         R"(its ring was full. Raise "ring", or find the module that is too slow)");
     }
-    follow(source, placement, header);
 }
 
 void PacketPath::follow(Source& source, const Placement& placement, const Header& header) {
@@ -100,22 +134,30 @@ void PacketPath::follow(Source& source, const Placement& placement, const Header
         if (gap != source.gaps.end() && placement.lost < 0 && header.end() > gap->since && --gap->missing == 0) {
             source.gaps.erase(gap);
         }
-    } else if (!header.has(flag::duplicate | flag::mistimed)) {
-        if (placement.lost > 0) {
-            source.gaps.push_back({header.sequence, static_cast<std::uint64_t>(placement.lost),
-                                   source.reached.value_or(saturating_subtract(source.end, 1))});
-        }
-        while (!source.gaps.empty() && header.sequence - source.gaps.front().end_sequence >= settings_.max_disorder) {
-            source.gaps.pop_front();
-        }
-        source.end = header.end();
-        // A time counts once something vouches for it: its arrival, the counter beside a span, or the next packet.
-        if (settings_.format.timestamp.empty()) {
-            source.reached = header.timestamp;
-        } else if (const auto settled = source.tracker.settled_time()) {
-            source.reached = header.span > 0 ? header.end() - jitter_allowed(header.span) : *settled;
-            earliest_ = std::min(earliest_.value_or(end_of_time), *settled);
-        }
+    }
+    // Only a packet that moves its source on shows that the source is alive.
+    if (header.has(flag::duplicate | flag::reordered | flag::mistimed)) {
+        return;
+    }
+    if (placement.lost > 0) {
+        source.gaps.push_back({header.sequence, static_cast<std::uint64_t>(placement.lost),
+                               source.reached.value_or(saturating_subtract(source.end, 1))});
+    }
+    while (!source.gaps.empty() && header.sequence - source.gaps.front().end_sequence >= settings_.max_disorder) {
+        source.gaps.pop_front();
+    }
+    // It may only double at a time, so that a leap which proves real does not make the next one usual.
+    source.last_step = std::min(saturating_subtract(header.end(), source.end), 2 * source.last_step + 1);
+    source.end = header.end();
+    if (is_stray(source)) {
+        return;
+    }
+    // A time counts once something vouches for it: its arrival, the counter beside a span, or the next packet.
+    if (settings_.format.timestamp.empty()) {
+        source.reached = header.timestamp;
+    } else if (const auto settled = source.tracker.settled_time()) {
+        source.reached = header.span > 0 ? header.end() - jitter_allowed(header.span) : *settled;
+        earliest_ = std::min(earliest_.value_or(end_of_time), *settled);
     }
     if (source.reached && *source.reached > newest_) {
         lag_clock_ += newest_ == 0 ? 0 : std::min(*source.reached - newest_, max_lag_ / 4 + 1);
@@ -141,8 +183,14 @@ Ticks PacketPath::overdue_time() {
 }
 
 Ticks PacketPath::wait_for(Source& source, Ticks overdue) {
-    const Ticks give_up_before = std::max(overdue, saturating_subtract(newest_, max_lag_));
-    while (!source.gaps.empty() && source.gaps.front().since < give_up_before) {
+    if (is_stray(source)) {
+        return end_of_time;
+    }
+    const Ticks too_old = saturating_subtract(newest_, max_lag_);
+    while (!source.gaps.empty() && source.gaps.front().since < std::max(overdue, too_old)) {
+        if (source.gaps.front().since >= too_old) {
+            note_overdue();
+        }
         source.gaps.pop_front();
     }
     // What has not yet arrived will have a later time than what has.
@@ -151,14 +199,24 @@ Ticks PacketPath::wait_for(Source& source, Ticks overdue) {
         declare_silent(source, R"(for more than "max_lag")");
     } else if (!source.silent && reached < overdue) {
         declare_silent(source, "or behind the others for as long as half the ring lasts");
+        note_overdue();
     }
-    if (source.silent || (!source.expected && !settings_.sources.ids.empty())) {
+    const Ticks earliest = source.doubted ? std::min(reached, source.doubted->timestamp) : reached;
+    if (source.silent) {
         return end_of_time;
     }
-    return source.gaps.empty() ? reached : std::min(reached, source.gaps.front().since);
+    return source.gaps.empty() ? earliest : std::min(earliest, source.gaps.front().since);
+}
+
+void PacketPath::note_overdue() {
+    if (!std::exchange(was_overdue_, true)) {
+        context_.report(Effect::irreproducible,
+                        R"(gave up waiting for packets when half its ring was full. A larger "ring" waits longer)");
+    }
 }
 
 void PacketPath::declare_silent(Source& source, std::string_view why) {
+    release_doubted(source, source.tracker.ends_with_wild_time(max_lag_));
     if (!can_write(sizeof(Absence))) {
         return;
     }
@@ -189,10 +247,14 @@ void PacketPath::end_burst() {
 }
 
 void PacketPath::finish() {
+    if (malformed_.value() == 0 &&
+        std::ranges::none_of(sources_, [](const Source& source) { return source.account.received.value() > 0; })) {
+        context_.report(Effect::none, "no packet came");
+    }
     for (auto& source : sources_) {
         malformed_ += source.tracker.has_suspect() ? 1 : 0;
-        // If nothing came at all there was no beam, and no source is at fault.
-        if (source.account.received.value() == 0 && bytes_written_ > 0) {
+        release_doubted(source, source.tracker.ends_with_wild_time(max_lag_));
+        if (source.account.received.value() == 0) {
             declare_silent(source, "for the whole run");
         }
         if (!source.silent) {

@@ -42,6 +42,11 @@ private:
         Ticks heard_at = 0;            ///< By `lag_clock_`.
         std::deque<Gap> gaps;
         std::vector<std::byte> suspect;
+        /// A packet whose time the next one has yet to confirm.
+        std::optional<Header> doubted;
+        std::vector<std::byte> doubted_packet;
+        Ticks end_before_doubt = 0;
+        Ticks last_step = 0;
     };
 
     struct Checkpoint {
@@ -52,6 +57,13 @@ private:
     [[nodiscard]] bool has_right_length(std::span<const std::byte> packet) const;
     Source* find_or_learn(SourceId id);
     void deliver(Source& source, const Placement& placement, std::span<const std::byte> packet);
+    [[nodiscard]] bool is_doubtful(const Source& source, const Header& header) const;
+    void release_doubted(Source& source, bool mistimed);
+    void write(Source& source, const Header& header, std::span<const std::byte> packet);
+    [[nodiscard]] bool is_stray(const Source& source) const {
+        return !source.expected && !settings_.sources.ids.empty();
+    }
+    void note_overdue();
     void follow(Source& source, const Placement& placement, const Header& header);
     /// The time up to which the ring has no room left to wait for anything.
     Ticks overdue_time();
@@ -76,6 +88,7 @@ private:
     std::uint64_t bytes_at_last_burst_ = 0;
     std::deque<Checkpoint> checkpoints_;
     Ticks overdue_ = 0;
+    bool was_overdue_ = false;
     Counter malformed_;
     Counter dropped_;
     Counter unlearned_;

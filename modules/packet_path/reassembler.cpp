@@ -21,7 +21,7 @@ std::size_t Reassembler::Partial::unbroken_length() const {
 
 void Reassembler::add(const IpPacket& packet, Duration now) {
     while (!partials_.empty() && (partials_.size() >= most_partials || now - partials_.front().began > longest_wait)) {
-        hand_over(partials_.begin());
+        retire_oldest();
     }
     if (!packet.is_fragment()) {
         deliver_(packet);
@@ -30,6 +30,14 @@ void Reassembler::add(const IpPacket& packet, Duration now) {
     auto partial = std::ranges::find_if(partials_, [&](const Partial& other) {
         return other.packet.id == packet.id && other.packet.from == packet.from && other.packet.to == packet.to;
     });
+    if (partial != partials_.end() && partial->delivered) {
+        const auto known = std::span{partial->data}.subspan(std::min<std::size_t>(packet.offset, partial->data.size()));
+        if (std::ranges::equal(known.first(std::min(known.size(), packet.data.size())), packet.data)) {
+            return;
+        }
+        partials_.erase(partial);  // The sender has used its id again.
+        partial = partials_.end();
+    }
     if (partial == partials_.end()) {
         partial = partials_.insert(partial, {{.from = packet.from, .to = packet.to, .id = packet.id}, now});
     }
@@ -43,22 +51,29 @@ void Reassembler::add(const IpPacket& packet, Duration now) {
         partial->length = end;
     }
     if (partial->length == partial->unbroken_length()) {
-        hand_over(partial);
+        hand_over(*partial);
     }
 }
 
 void Reassembler::finish() {
     while (!partials_.empty()) {
-        hand_over(partials_.begin());
+        retire_oldest();
     }
 }
 
-void Reassembler::hand_over(std::list<Partial>::iterator partial) {
-    const std::size_t length = partial->unbroken_length();
-    partial->packet.data = std::span{partial->data}.first(length);
-    partial->packet.cut = partial->length != length;
-    deliver_(partial->packet);
-    partials_.erase(partial);
+void Reassembler::hand_over(Partial& partial) {
+    const std::size_t length = partial.unbroken_length();
+    partial.packet.data = std::span{partial.data}.first(length);
+    partial.packet.cut = partial.length != length;
+    partial.delivered = true;
+    deliver_(partial.packet);
+}
+
+void Reassembler::retire_oldest() {
+    if (!partials_.front().delivered) {
+        hand_over(partials_.front());
+    }
+    partials_.pop_front();
 }
 
 }  // namespace daqling

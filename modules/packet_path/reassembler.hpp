@@ -27,6 +27,7 @@ private:
     struct Partial {
         IpPacket packet;
         Duration began;
+        bool delivered = false;  ///< It is kept only so that copies of its fragments begin no other.
         std::optional<std::size_t> length;
         std::vector<std::byte> data;
         std::map<std::size_t, std::size_t> pieces;  ///< Where each begins and ends.
@@ -34,7 +35,8 @@ private:
         [[nodiscard]] std::size_t unbroken_length() const;
     };
 
-    void hand_over(std::list<Partial>::iterator partial);
+    void hand_over(Partial& partial);
+    void retire_oldest();
 
     Deliver deliver_;
     std::list<Partial> partials_;  ///< Oldest first.

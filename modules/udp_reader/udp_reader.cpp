@@ -73,23 +73,22 @@ public:
 
     Progress step(Context& context) override {
         const auto now = Clock::now();
-        const auto arrival = static_cast<Ticks>((epoch_ + now.time_since_epoch()).count());
         std::size_t received = 0;
         for (const auto& port : resource_.ports) {
-            received += burst_.receive(
-                port, [&](auto payload, const Endpoint& sender) { path_.receive(payload, sender, arrival); });
+            received += burst_.receive(port, into_path(now));
         }
         path_.end_burst();
         if (now >= next_look_at_drops_) {
             next_look_at_drops_ = now + milliseconds{100};
             kernel_dropped_ += new_drops();
         }
-        if (!context.stopping() || received > 0) {
+        if (!stopping_since_ || received > 0) {
             last_heard_ = now;
         }
-        if (!context.stopping()) {
-            last_running_ = now;
-        } else if (now - last_heard_ >= quiet_before_end || now - last_running_ >= longest_end) {
+        if (!stopping_since_ && context.stopping()) {
+            stopping_since_ = now;
+        }
+        if (stopping_since_ && (now - last_heard_ >= quiet_before_end || now - *stopping_since_ >= longest_end)) {
             finish(context);
             return Progress::done();
         }
@@ -117,17 +116,29 @@ private:
     /// What waits in the sockets, or was dropped there, came before this run.
     void discard_stale(Context& context) {
         Counter stale = context.counter("stale", Effect::none, "packets came before the run, and are not in it");
+        stale += empty_sockets([](auto /*payload*/, const Endpoint& /*sender*/) {});
+        stale += new_drops();
+    }
+
+    /// Takes what the sockets hold, but no more than they can, so that a fast sender cannot keep it here.
+    std::uint64_t empty_sockets(const UdpBurst::Visit& visit) {
+        std::uint64_t datagrams = 0;
         for (const auto& port : resource_.ports) {
-            // A sender that is faster than this loop must not keep the run from starting.
             std::uint64_t bytes = 0;
-            const auto count = [&](auto payload, const Endpoint& /*sender*/) {
+            const auto weigh = [&](auto payload, const Endpoint& sender) {
                 bytes += record_stride(payload.size());
+                visit(payload, sender);
             };
-            while (const auto datagrams = bytes < 2 * port.buffer_bytes() ? burst_.receive(port, count) : 0) {
-                stale += datagrams;
+            while (const auto count = bytes < 2 * port.buffer_bytes() ? burst_.receive(port, weigh) : 0) {
+                datagrams += count;
             }
         }
-        stale += new_drops();
+        return datagrams;
+    }
+
+    UdpBurst::Visit into_path(Clock::time_point now) {
+        const auto arrival = static_cast<Ticks>((epoch_ + now.time_since_epoch()).count());
+        return [this, arrival](auto payload, const Endpoint& sender) { path_.receive(payload, sender, arrival); };
     }
 
     std::uint64_t new_drops() {
@@ -140,6 +151,7 @@ private:
     }
 
     void finish(Context& context) {
+        empty_sockets(into_path(Clock::now()));
         kernel_dropped_ += new_drops();
         if (kernel_dropped_.value() > 0) {
             context.report(Effect::irreproducible,
@@ -157,7 +169,7 @@ private:
     Duration epoch_ = std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch();
     Clock::time_point next_look_at_drops_;
     Clock::time_point last_heard_ = Clock::now();
-    Clock::time_point last_running_ = Clock::now();
+    std::optional<Clock::time_point> stopping_since_;
 };
 
 }  // namespace

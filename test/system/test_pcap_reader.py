@@ -3,6 +3,7 @@ import random
 import pytest
 
 from harness import recording, shared_file
+from test_readers import TIMED, every_ten_packets, packet
 from wire import PORT, ip_packets, on_link, write_capture
 
 SRS = {
@@ -70,7 +71,7 @@ def test_tags_options_padding_and_fragments_in_any_order_leave_the_payload_as_it
         kind = [{}, {"options": b"\1\1\1\0"}, {"version": 6}][number // 5]
         pieces = list(ip_packets(payloads[-1], most=1480, number=number, **kind))
         dice.shuffle(pieces)
-        frames += [on_link(piece, link) for piece in pieces[:-1] + pieces]
+        frames += [on_link(piece, link) for piece in pieces[:-1] + pieces + pieces[1:]]
     write_capture(daq.folder / "c", frames, link)
     assert play(daq, "c", verify_checksums=True)[1] == payloads
 
@@ -100,3 +101,16 @@ def test_a_wrong_port_or_file_gets_a_hint(daq):
     assert (
         "as a capture: unknown file format" in daq("check", "lab.json", "--set", "gen.path=lab.json", status=2).stderr
     )
+
+
+def test_giving_up_for_want_of_ring_is_not_called_reproducible(daq):
+    # Source 2 begins 1000 packets behind, and catches up.
+    arrivals = [(n, 1, n) for n in range(3000)] + [(max(n, 1000 + n // 2), 2, n) for n in range(3000)]
+    packets = [packet(source, n, 1000) for _, source, n in sorted(arrivals)]
+    write_capture(daq.folder / "c", [on_link(next(ip_packets(each))) for each in packets])
+    settings = {"path": "c", "format": {**TIMED, "size": 1000}, "sources": [1, 2]}
+    modules = every_ten_packets({"type": "pcap_reader", "settings": settings})
+    assert daq.run(modules).report["reproducible"]
+    report = daq.run(modules, "--set", "wib.ring=1", status=3).report
+    assert not report["reproducible"]
+    assert any('A larger "ring"' in remark for remark in report["remarks"])

@@ -122,3 +122,35 @@ def test_sources_that_pause_together_are_not_silent(read):
 def test_an_expected_source_that_never_sends_makes_the_run_lossy(read):
     run = read([packet(1, 0)], recording, 3, format=SMALL, sources=[1, 2])
     assert run.report["problems"] == ["gen: source 2 was silent for the whole run"]
+
+
+def test_a_run_in_which_nothing_comes_says_so(read):
+    assert read([], recording, format=SMALL).report["remarks"] == ["gen: no packet came"]
+    assert read([], recording, 3, format=SMALL, sources=1).report["problems"] == [
+        "gen: source 0 was silent for the whole run"
+    ]
+
+
+@pytest.mark.parametrize(("span", "index"), [(0, 0), (0, 55), (0, 99), (1000, 0)])
+def test_one_timestamp_from_the_far_future_spoils_no_other_event(read, span, index):
+    packets = [packet(1, n) for n in range(100)]
+    packets[index] = struct.pack("<HHQ", 1, index, 10**15)
+    run = read(packets, every_ten_packets, 3, format={**TIMED, "span": span})
+    whole = [event.timestamp for event in run.events() if event.complete and len(event.fragments) == 10]
+    assert {*whole} >= {10_000 * n for n in range(9) if n != index // 10}
+    assert run.report["modules"]["builder"]["counters"]["events"] <= 10
+    assert run.report["modules"]["buffer"]["counters"]["late"] == 1
+
+
+def test_a_stranger_with_another_clock_silences_nobody(read):
+    packets = [packet(1, n, 1000) for n in range(600)]
+    packets[100:100] = [struct.pack("<HHQ", 9, n, 10**12 + 1000 * n) for n in range(2)]
+    run = read(packets, every_ten_packets, 3, format=TIMED, sources=[1])
+    assert [event.complete for event in run.events()] == [True] * 60
+    assert run.report["modules"]["buffer"]["counters"]["late"] == 2
+
+
+def test_a_source_that_only_repeats_itself_is_silent(read):
+    packets = [each for n in range(500) for each in (packet(1, n, 1000), packet(2, min(n, 99), 1000))]
+    run = read(packets, every_ten_packets, 3, format=TIMED, sources=[1, 2], max_lag=50_000)
+    assert [event.reasons for event in run.events()] == [{}] * 10 + [{2: Absence.SILENT}] * 40

@@ -78,6 +78,8 @@ def test_drops_in_the_kernel_are_counted_though_no_gap_shows_them(daq):
         os.kill(pid, signal.SIGSTOP)
         wait_until(lambda: all(") T " in (task / "stat").read_text() for task in Path(f"/proc/{pid}/task").iterdir()))
         sender.send(packets(range(1000)), wait=False)
+        system.controller.request_stop("of the test")
+        assert not system.controller.wait(1.5)  # Longer than a reader goes on after a stop.
         os.kill(pid, signal.SIGCONT)
     report = daq.last_run().report
     source, counters = report["modules"]["gen"]["sources"]["0"], report["modules"]["gen"]["counters"]
