@@ -54,16 +54,21 @@ void Context::begin_step() {
 }
 
 bool Context::end_step() {
-    if (output_) {
-        output_->writer_.publish();
-    }
+    const std::scoped_lock turn{turns_};
+    publish();
     bool moved = false;
     for (auto& input : inputs_) {
         moved = moved || input.position() != input.batch_start_;
         input.reader_->release(std::min(input.held_, input.position()));
     }
-    update_counters();
     return moved;
+}
+
+void Context::publish() {
+    if (output_) {
+        output_->writer_.publish();
+    }
+    update_counters();
 }
 
 void Context::update_counters() {

@@ -2,6 +2,7 @@
 
 #include <any>
 #include <functional>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -15,7 +16,7 @@
 
 namespace daqling {
 
-/// A module's view of the framework, for one run. Only the module's own thread may use it.
+/// A module's view of the framework, for one run. It is for the module's own thread: but see `Workers`.
 class Context {
 public:
     [[nodiscard]] const std::string& name() const { return spec_.name; }
@@ -53,7 +54,8 @@ public:
     void report_folder(const std::filesystem::path& folder) { status_.add_folder(folder); }
 
     /// Whether the run has been told to stop. Sources end then; all other modules go on until their inputs end.
-    /// A live reader is told only once all that is not fed by one has finished, as that may be what sends to it.
+    /// A reader that listens is told only once all that is not fed by one has finished, as that may be what sends to
+    /// it.
     [[nodiscard]] bool stopping() const { return stopping_; }
     [[nodiscard]] bool paused() const { return paused_at_.has_value(); }
     /// Wall time since the start, without pauses.
@@ -63,11 +65,14 @@ public:
     class Driver;
 
 private:
+    friend class Workers;
+
     Context(const ModuleSpec& spec, const RunInfo& run, Status& status, Log& log,
             std::function<Clock::time_point()> now);
 
     void begin_step();
     bool end_step();
+    void publish();
     void update_counters();
 
     const ModuleSpec& spec_;
@@ -85,6 +90,8 @@ private:
     bool stopping_ = false;
     Clock::time_point started_;
     std::optional<Clock::time_point> paused_at_;
+    std::mutex turns_;
+    Duration workers_cpu_time_{};
 
     static RingReader& reader_of(const Input& input) { return *input.reader_; }
 };
@@ -101,6 +108,10 @@ public:
     /// Connects the next input of the spec.
     void connect_input(std::shared_ptr<Ring> ring, Doorbell* writer);
     void connect_output(RingWriter& writer, std::function<void(std::size_t)> wait_for_space);
+
+    /// Keeps the module's workers from the context and the log.
+    [[nodiscard]] std::unique_lock<std::mutex> take_turn() { return std::unique_lock{context_.turns_}; }
+    [[nodiscard]] Duration workers_cpu_time() const { return context_.workers_cpu_time_; }
 
     /// Gives each input its next batch.
     void begin_step() { context_.begin_step(); }

@@ -8,6 +8,7 @@
 #include "daqling_core/module/context.hpp"
 #include "daqling_core/module/description.hpp"
 #include "daqling_core/module/planner.hpp"
+#include "daqling_core/module/workers.hpp"
 
 namespace daqling {
 

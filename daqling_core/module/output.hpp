@@ -42,6 +42,11 @@ public:
         writer_.commit(header);
     }
 
+    /// For `Workers`: records committed between these two reach no reader before the second, so their payloads can be
+    /// filled outside a turn. Drafts may end in any order.
+    [[nodiscard]] Position begin_draft() { return writer_.begin_draft(); }
+    void end_draft(Position begun) { writer_.end_draft(begun); }
+
     /// Writes a record, and fills in its size.
     void write(Header header, std::span<const std::byte> payload) {
         const auto room = reserve(payload.size());

@@ -43,6 +43,12 @@ public:
     void set_output(Stream stream) { spec_.output = std::move(stream); }
     /// For a source that ends by itself.
     void set_finite() { spec_.finite = true; }
+    /// For a reader of the network. It starts before other sources, and stops after all that it does not feed.
+    void set_listening() { spec_.listens = true; }
+    /// For a module that has `Workers`.
+    void set_workers(std::uint32_t count) { spec_.workers = count; }
+    /// Has the module placed near a network card: an interface's name, a PCI address, or an IP address of the host.
+    void use_card(std::string card) { spec_.card = std::move(card); }
     /// For a module that relies on the order of data time.
     void match_by_time() { spec_.matched_by_time = true; }
     /// Leaves something that was costly to find for `Context::findings`.

@@ -16,10 +16,13 @@ ModuleSpec ModuleSpec::read(const Value& value) {
                     .type = value.at("type").as_text(),
                     .settings = value.at("settings"),
                     .cpus = Numbers::read(value.at("cpus")),
+                    .workers = value.at("workers").as_integer<std::uint32_t>(),
+                    .card = value.at("card").as_text(),
                     .ring_bytes = value.at("ring_bytes").as_integer<std::uint64_t>(),
                     .readers = Names::read(value.at("readers")),
                     .samplers = Names::read(value.at("samplers")),
                     .finite = value.at("finite").as_bool(),
+                    .listens = value.at("listens").as_bool(),
                     .matched_by_time = value.at("matched_by_time").as_bool(),
                     .findings = value.at("findings")};
     for (const auto& input : value.at("inputs").as_list()) {
@@ -44,12 +47,15 @@ Value ModuleSpec::write() const {
                           {"type", type},
                           {"settings", settings},
                           {"cpus", Numbers::write(cpus)},
+                          {"workers", workers},
+                          {"card", card},
                           {"inputs", std::move(list)},
                           {"output", output ? output->write() : Value{}},
                           {"ring_bytes", ring_bytes},
                           {"readers", Names::write(readers)},
                           {"samplers", Names::write(samplers)},
                           {"finite", finite},
+                          {"listens", listens},
                           {"matched_by_time", matched_by_time},
                           {"findings", findings}});
 }

@@ -25,6 +25,10 @@ struct ModuleSpec {
     std::string type;
     Value settings = Value::object();
     std::vector<std::uint32_t> cpus;
+    /// How many threads it keeps busy.
+    std::uint32_t workers = 1;
+    /// The network card that it uses: an interface's name, a PCI address, or an IP address of the host. May be empty.
+    std::string card;
     std::vector<InputSpec> inputs;
 
     std::optional<Stream> output;
@@ -35,12 +39,12 @@ struct ModuleSpec {
 
     /// It ends by itself.
     bool finite = false;
+    /// It takes data from the network, where another module of the system may be the sender.
+    bool listens = false;
     /// It, or a module that its data reach, relies on the order of data time.
     bool matched_by_time = false;
     /// What its `plan` found out and left for the run.
     Value findings;
-
-    [[nodiscard]] bool is_live() const { return output && output->live; }
 
     static ModuleSpec read(const Value& value);
     [[nodiscard]] Value write() const;

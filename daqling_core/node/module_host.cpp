@@ -94,11 +94,12 @@ void ModuleHost::work() noexcept {
         if (!spec_.cpus.empty()) {
             pin_this_thread(spec_.cpus);
         }
-        const auto module = type_.create(settings_, context);
+        context.log().info("starts run {}", run_->info->number);
+        auto module = type_.create(settings_, context);
         run_->driver.start_clock();
-        context.log().info("started run {}", run_->info->number);
         shared().phase = Phase::running;
         loop(*module);
+        module.reset();
         context.log().info("finished");
         outcome = Phase::finished;
     } catch (const std::exception& error) {
@@ -107,7 +108,7 @@ void ModuleHost::work() noexcept {
         context.report(Effect::failure, "threw something that is not a std::exception");
     }
     run_->driver.end_step();
-    Counter{shared().cpu_nanoseconds}.set(static_cast<std::uint64_t>(cpu_time_of_this_thread().count()));
+    note_cpu_time();
     end_run(outcome);
 }
 
@@ -137,13 +138,14 @@ void ModuleHost::hear_orders() {
     }
     auto& driver = run_->driver;
     driver.set_paused((orders & pause) != 0);
-    if ((orders & (abort | (spec_.is_live() ? close : stop))) != 0) {
+    if ((orders & (abort | (spec_.listens ? close : stop))) != 0) {
         driver.set_stopping();
     }
     if ((orders & abort) != 0) {
         driver.abandon_inputs();
     }
     if ((orders & ~heard_ & quit) != 0) {
+        const auto turn = driver.take_turn();
         driver.context().report(Effect::failure, "its process was told to quit, or lost its controller");
     }
     heard_ = orders;
@@ -159,7 +161,12 @@ void ModuleHost::keep_house() {
     if (writer_) {
         writer_->detach_dead_readers();
     }
-    Counter{shared().cpu_nanoseconds}.set(static_cast<std::uint64_t>(cpu_time_of_this_thread().count()));
+    note_cpu_time();
+}
+
+void ModuleHost::note_cpu_time() {
+    const Duration time = cpu_time_of_this_thread() + run_->driver.workers_cpu_time();
+    Counter{shared().cpu_nanoseconds}.set(static_cast<std::uint64_t>(time.count()));
 }
 
 void ModuleHost::wait_for_input(std::optional<Duration> wake_after) {

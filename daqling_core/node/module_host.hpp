@@ -17,10 +17,10 @@ public:
     /// Things to tell a running module. All but `pause` hold for the rest of the run.
     enum Order : std::uint8_t {
         pause = 1,
-        stop = 2,    ///< A source that is not live ends; others go on until their inputs end.
+        stop = 2,    ///< A source that does not listen ends; others go on until their inputs end.
         abort = 4,   ///< End now: take the inputs as ended, and wait for no space.
         quit = 8,    ///< The process is about to leave, which fails the run.
-        close = 16,  ///< As `stop`, for a live reader.
+        close = 16,  ///< As `stop`, for a reader that listens.
     };
 
     struct Producer {
@@ -62,6 +62,7 @@ private:
     void loop(Module& module);
     void hear_orders();
     void keep_house();
+    void note_cpu_time();
     void wait_for_input(std::optional<Duration> wake_after);
     void wait_for_space(std::size_t bytes);
     void end_run(Phase phase);

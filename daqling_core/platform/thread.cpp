@@ -12,8 +12,19 @@
 #include "daqling_core/platform/error.hpp"
 
 namespace daqling {
+namespace {
 
-void name_this_thread(const std::string& name) { ::pthread_setname_np(::pthread_self(), name.substr(0, 15).c_str()); }
+Duration read_clock(clockid_t clock) {
+    timespec time{};
+    (void)::clock_gettime(clock, &time);
+    return std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec};
+}
+
+}  // namespace
+
+void name_this_thread(const std::string& name) {
+    ::pthread_setname_np(::pthread_self(), name.substr(0, longest_thread_name).c_str());
+}
 
 std::vector<std::uint32_t> allowed_cpus() {
     cpu_set_t set{};
@@ -38,10 +49,11 @@ void pin_this_thread(std::span<const std::uint32_t> cpus) {
     }
 }
 
-Duration cpu_time_of_this_thread() {
-    timespec time{};
-    (void)::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return std::chrono::seconds{time.tv_sec} + Duration{time.tv_nsec};
+Duration cpu_time_of_this_thread() { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
+
+Duration cpu_time_of(std::jthread& thread) {
+    clockid_t clock{};
+    return ::pthread_getcpuclockid(thread.native_handle(), &clock) == 0 ? read_clock(clock) : Duration{};
 }
 
 std::string host_name() {

@@ -19,18 +19,26 @@ RingWriter::RingWriter(std::shared_ptr<Ring> ring, std::vector<Doorbell*> reader
 }
 
 void RingWriter::publish() {
-    if (published_ == position_) {
+    const auto [head, records] = drafts_.empty() ? Ring::Mark{position_, records_} : drafts_.front();
+    if (published_ == head) {
         return;
     }
-    published_ = position_;
+    published_ = head;
     auto& shared = ring_->shared();
-    shared.records_early.store(records_, std::memory_order_relaxed);
+    shared.records_early.store(records, std::memory_order_relaxed);
     // Sequentially consistent: a reader that sees this position sees the bytes before it, and one that goes to
     // sleep without having seen it is seen to sleep below.
-    shared.head.store(position_);
-    shared.records_late.store(records_, std::memory_order_release);
+    shared.head.store(head);
+    shared.records_late.store(records, std::memory_order_release);
     ring_readers();
 }
+
+Position RingWriter::begin_draft() {
+    drafts_.push_back({position_, records_});
+    return position_;
+}
+
+void RingWriter::end_draft(Position begun) { drafts_.erase(std::ranges::find(drafts_, begun, &Ring::Mark::position)); }
 
 bool RingWriter::has_room(std::size_t bytes) {
     const std::size_t stride = record_stride(bytes);
@@ -38,7 +46,7 @@ bool RingWriter::has_room(std::size_t bytes) {
         throw Error{R"(a record of {} bytes does not fit its ring of {} bytes. Raise "ring".)", bytes, capacity_};
     }
     publish();
-    const Position limit = position_ - ring_->used_bytes() + capacity_;
+    const Position limit = published_ - ring_->used_bytes() + capacity_;
     if (position_ + stride > limit) {
         return false;
     }

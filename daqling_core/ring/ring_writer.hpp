@@ -40,7 +40,13 @@ public:
         }
     }
 
+    /// Publishes what is committed, up to the first draft.
     void publish();
+
+    /// Keeps what is committed from now on from the readers until `end_draft`, so its payloads can be filled later.
+    [[nodiscard]] Position begin_draft();
+    /// Drafts may end in any order.
+    void end_draft(Position begun);
 
     /// Publishes, and looks at the readers' cursors to see whether a payload of `bytes` fits now.
     [[nodiscard]] bool has_room(std::size_t bytes);
@@ -67,6 +73,7 @@ private:
     Position published_ = 0;
     Position claim_ = 0;
     std::uint64_t records_ = 0;
+    std::vector<Ring::Mark> drafts_;  ///< Oldest first.
 };
 
 }  // namespace daqling

@@ -78,7 +78,7 @@ private:
     [[nodiscard]] std::vector<bool> live_modules() const {
         std::vector<bool> live(modules_.size());
         std::transform(modules_.begin(), modules_.end(), live.begin(),
-                       [](const auto& module) { return module.spec.is_live(); });
+                       [](const auto& module) { return module.spec.listens; });
         return live;
     }
 
@@ -110,7 +110,7 @@ private:
             auto& largest = demands_[entry.inputs.at(demand.input).module];
             largest = demand.bytes > largest.bytes ? demand : largest;
         }
-        modules_[index].fed_live = spec.is_live() || std::ranges::any_of(entry.inputs, [&](const InputEntry& input) {
+        modules_[index].fed_live = spec.listens || std::ranges::any_of(entry.inputs, [&](const InputEntry& input) {
                                        return modules_[input.module].fed_live;
                                    });
         modules_[index].spec = std::move(spec);

@@ -13,7 +13,7 @@ struct PlannedModule {
     ModuleSpec spec;
     std::size_t process = 0;  ///< An index into `Plan::processes`.
     std::string ring_advice;  ///< What the user can do to make its ring smaller. May be empty.
-    bool fed_live = false;    ///< It is a live reader, or has data from one.
+    bool fed_live = false;    ///< It listens to the network, or has data from a module that does.
 };
 
 /// A topology that has been checked, with all that follows from it.

@@ -29,6 +29,9 @@ void ReaderSettings::plan_fragments(Planner& planner, bool live) const {
         stream.volume.bytes_per_tick = static_cast<double>(count * record_stride(stream.max_payload)) / format.span;
     }
     planner.set_output(std::move(stream));
+    if (live) {
+        planner.set_listening();
+    }
 }
 
 }  // namespace daqling
