@@ -9,6 +9,7 @@ set(DAQLING_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 
 include(cmake/build_settings.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/optional_parts.cmake)
 include(cmake/daqling_add_module.cmake)
 
 add_subdirectory(daqling_core)

@@ -5,8 +5,8 @@ target_link_libraries(wibeth_frames PUBLIC daqling::core)
 add_library(hit_finder STATIC tpg/frame_filter.cpp tpg/hit_finder.cpp)
 target_link_libraries(hit_finder PUBLIC daqling::core PkgConfig::highway)
 
-add_library(packet_path STATIC packet_path/endpoint.cpp packet_path/frames.cpp packet_path/packet_path.cpp
-                               packet_path/reader_settings.cpp packet_path/reassembler.cpp)
+file(GLOB sources CONFIGURE_DEPENDS packet_path/*.cpp)
+add_library(packet_path STATIC ${sources})
 target_link_libraries(packet_path PUBLIC daqling::core)
 
 daqling_add_module(checker SOURCES checker/checker.cpp)
@@ -21,5 +21,13 @@ daqling_add_module(pcap_reader SOURCES pcap_reader/pcap_reader.cpp LIBRARIES pac
 daqling_add_module(periodic_trigger SOURCES periodic_trigger/periodic_trigger.cpp)
 daqling_add_module(recorder SOURCES recorder/recorder.cpp recorder/stream_chunker.cpp)
 daqling_add_module(tpg SOURCES tpg/tpg.cpp LIBRARIES hit_finder)
-daqling_add_module(udp_reader SOURCES udp_reader/udp_reader.cpp udp_reader/udp_port.cpp LIBRARIES packet_path)
+daqling_add_module(udp_reader SOURCES udp_reader/udp_reader.cpp udp_reader/udp_port.cpp udp_reader/udp_receiver.cpp
+                   LIBRARIES packet_path)
 daqling_add_module(udp_sender SOURCES udp_sender/udp_sender.cpp LIBRARIES packet_path)
+
+if(HAVE_DPDK)
+    add_subdirectory(dpdk_port)
+endif()
+if(HAVE_XDP)
+    add_subdirectory(xdp_reader)
+endif()

@@ -101,7 +101,7 @@ public:
 template <typename Class>
 ModuleType make_module_type(const std::string& name) {
     using Settings = typename Class::Settings;
-    ModuleType type{.name = name, .has_output = Class::has_output, .defaults = Settings{}};
+    ModuleType type{.name = name, .has_output = Class::has_output, .defaults = std::make_any<Settings>()};
     if constexpr (Class::has_inputs) {
         type.accepts = {Content::fragments, Content::hits, Content::decisions};
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/dll/shared_library.hpp>
 #include <cstdlib>
+#include <fstream>
 #include <set>
 #include <sstream>
 
@@ -11,6 +12,11 @@
 
 namespace daqling {
 namespace {
+
+/// A type is a name, never a path.
+bool is_plain(const std::string& name) {
+    return std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+}
 
 ModuleType load_plugin(const std::filesystem::path& file, const std::string& name) {
     const Plugin* plugin = nullptr;
@@ -71,8 +77,7 @@ const ModuleType* Registry::find(const std::string& name) const {
     if (const auto known = types_.find(name); known != types_.end()) {
         return &known->second;
     }
-    // A type is a name, never a path.
-    if (!std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; })) {
+    if (!is_plain(name)) {
         return nullptr;
     }
     for (const auto& folder : folders_) {
@@ -87,6 +92,12 @@ const ModuleType* Registry::find(const std::string& name) const {
 const ModuleType& Registry::at(const std::string& name) const {
     const ModuleType* type = find(name);
     if (type == nullptr) {
+        // A build leaves such a note for a type that it has left out.
+        for (const auto& folder : folders_) {
+            if (std::string note; is_plain(name) && std::getline(std::ifstream{folder / (name + ".missing")}, note)) {
+                throw Error{"this build has no {}. {}", name, note};
+            }
+        }
         throw Error{"there is no type of module {}.{}", Value{name}.brief(), suggest(name, names())};
     }
     return *type;

@@ -7,25 +7,29 @@
 namespace daqling {
 namespace {
 
-using Bytes = std::span<const std::byte>;
-
 constexpr std::size_t udp_header_bytes = 8;
 
 std::uint32_t byte_at(Bytes bytes, std::size_t at) { return std::to_integer<std::uint32_t>(bytes[at]); }
 std::uint32_t word_at(Bytes bytes, std::size_t at) { return byte_at(bytes, at) << 8U | byte_at(bytes, at + 1); }
 
+/// Congruent to the sum of the 16-bit words, modulo 0xFFFF.
 std::uint64_t sum_of_words(Bytes bytes) {
-    std::uint64_t sum = bytes.size() % 2 != 0 ? byte_at(bytes, bytes.size() - 1) << 8U : 0;
-    for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
-        sum += word_at(bytes, at);
+    std::uint64_t swapped = 0;
+    std::size_t at = 0;
+    for (std::uint32_t words = 0; at + sizeof words <= bytes.size(); at += sizeof words) {
+        std::memcpy(&words, &bytes[at], sizeof words);
+        swapped += words;
     }
-    return sum;
+    for (; at < bytes.size(); ++at) {
+        swapped += byte_at(bytes, at) << 8 * (at % 2);
+    }
+    return swapped << 8U;  // In that arithmetic, this swaps the bytes of every word back.
 }
 
 /// In ones' complement, the words of something with a right checksum add up to all ones.
 bool adds_up(std::uint64_t sum) { return sum % 0xFFFF == 0; }
 
-std::optional<IpPacket> parse_v4(Bytes bytes) {
+std::optional<IpPacket> parse_v4(Bytes bytes, std::size_t beyond) {
     const std::size_t header = (byte_at(bytes, 0) & 0xFU) * 4;
     if (header < 20 || bytes.size() < header || byte_at(bytes, 9) != IPPROTO_UDP || word_at(bytes, 2) < header) {
         return std::nullopt;
@@ -36,12 +40,13 @@ std::optional<IpPacket> parse_v4(Bytes bytes) {
                     .id = word_at(bytes, 4),
                     .offset = (word_at(bytes, 6) & 0x1FFFU) * 8,
                     .more_fragments = (word_at(bytes, 6) & 0x2000U) != 0,
-                    .cut = length > bytes.size(),
+                    .cut = length > bytes.size() + beyond,
                     .header_checksum_ok = adds_up(sum_of_words(bytes.first(header))),
-                    .data = bytes.first(std::min(length, bytes.size())).subspan(header)};
+                    .data = bytes.first(std::min(length, bytes.size())).subspan(header),
+                    .beyond = std::min(beyond, length - std::min(length, bytes.size()))};
 }
 
-std::optional<IpPacket> parse_v6(Bytes bytes) {
+std::optional<IpPacket> parse_v6(Bytes bytes, std::size_t beyond) {
     constexpr std::size_t header = 40;
     if (bytes.size() < header) {
         return std::nullopt;
@@ -49,8 +54,9 @@ std::optional<IpPacket> parse_v6(Bytes bytes) {
     const std::size_t length = header + word_at(bytes, 4);
     IpPacket packet{.from = IpAddress::of(bytes.subspan(8, 16)),
                     .to = IpAddress::of(bytes.subspan(24, 16)),
-                    .cut = length > bytes.size(),
-                    .data = bytes.first(std::min(length, bytes.size())).subspan(header)};
+                    .cut = length > bytes.size() + beyond,
+                    .data = bytes.first(std::min(length, bytes.size())).subspan(header),
+                    .beyond = std::min(beyond, length - std::min(length, bytes.size()))};
     for (std::uint32_t next = byte_at(bytes, 6); next != IPPROTO_UDP;) {
         const bool is_options = next == IPPROTO_HOPOPTS || next == IPPROTO_ROUTING || next == IPPROTO_DSTOPTS;
         if (packet.data.size() < 8 || packet.is_fragment() || (!is_options && next != IPPROTO_FRAGMENT)) {
@@ -89,13 +95,13 @@ Bytes strip_link(Bytes frame, LinkLayer link) {
 
 }  // namespace
 
-std::optional<IpPacket> parse_frame(Bytes frame, LinkLayer link) {
+std::optional<IpPacket> parse_frame(Bytes frame, LinkLayer link, std::size_t beyond) {
     const Bytes packet = strip_link(frame, link);
     const auto version = packet.empty() ? 0 : byte_at(packet, 0) >> 4U;
     if (version == 4) {
-        return parse_v4(packet);
+        return parse_v4(packet, beyond);
     }
-    return version == 6 ? parse_v6(packet) : std::nullopt;
+    return version == 6 ? parse_v6(packet, beyond) : std::nullopt;
 }
 
 std::optional<Datagram> parse_datagram(const IpPacket& packet) {
@@ -105,9 +111,10 @@ std::optional<Datagram> parse_datagram(const IpPacket& packet) {
     const std::size_t length = word_at(packet.data, 4);
     Datagram datagram{.from = {packet.from, static_cast<std::uint16_t>(word_at(packet.data, 0))},
                       .port = static_cast<std::uint16_t>(word_at(packet.data, 2)),
-                      .cut = packet.cut || length < udp_header_bytes || length > packet.data.size()};
+                      .cut = packet.cut || length < udp_header_bytes || length > packet.data.size() + packet.beyond};
     if (!datagram.cut) {
-        datagram.payload = packet.data.first(length).subspan(udp_header_bytes);
+        datagram.payload = packet.data.first(std::min(length, packet.data.size())).subspan(udp_header_bytes);
+        datagram.size = length - udp_header_bytes;
     }
     return datagram;
 }

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "modules/packet_path/endpoint.hpp"
+#include "modules/packet_path/burst.hpp"
 
 // From a link's frame to a UDP payload. No input, however short or wrong, is read out of bounds.
 
@@ -21,24 +21,27 @@ struct IpPacket {
     bool cut = false;  ///< The frame is shorter than the packet says.
     bool header_checksum_ok = true;
     std::span<const std::byte> data;  ///< Without the link's padding.
+    std::size_t beyond = 0;           ///< How many more bytes of data lie in the frame's further pieces.
 
     [[nodiscard]] bool is_fragment() const { return more_fragments || offset > 0; }
 };
 
 /// Passes over VLAN tags, IPv4 options and IPv6 extension headers. Empty for anything but UDP over IP.
-std::optional<IpPacket> parse_frame(std::span<const std::byte> frame, LinkLayer link);
+/// `frame` may be the first piece of one that has `beyond` more bytes.
+std::optional<IpPacket> parse_frame(Bytes frame, LinkLayer link, std::size_t beyond = 0);
 
 struct Datagram {
     Endpoint from;
     std::uint16_t port = 0;
     bool cut = false;  ///< There is less than its header says, or that cannot be right.
-    std::span<const std::byte> payload;
+    Bytes payload;     ///< As far as it is in the first piece.
+    std::size_t size = 0;
 };
 
 /// Empty if `packet` is too short for a UDP header.
 std::optional<Datagram> parse_datagram(const IpPacket& packet);
 
-/// For a packet whose datagram is not cut. A datagram may have no checksum, and then passes.
+/// For a packet in one piece whose datagram is not cut. A datagram may have no checksum, and then passes.
 bool checksums_are_right(const IpPacket& packet);
 
 }  // namespace daqling

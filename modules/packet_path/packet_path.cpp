@@ -20,11 +20,11 @@ PacketPath::PacketPath(const ReaderSettings& settings, Context& context)
     }
 }
 
-bool PacketPath::has_right_length(std::span<const std::byte> packet) const {
+bool PacketPath::has_right_length(const Pieces& packet) const {
     const PacketFormat& format = settings_.format;
-    return packet.size() >= header_bytes_ && packet.size() <= output_.stream().max_payload &&
-           packet.size() == format.fixed_size.value_or(packet.size()) &&
-           (format.size.empty() || format.read(format.size, packet) == packet.size());
+    return packet.first.size() >= header_bytes_ && packet.size <= output_.stream().max_payload &&
+           packet.size == format.fixed_size.value_or(packet.size) &&
+           (format.size.empty() || format.read(format.size, packet.first) == packet.size);
 }
 
 PacketPath::Source* PacketPath::find_or_learn(SourceId id) {
@@ -40,14 +40,21 @@ PacketPath::Source* PacketPath::find_or_learn(SourceId id) {
     return by_id_[id] = &sources_.emplace_back(Source{id, context_.add_source(id), SequenceTracker{settings_.format}});
 }
 
-void PacketPath::receive(std::span<const std::byte> packet, const Endpoint& sender, Ticks arrival) {
-    if (!has_right_length(packet)) {
+void PacketPath::receive(const Burst& burst, Ticks arrival, std::vector<Copy>* later) {
+    malformed_ += burst.malformed;
+    for (const auto& packet : burst.packets) {
+        take(packet, arrival, later);
+    }
+}
+
+void PacketPath::take(const Burst::Packet& packet, Ticks arrival, std::vector<Copy>* later) {
+    if (!has_right_length(packet.payload)) {
         ++malformed_;
         return;
     }
-    PacketStamp stamp = settings_.format.stamp(packet);
+    PacketStamp stamp = settings_.format.stamp(packet.payload.first);
     if (settings_.format.source_is_sender) {
-        stamp.source = settings_.senders.id_of(sender);
+        stamp.source = settings_.senders.id_of(packet.sender);
     }
     if (settings_.format.timestamp.empty()) {
         stamp.time = last_arrival_ = std::max(last_arrival_, arrival);
@@ -60,19 +67,19 @@ void PacketPath::receive(std::span<const std::byte> packet, const Endpoint& send
     const auto verdict = source->tracker.judge(stamp);
     malformed_ += verdict.suspect_malformed ? 1 : 0;
     if (verdict.suspect) {
-        deliver(*source, *verdict.suspect, source->suspect);
+        deliver(*source, *verdict.suspect, {source->suspect}, nullptr);
     }
     if (verdict.packet) {
-        deliver(*source, *verdict.packet, packet);
+        deliver(*source, *verdict.packet, packet.payload, later);
     } else {
-        source->suspect.assign(packet.begin(), packet.end());
+        packet.payload.copy_to(source->suspect);
     }
     if (bytes_written_ - bytes_at_last_burst_ >= bytes_between_watermarks + sources_.size() * sizeof(Header)) {
         end_burst();
     }
 }
 
-void PacketPath::deliver(Source& source, const Placement& placement, std::span<const std::byte> packet) {
+void PacketPath::deliver(Source& source, const Placement& placement, const Pieces& packet, std::vector<Copy>* later) {
     if (placement.time_went_back && context_.matched_by_time()) {
         throw Error{"the time of source {} jumps back to {}, and this topology matches by time", source.id,
                     placement.timestamp};
@@ -93,9 +100,9 @@ void PacketPath::deliver(Source& source, const Placement& placement, std::span<c
     if (time_matters && in_order && !is_stray(source) && is_doubtful(source, header)) {
         source.doubted = header;
         source.end_before_doubt = source.end;
-        source.doubted_packet.assign(packet.begin(), packet.end());
+        packet.copy_to(source.doubted_packet);
     } else {
-        write(source, header, packet);
+        write(source, header, packet, later);
     }
     follow(source, placement, header);
 }
@@ -113,15 +120,22 @@ void PacketPath::release_doubted(Source& source, bool mistimed) {
             header->flags |= flag::mistimed;
             source.end = source.end_before_doubt;
         }
-        write(source, *header, source.doubted_packet);
+        write(source, *header, {source.doubted_packet}, nullptr);
     }
 }
 
-void PacketPath::write(Source& source, const Header& header, std::span<const std::byte> packet) {
-    source.last_was_dropped = !can_write(packet.size());
+void PacketPath::write(Source& source, Header header, const Pieces& packet, std::vector<Copy>* later) {
+    source.last_was_dropped = !can_write(packet.size);
     if (!source.last_was_dropped) {
-        output_.write(header, packet);
-        bytes_written_ += record_stride(packet.size());
+        std::byte* into = output_.reserve(packet.size).data();
+        if (later != nullptr) {
+            later->push_back({into, &packet});
+        } else {
+            packet.copy_to(into);
+        }
+        header.size = static_cast<std::uint32_t>(packet.size);
+        output_.commit(header);
+        bytes_written_ += record_stride(packet.size);
     } else if ((++dropped_).value() == 1) {
         context_.report(Effect::irreproducible,
                         R"(its ring was full. Raise "ring", or find the module that is too slow)");
@@ -244,6 +258,14 @@ void PacketPath::end_burst() {
     if (can_write(0)) {
         output_.watermark(watermark);
     }
+}
+
+std::uint64_t PacketPath::never_seen() const {
+    std::uint64_t lost = 0;
+    for (const auto& source : sources_) {
+        lost += source.account.lost.value();
+    }
+    return saturating_subtract(lost, malformed_.value());
 }
 
 void PacketPath::finish() {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "modules/packet_path/burst.hpp"
 #include "modules/packet_path/reader_settings.hpp"
 
 namespace daqling {
@@ -12,15 +13,26 @@ namespace daqling {
 /// accounts, and copies it into the ring. README.md says how it moves the watermark.
 class PacketPath {
 public:
+    /// A payload that has its place in the ring, and has yet to be put there.
+    struct Copy {
+        std::byte* into;
+        const Pieces* payload;
+    };
+
     PacketPath(const ReaderSettings& settings, Context& context);
 
     /// `arrival`, in ns, is the packet's time if the format has none.
-    void receive(std::span<const std::byte> packet, const Endpoint& sender, Ticks arrival);
+    void receive(Bytes packet, const Endpoint& sender, Ticks arrival) { take({{packet}, sender}, arrival, nullptr); }
+    /// With `later`, it leaves the payloads to the caller, who must have begun a draft.
+    void receive(const Burst& burst, Ticks arrival, std::vector<Copy>* later = nullptr);
     /// For a packet that did not arrive whole.
     void count_malformed() { ++malformed_; }
     /// Brings the watermark up to date.
     void end_burst();
     void finish();
+
+    /// Of all sources, less the malformed packets, which show as lost too.
+    [[nodiscard]] std::uint64_t never_seen() const;
 
 private:
     struct Gap {
@@ -54,12 +66,13 @@ private:
         Ticks newest = 0;
     };
 
-    [[nodiscard]] bool has_right_length(std::span<const std::byte> packet) const;
+    void take(const Burst::Packet& packet, Ticks arrival, std::vector<Copy>* later);
+    [[nodiscard]] bool has_right_length(const Pieces& packet) const;
     Source* find_or_learn(SourceId id);
-    void deliver(Source& source, const Placement& placement, std::span<const std::byte> packet);
+    void deliver(Source& source, const Placement& placement, const Pieces& packet, std::vector<Copy>* later);
     [[nodiscard]] bool is_doubtful(const Source& source, const Header& header) const;
     void release_doubted(Source& source, bool mistimed);
-    void write(Source& source, const Header& header, std::span<const std::byte> packet);
+    void write(Source& source, Header header, const Pieces& packet, std::vector<Copy>* later);
     [[nodiscard]] bool is_stray(const Source& source) const {
         return !source.expected && !settings_.sources.ids.empty();
     }

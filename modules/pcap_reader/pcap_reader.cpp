@@ -1,10 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
+#include "modules/packet_path/frame_decoder.hpp"
 #include "modules/packet_path/packet_path.hpp"
-#include "modules/packet_path/reassembler.hpp"
 #include "modules/pcap_reader/capture.hpp"
 
 namespace daqling {
@@ -48,9 +47,8 @@ public:
           context_{context},
           capture_{settings.path},
           path_{settings, context},
-          reassembler_{[this](const IpPacket& packet) { take(packet); }},
-          ignored_{context.counter("ignored")},
-          bad_checksum_{context.counter("bad_checksum")},
+          decoder_{{settings.port, settings.verify_checksums, settings.format.header_bytes(), capture_.link()}, burst_},
+          counters_{context},
           frame_{capture_.next()},
           first_time_{frame_ ? frame_->time : Duration{}} {}
 
@@ -66,11 +64,8 @@ public:
             }
             now_ = frame_->time;
             bytes += record_stride(frame_->bytes.size());
-            if (const auto packet = parse_frame(frame_->bytes, capture_.link())) {
-                reassembler_.add(*packet, now_);
-            } else {
-                ++ignored_;
-            }
+            decoder_.add({frame_->bytes}, now_);
+            hand_over();
         }
         path_.end_burst();
         if (!frame_) {
@@ -83,39 +78,25 @@ public:
     void finish(Output& /*output*/) override { path_.finish(); }
 
 private:
-    void take(const IpPacket& packet) {
-        constexpr std::size_t most_ports_named = 10;
-        const auto datagram = parse_datagram(packet);
-        // Without its first fragment a datagram has no port, and may have been anybody's.
-        if (settings_.port && !(datagram && std::ranges::binary_search(settings_.port->numbers, datagram->port))) {
-            ++ignored_;
-            if (datagram && other_ports_.size() < most_ports_named) {
-                other_ports_.insert(datagram->port);
-            }
-            return;
-        }
-        found_any_ = true;
-        if (!datagram || datagram->cut) {
-            path_.count_malformed();
-        } else if (settings_.verify_checksums && !checksums_are_right(packet)) {
-            ++bad_checksum_;
-            path_.count_malformed();
-        } else {
-            path_.receive(datagram->payload, datagram->from, static_cast<Ticks>(now_.count()));
-        }
+    void hand_over() {
+        found_any_ = found_any_ || burst_.size() > 0;
+        counters_.add(burst_);
+        path_.receive(burst_, static_cast<Ticks>(now_.count()));
+        burst_.clear();
     }
 
     void reach_end() {
-        reassembler_.finish();
+        decoder_.finish();
+        hand_over();
         if (!capture_.fault().empty()) {
             path_.count_malformed();
             context_.report(Effect::loss, fmt::format("the rest of {} cannot be read: {}", settings_.path.string(),
                                                       capture_.fault()));
         }
-        if (!found_any_ && !other_ports_.empty()) {
+        if (!found_any_ && !decoder_.other_ports().empty()) {
             context_.report(Effect::none,
                             fmt::format(R"(the capture has nothing for its "port", but has datagrams to {})",
-                                        fmt::join(other_ports_, ", ")));
+                                        fmt::join(decoder_.other_ports(), ", ")));
         }
     }
 
@@ -123,14 +104,13 @@ private:
     Context& context_;
     Capture capture_;
     PacketPath path_;
-    Reassembler reassembler_;
-    Counter ignored_;
-    Counter bad_checksum_;
+    Burst burst_;
+    FrameDecoder decoder_;
+    FrameCounters counters_;
     std::optional<Capture::Frame> frame_;
     Duration first_time_;
     Duration now_{};
     bool found_any_ = false;
-    std::set<std::uint16_t> other_ports_;
 };
 
 }  // namespace

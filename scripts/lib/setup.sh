@@ -14,6 +14,10 @@ build_packages=(
 # Debian's versions of Boost exclude each other, so one that is there already stays.
 [[ -f /usr/include/boost/version.hpp ]] || build_packages+=(libboost-dev)
 
+# The parts that are installed only when a topology needs them.
+declare -A part_packages=([dpdk]="libdpdk-dev" [xdp]="clang-19 libbpf-dev libxdp-dev")
+read -ra parts <<<"${DAQLING_WITH:-}"
+
 note() { printf '%s\n' "$*" >&2; }
 
 die() {
@@ -43,6 +47,17 @@ install_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -y -qq --no-install-recommends -o Dpkg::Use-Pty=0 "${missing[@]}" >/dev/null ||
         die "The packages could not be installed. As root, run: apt-get install ${missing[*]}"
+}
+
+# Installs what the build needs, what the parts asked for need, and any packages named.
+install_for_build() {
+    local part more packages=("${build_packages[@]}" "$@")
+    for part in "${parts[@]}"; do
+        [[ -v part_packages[$part] ]] || die "DAQLING_WITH has \"$part\". Choose from: ${!part_packages[*]}"
+        read -ra more <<<"${part_packages[$part]}"
+        packages+=("${more[@]}")
+    done
+    install_packages "${packages[@]}"
 }
 
 # Runs a command, and shows its output only if it fails.
@@ -105,6 +120,10 @@ compiler_count() {
 
 # Whether nothing has changed since `build_product`. It writes nothing, so a built checkout can be read-only.
 is_built() {
+    local part
+    for part in "${parts[@]}"; do
+        [[ -f $build/daqling/lib/daqling/${part}_reader.so ]] || return 1
+    done
     [[ -f $build/built && $(<"$build/built") == "$root" && -f $venv/ready && -x $venv/bin/python ]] &&
         [[ -z $(cd "$root" && find CMakeLists.txt CMakePresets.json pyproject.toml cmake configs/formats daqling_core \
             modules scripts/bindings scripts/lib test/bench -newer "$build/built" ! -name '*.md' -print -quit) ]]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cable import Cable
 from harness import PLUGINS, Daq
 
 os.environ["DAQLING_MODULE_PATH"] = str(PLUGINS)
@@ -47,3 +48,9 @@ def daq(tmp_path, monkeypatch):
         process.stdout.close()
     assert left == {}
     assert [workspace for workspace in workspaces() - before if not is_in_use(workspace)] == []
+
+
+@pytest.fixture
+def cable():
+    with contextlib.ExitStack() as stack:
+        yield Cable(stack)

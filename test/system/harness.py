@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -10,6 +11,8 @@ from pathlib import Path
 import pytest
 
 import daqling
+from daqling import _core
+from daqling.local_system import LocalSystem
 
 ROOT = Path(__file__).resolve().parents[2]
 DAQ = ROOT / ".venv/bin/daq"
@@ -29,6 +32,16 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.005)
+
+
+@contextlib.contextmanager
+def frozen(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        wait_until(lambda: all(") T " in (task / "stat").read_text() for task in Path(f"/proc/{pid}/task").iterdir()))
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def in_private_mounts(*mounts):
@@ -95,10 +108,10 @@ class Daq:
     def last_run(self, **options):
         return daqling.open(max((self.folder / "runs").glob("run*")), **options)
 
-    def start(self, modules, *arguments):
+    def start(self, modules, *arguments, prefix=()):
         """Returns the process of `daq run` once it says that it is running. It leads a process group, as in a shell."""
         process = subprocess.Popen(
-            [DAQ, "run", self.topology(modules), *arguments],
+            [*prefix, DAQ, "run", self.topology(modules), *arguments],
             cwd=self.folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -106,8 +119,24 @@ class Daq:
             process_group=0,
         )
         self.started.append(process)
-        assert "running" in process.stdout.readline()
+        first_line = process.stdout.readline()
+        assert "running" in first_line, first_line + process.stdout.read()
         return process
+
+    @contextlib.contextmanager
+    def during_run(self, modules, *arguments, status=0, prefix=()):
+        """Stops the run when the block ends."""
+        process = self.start(modules, *arguments, prefix=prefix)
+        yield process
+        process.terminate()
+        assert process.wait(DEADLINE) == status, process.stdout.read()
+
+    @contextlib.contextmanager
+    def system(self, modules):
+        """A system in its first run, which the test controls."""
+        with LocalSystem(_core.Plan(self.folder / self.topology(modules), []), self.folder / "runs") as system:
+            system.controller.start()
+            yield system
 
     def processes(self):
         """The command lines, by process id, of all that this test has started and that is still alive."""

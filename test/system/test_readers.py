@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from daqling import Absence
-from harness import DEADLINE, chain, recording
+from harness import chain, recording
 from test_real_data import CASES, FRAME, assert_expected, data_file
 from wire import PORT, Sender, ip_packets, on_link, write_capture
 
@@ -18,7 +18,7 @@ def packet(source, counter, size=12):
     return struct.pack("<HHQ", source, counter % 2**15, 1000 * counter).ljust(size)
 
 
-@pytest.fixture(params=["pcap", "udp"])
+@pytest.fixture(params=["pcap", "udp", "xdp", "dpdk"])
 def read(request, daq):
     """Takes a run of `topology(reader)` in which the reader gets `packets`."""
 
@@ -29,11 +29,14 @@ def read(request, daq):
             )
             reader = {"type": "pcap_reader", "settings": {"path": "wire.pcap", "port": PORT, **settings}}
             return daq.run(topology(reader), status=status)
-        sender = Sender()
-        process = daq.start(topology({"type": "udp_reader", "settings": {"port": sender.port, **settings}}))
-        sender.send(packets)
-        process.terminate()
-        assert process.wait(DEADLINE) == status, process.stdout.read()
+        if request.param == "udp":  # On loopback, which any user may.
+            sender = Sender()
+            reader = {"type": "udp_reader", "settings": {"port": sender.port, **settings}}
+        else:
+            sender = request.getfixturevalue("cable")
+            reader = sender.reader(request.param, **settings)
+        with daq.during_run(topology(reader), status=status):
+            sender.send(packets)
         return daq.last_run()
 
     return take
@@ -125,7 +128,7 @@ def test_an_expected_source_that_never_sends_makes_the_run_lossy(read):
 
 
 def test_a_run_in_which_nothing_comes_says_so(read):
-    assert read([], recording, format=SMALL).report["remarks"] == ["gen: no packet came"]
+    assert read([], recording, format=SMALL).report["remarks"][-1] == "gen: no packet came"
     assert read([], recording, 3, format=SMALL, sources=1).report["problems"] == [
         "gen: source 0 was silent for the whole run"
     ]

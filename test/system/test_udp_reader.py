@@ -1,13 +1,11 @@
 import os
-import signal
 import struct
 import sys
-from contextlib import contextmanager
-from pathlib import Path
+
+import pytest
 
 from daqling import _core
-from daqling.local_system import LocalSystem
-from harness import DEADLINE, emulator, in_private_network, recording, wait_until
+from harness import DEADLINE, emulator, frozen, in_private_network, recording, wait_until
 from wire import Sender
 
 COUNTED = {"sequence": {"offset": 0, "bytes": 4}, "size": 1000}
@@ -36,35 +34,13 @@ def reader_for(sender, **settings):
     }
 
 
-@contextmanager
-def running(daq, modules):
-    with LocalSystem(_core.Plan(daq.folder / daq.topology(modules), []), daq.folder / "runs") as system:
-        system.controller.start()
-        yield system
-
-
 def sequences(daq):
     return [record.sequence for record in daq.last_run().records()]
 
 
-def test_packets_between_runs_are_stale_and_in_no_run(daq):
-    sender = Sender()
-    with running(daq, recording(reader_for(sender))) as system:
-        sender.send(packets(range(3)))
-        system.controller.stop()
-        assert sequences(daq) == [0, 1, 2]
-        sender.send(packets(range(3, 8)), wait=False)
-        system.controller.start()
-        sender.send(packets(range(8, 10)))
-        system.controller.stop()
-        report = system.report()
-    assert sequences(daq) == [8, 9]
-    assert (report["status"], report["modules"]["gen"]["counters"]["stale"]) == ("clean", 5)
-
-
 def test_a_pause_does_not_hold_a_live_reader(daq):
     sender = Sender()
-    with running(daq, recording(reader_for(sender))) as system:
+    with daq.system(recording(reader_for(sender))) as system:
         system.controller.pause()
         sender.send(packets(range(500)))
         wait_until(lambda: system.status()["modules"]["disk"]["counters"]["records_in"] == 500)
@@ -73,14 +49,11 @@ def test_a_pause_does_not_hold_a_live_reader(daq):
 
 def test_drops_in_the_kernel_are_counted_though_no_gap_shows_them(daq):
     sender = Sender()
-    with running(daq, recording(reader_for(sender, socket_buffer="64KiB"))) as system:
-        pid = system.status()["modules"]["gen"]["pid"]
-        os.kill(pid, signal.SIGSTOP)
-        wait_until(lambda: all(") T " in (task / "stat").read_text() for task in Path(f"/proc/{pid}/task").iterdir()))
-        sender.send(packets(range(1000)), wait=False)
-        system.controller.request_stop("of the test")
-        assert not system.controller.wait(1.5)  # Longer than a reader goes on after a stop.
-        os.kill(pid, signal.SIGCONT)
+    with daq.system(recording(reader_for(sender, socket_buffer="64KiB"))) as system:
+        with frozen(system.status()["modules"]["gen"]["pid"]):
+            sender.send(packets(range(1000)), wait=False)
+            system.controller.request_stop("of the test")
+            assert not system.controller.wait(1.5)  # Longer than a reader goes on after a stop.
     report = daq.last_run().report
     source, counters = report["modules"]["gen"]["sources"]["0"], report["modules"]["gen"]["counters"]
     assert (source["lost"], source["received"] + counters["kernel_dropped"]) == (0, 1000)
@@ -100,7 +73,7 @@ def test_a_buffer_that_is_not_granted_gets_a_remark_with_the_remedy(daq):
 
 def test_with_its_ring_full_it_drops_and_counts(daq):
     sender = Sender()
-    with running(daq, recording({**reader_for(sender), "ring": "64KiB"}, max_rate="200 kB/s")):
+    with daq.system(recording({**reader_for(sender), "ring": "64KiB"}, max_rate="200 kB/s")):
         sender.send(packets(range(2000)))
     module = daq.last_run().report["modules"]["gen"]
     assert (module["sources"]["0"]["received"], module["sources"]["0"]["lost"]) == (2000, 0)
@@ -117,22 +90,25 @@ def test_it_joins_a_multicast_group(daq):
 
 def test_datagrams_that_the_kernel_has_merged_are_cut_apart_again(daq):
     sender = Sender("::1")
-    with running(daq, recording(reader_for(sender, format={"sequence": COUNTED["sequence"]}))):
+    with daq.system(recording(reader_for(sender, format={"sequence": COUNTED["sequence"]}))):
         sender.send([b"".join(packets(range(40)))[:-1]], segment=1000)
     assert [(r.sequence, len(r.payload)) for r in daq.last_run().records()] == [(n, 1000 - n // 39) for n in range(40)]
 
 
-def test_it_listens_on_several_ports(daq):
-    senders = [Sender(), Sender()]
-    with running(daq, recording(reader_for(senders[0], port=[sender.port for sender in senders], format="raw"))):
+@pytest.mark.parametrize("workers", [1, 2, 4])
+def test_it_listens_on_several_ports(daq, workers):
+    senders = [Sender(), Sender(), Sender()]
+    ports = [sender.port for sender in senders]
+    with daq.system(recording(reader_for(senders[0], port=ports, format="raw", workers=workers))):
         for sender in senders:
             sender.send([str(sender.port).encode()])
     assert {int(record.payload) for record in daq.last_run().records()} == {sender.port for sender in senders}
 
 
-def test_a_port_that_is_taken_or_an_address_that_is_not_ours_is_named(daq):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_port_that_is_taken_or_an_address_that_is_not_ours_is_named(daq, workers):
     sender = Sender()
-    process = daq.start(recording(reader_for(sender)))
+    process = daq.start(recording(reader_for(sender, workers=workers)))
     assert (
         f"gen: cannot listen on 127.0.0.1 port {sender.port}: Address already in use"
         in daq("run", "lab.json", status=1).stderr

@@ -89,11 +89,22 @@ def refuse(text: str) -> NoReturn:
     raise typer.Exit(Exit.USAGE)
 
 
+def install_missing_parts(message: str) -> None:
+    """If `message` misses parts that scripts/daq can install, and that is how this was called, calls it again for them."""
+    parts = sorted(set(re.findall(r"DAQLING_WITH=(dpdk|xdp) has scripts/daq", message)))
+    script = os.environ.get("DAQLING_COMMAND")
+    if parts and script and not os.environ.get("DAQLING_WITH"):
+        os.execve(script, [script, *sys.argv[1:]], {**os.environ, "DAQLING_WITH": " ".join(parts)})
+
+
 def load_plan(file: Path, overrides: list[str] | None) -> _core.Plan:
     # Python could act on Ctrl-C only after a large input file has been scanned, and there is nothing to clean up.
     previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         return _core.Plan(file, overrides or [])
+    except _core.TopologyError as error:
+        install_missing_parts(str(error))
+        raise
     finally:
         signal.signal(signal.SIGINT, previous)
 

@@ -1,0 +1,193 @@
+#include "modules/dpdk_port/dpdk_port.hpp"
+
+#include <rte_dev.h>
+#include <rte_errno.h>
+
+#include <set>
+
+#include "daqling_core/platform/memory.hpp"
+#include "modules/dpdk_port/environment.hpp"
+
+namespace daqling {
+namespace {
+
+constexpr std::uint16_t few_descriptors = 512;
+constexpr std::uint32_t cached_buffers = 128;
+
+/// Beside the MTU: the link's header and tags, and what some drivers put before a frame.
+std::uint32_t frame_room(const DpdkSettings& settings) {
+    return static_cast<std::uint32_t>(round_up(settings.mtu + 128U, 1024));
+}
+
+std::uint32_t buffers_for(const DpdkSettings& settings, std::uint32_t queues, std::uint32_t descriptors) {
+    // Each queue may have a thread with a cache, which DPDK lets grow by half.
+    return queues * (descriptors + settings.burst) + (queues + 2) * 2 * cached_buffers;
+}
+
+/// By itself, af_packet would cut frames to 1982 bytes, and hold 512.
+std::string with_defaults(const DpdkSettings& settings) {
+    const std::string& device = settings.device;
+    const auto has = [&](const char* key) { return device.find(key) != std::string::npos; };
+    if (!device.starts_with("net_af_packet") || has("framesz=") || has("blocksz=") || has("framecnt=")) {
+        return device;
+    }
+    constexpr std::uint32_t frames_per_block = 64;
+    return fmt::format("{},framesz={},blocksz={},framecnt={}", device, frame_room(settings),
+                       frames_per_block * frame_room(settings), round_up(settings.descriptors, frames_per_block));
+}
+
+std::optional<std::uint16_t> find_port(const std::string& name) {
+    rte_dev_iterator iterator{};
+    if (::rte_eth_iterator_init(&iterator, name.c_str()) != 0) {
+        return std::nullopt;
+    }
+    const std::uint16_t id = ::rte_eth_iterator_next(&iterator);
+    ::rte_eth_iterator_cleanup(&iterator);
+    return id != RTE_MAX_ETHPORTS ? std::optional{id} : std::nullopt;
+}
+
+std::set<std::uint16_t>& ports_in_use() {
+    static auto* const ports = new std::set<std::uint16_t>;
+    return *ports;
+}
+
+}  // namespace
+
+DpdkPort::DpdkPort(const DpdkSettings& settings, bool receives)
+    : name_{settings.device_name()},
+      is_client_{name_.starts_with("net_memif") && settings.device.find("role=server") == std::string::npos} {
+    const auto lock = dpdk::lock_control();
+    dpdk::start(settings,
+                std::uint64_t{buffers_for(settings, settings.queues, settings.descriptors + few_descriptors)} *
+                    (frame_room(settings) + 512));
+    open(settings);
+    configure(settings, receives);
+    if (is_client_) {
+        connect(false);
+    } else {
+        check(::rte_eth_dev_start(id_), "start");
+        started_ = true;
+    }
+    rte_ether_addr address{};
+    check(::rte_eth_macaddr_get(id_, &address), "get the address of");
+    std::ranges::copy(address.addr_bytes, mac_.bytes.begin());
+}
+
+DpdkPort::~DpdkPort() = default;
+
+void DpdkPort::check(int result, std::string_view what) const {
+    if (result < 0) {
+        throw Error{"DPDK cannot {} {}: {}", what, name_, dpdk::explain(result)};
+    }
+}
+
+void DpdkPort::open(const DpdkSettings& settings) {
+    const int result = find_port(name_) ? 0 : ::rte_dev_probe(with_defaults(settings).c_str());
+    const auto id = find_port(name_);
+    if (!id) {
+        throw Error{"DPDK cannot open {}: {}{}", name_, dpdk::explain(result),
+                    settings.is_virtual() ? "" : ". `daq doctor` checks its driver"};
+    }
+    if (!ports_in_use().insert(*id).second) {
+        throw Error{"another module of its process uses {}", name_};
+    }
+    id_ = *id;
+    opened_ = {this, [](DpdkPort* port) {
+                   const auto lock = dpdk::lock_control();
+                   if (port->started_) {
+                       (void)::rte_eth_dev_stop(port->id_);
+                   }
+                   (void)::rte_eth_dev_close(port->id_);
+                   if (port->info_.device != nullptr) {
+                       (void)::rte_dev_remove(port->info_.device);
+                   }
+                   ports_in_use().erase(port->id_);
+               }};
+    check(::rte_eth_dev_info_get(id_, &info_), "ask");
+}
+
+bool DpdkPort::deals_by_itself() const {
+    return std::set<std::string_view>{"net_af_packet", "net_af_xdp", "net_memif", "net_pcap", "net_ring"}.contains(
+        driver());
+}
+
+void DpdkPort::configure(const DpdkSettings& settings, bool receives) {
+    const std::uint16_t most = receives ? info_.max_rx_queues : info_.max_tx_queues;
+    if (most == 0) {
+        throw Error{"{} has no queue to {} on", name_, receives ? "receive" : "send"};
+    }
+    // What such a device puts into a queue that is not read would be lost without a count.
+    queues_ = receives && deals_by_itself() && driver() != "net_memif" ? most : std::min(most, settings.queues);
+    const std::uint16_t receiving = std::min(queues_, info_.max_rx_queues);
+    const std::uint16_t sending = std::min(queues_, info_.max_tx_queues);
+
+    rte_eth_conf config{};
+    // Virtual devices say that they take no jumbo frames, and do.
+    if (!settings.is_virtual()) {
+        config.rxmode.mtu = settings.mtu;
+    }
+    const std::uint64_t hashed = info_.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
+    has_rss_ = receives && queues_ > 1 && hashed != 0;
+    if (has_rss_) {
+        config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+        config.rx_adv_conf.rss_conf.rss_hf = hashed;
+    }
+    check(::rte_eth_dev_configure(id_, receiving, sending, &config), "configure");
+
+    std::uint16_t to_receive = receives ? settings.descriptors : few_descriptors;
+    std::uint16_t to_send = receives ? few_descriptors : settings.descriptors;
+    check(::rte_eth_dev_adjust_nb_rx_tx_desc(id_, &to_receive, &to_send), "size the queues of");
+    make_pool(settings, std::uint32_t{to_receive} + to_send);
+    const auto node = static_cast<unsigned>(::rte_eth_dev_socket_id(id_));
+    for (std::uint16_t queue = 0; queue < receiving; ++queue) {
+        check(::rte_eth_rx_queue_setup(id_, queue, to_receive, node, nullptr, pool()), "set up a queue of");
+    }
+    for (std::uint16_t queue = 0; queue < sending; ++queue) {
+        check(::rte_eth_tx_queue_setup(id_, queue, to_send, node, nullptr), "set up a queue of");
+    }
+}
+
+void DpdkPort::make_pool(const DpdkSettings& settings, std::uint32_t descriptors) {
+    const std::uint32_t count = buffers_for(settings, queues_, descriptors);
+    const auto bytes = static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + frame_room(settings));
+    // On the card's node if there is room, and else anywhere.
+    for (const int node : {::rte_eth_dev_socket_id(id_), SOCKET_ID_ANY}) {
+        pool_.reset(
+            ::rte_pktmbuf_pool_create(fmt::format("port{}", id_).c_str(), count, cached_buffers, 0, bytes, node));
+        if (pool_) {
+            return;
+        }
+    }
+    throw Error{R"(DPDK has no room for {} of buffers: {}. Lower "descriptors", or raise {})",
+                Size{std::uint64_t{count} * bytes}.text(), dpdk::explain(rte_errno),
+                dpdk::uses_huge_pages() ? "vm.nr_hugepages" : R"("memory" of the first DPDK module in its process)"};
+}
+
+bool DpdkPort::link_is_up() const {
+    rte_eth_link link{};
+    return is_started() && ::rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+}
+
+void DpdkPort::connect(bool afresh) {
+    const auto lock = dpdk::lock_control();
+    if (is_client_ && afresh && is_started() && !link_is_up()) {
+        started_ = false;
+        (void)::rte_eth_dev_stop(id_);
+    }
+    if (!is_started()) {
+        started_ = ::rte_eth_dev_start(id_) == 0;
+    }
+}
+
+void DpdkPort::send(Bytes frame) {
+    const std::scoped_lock lock{sending_};
+    rte_mbuf* buffer = is_started() && info_.max_tx_queues > 0 ? ::rte_pktmbuf_alloc(pool()) : nullptr;
+    if (buffer != nullptr) {
+        std::memcpy(::rte_pktmbuf_append(buffer, static_cast<std::uint16_t>(frame.size())), frame.data(), frame.size());
+        if (::rte_eth_tx_burst(id_, 0, &buffer, 1) == 0) {
+            ::rte_pktmbuf_free(buffer);
+        }
+    }
+}
+
+}  // namespace daqling

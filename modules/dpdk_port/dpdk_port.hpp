@@ -1,0 +1,67 @@
+#pragma once
+
+#include <rte_ethdev.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+
+#include "modules/dpdk_port/dpdk_settings.hpp"
+#include "modules/packet_path/arp.hpp"
+
+namespace daqling {
+
+/// One DPDK device with its queues and its pool of buffers, each of which holds a frame of the MTU.
+class DpdkPort {
+public:
+    /// `receives` says which direction gets the descriptors, and whether to ask for RSS.
+    DpdkPort(const DpdkSettings& settings, bool receives);
+    DpdkPort(const DpdkPort&) = delete;
+    DpdkPort& operator=(const DpdkPort&) = delete;
+    ~DpdkPort();
+
+    [[nodiscard]] std::uint16_t id() const { return id_; }
+    [[nodiscard]] const std::string& name() const { return name_; }
+    [[nodiscard]] std::string_view driver() const { return info_.driver_name; }
+    [[nodiscard]] std::uint16_t queues() const { return queues_; }
+    [[nodiscard]] bool has_rss() const { return has_rss_; }
+    /// Whether it is a virtual device that fills each of its queues by a rule of its own.
+    [[nodiscard]] bool deals_by_itself() const;
+    [[nodiscard]] rte_mempool* pool() const { return pool_.get(); }
+    [[nodiscard]] const MacAddress& mac() const { return mac_; }
+
+    /// Only the client of a memif is ever not started: it needs its server for that.
+    [[nodiscard]] bool is_started() const { return started_.load(std::memory_order_acquire); }
+    [[nodiscard]] bool link_is_up() const;
+    /// Tries to start it. With `afresh`, which is for when nobody uses it, also after its server has left.
+    void connect(bool afresh);
+
+    /// Sends a short frame on queue 0, or drops it. Any thread may, unless one sends there by other means.
+    void send(Bytes frame);
+
+private:
+    void open(const DpdkSettings& settings);
+    void configure(const DpdkSettings& settings, bool receives);
+    void make_pool(const DpdkSettings& settings, std::uint32_t descriptors);
+    void check(int result, std::string_view what) const;
+
+    std::string name_;
+    bool is_client_ = false;
+    std::uint16_t id_ = 0;
+    std::uint16_t queues_ = 1;
+    bool has_rss_ = false;
+    rte_eth_dev_info info_{};
+    MacAddress mac_;
+    std::unique_ptr<rte_mempool, void (*)(rte_mempool*)> pool_{nullptr, ::rte_mempool_free};
+    /// Closes the device, which must give its buffers back before the pool goes.
+    std::unique_ptr<DpdkPort, void (*)(DpdkPort*)> opened_{nullptr, nullptr};
+    std::atomic<bool> started_ = false;
+    std::mutex sending_;
+};
+
+/// The bytes in one buffer.
+inline Bytes bytes_in(const rte_mbuf& buffer) {
+    return {static_cast<const std::byte*>(buffer.buf_addr) + buffer.data_off, buffer.data_len};
+}
+
+}  // namespace daqling

@@ -1,0 +1,55 @@
+#include "modules/dpdk_reader/steering.hpp"
+
+#include <rte_flow.h>
+
+#include "modules/dpdk_port/environment.hpp"
+
+namespace daqling {
+namespace {
+
+/// Returns why not, if it cannot.
+std::optional<std::string> add_rule(const DpdkPort& port, const IpAddress& sender, std::uint16_t queue) {
+    rte_flow_attr attributes{};
+    attributes.ingress = 1;
+    rte_flow_item_ipv4 wanted{};
+    rte_flow_item_ipv4 mask{};
+    wanted.hdr.src_addr = htonl(sender.number());
+    mask.hdr.src_addr = ~std::uint32_t{0};
+    const rte_flow_action_queue target{queue};
+    const std::array pattern{rte_flow_item{RTE_FLOW_ITEM_TYPE_ETH},
+                             rte_flow_item{RTE_FLOW_ITEM_TYPE_IPV4, &wanted, nullptr, &mask},
+                             rte_flow_item{RTE_FLOW_ITEM_TYPE_END}};
+    const std::array actions{rte_flow_action{RTE_FLOW_ACTION_TYPE_QUEUE, &target},
+                             rte_flow_action{RTE_FLOW_ACTION_TYPE_END}};
+    rte_flow_error error{};
+    // A rule that validates may still not be made, so only making it tells.
+    if (::rte_flow_create(port.id(), &attributes, pattern.data(), actions.data(), &error) != nullptr) {
+        return std::nullopt;
+    }
+    std::string reason = error.message != nullptr ? error.message : "no reason given";
+    (void)::rte_flow_flush(port.id(), &error);
+    return reason;
+}
+
+}  // namespace
+
+std::string steer(const DpdkPort& port, const std::vector<IpAddress>& senders) {
+    if (port.queues() == 1) {
+        return "on one queue";
+    }
+    const auto lock = dpdk::lock_control();
+    std::optional<std::string> refusal;
+    for (std::size_t index = 0; index < senders.size() && !refusal; ++index) {
+        refusal = add_rule(port, senders[index], static_cast<std::uint16_t>(index % port.queues()));
+    }
+    if (!senders.empty() && !refusal) {
+        return fmt::format("on {} queues, steered by source address", port.queues());
+    }
+    const std::string why = refusal ? fmt::format(". It takes no flow rules: {}", *refusal) : "";
+    if (port.has_rss() || port.deals_by_itself()) {
+        return fmt::format("on {} queues, dealt by {}{}", port.queues(), port.has_rss() ? "RSS" : "the device", why);
+    }
+    return "on one queue, as it has no RSS" + why;
+}
+
+}  // namespace daqling

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "modules/packet_path/device.hpp"
+
+// What the kernel knows of a network interface.
+
+namespace daqling {
+
+/// Throws if there is none of that name.
+unsigned interface_index(const std::string& name);
+/// Empty if no interface has that address.
+std::string interface_with(const IpAddress& address);
+std::uint32_t interface_mtu(const std::string& name);
+/// 1 if it does not say, or does not exist.
+std::uint32_t receive_queues(const std::string& name);
+
+/// Follows what the card behind an interface says that it has lost, of all its traffic.
+class CardDrops {
+public:
+    /// With an empty name, nothing is ever lost.
+    explicit CardDrops(std::string interface) : interface_{std::move(interface)} {}
+
+    /// Since the last call.
+    Drops take();
+
+private:
+    std::string interface_;
+    // These wrap, as the kernel's do.
+    std::uint32_t missed_ = 0;
+    std::uint32_t damaged_ = 0;
+};
+
+}  // namespace daqling

@@ -1,0 +1,177 @@
+#include "modules/packet_path/live_reader.hpp"
+
+#include "daqling_core/platform/thread.hpp"
+
+namespace daqling {
+namespace {
+
+using std::chrono::milliseconds;
+
+constexpr Duration quiet_before_end = milliseconds{200};
+constexpr Duration longest_end = milliseconds{1000};
+constexpr Duration counting_period = milliseconds{250};
+
+/// Repeats `take` until nothing is left. A sender that is faster cannot keep it here, and a host that is slow cannot
+/// cut it short, as the limit is in CPU time.
+template <typename Take>
+void drain(Take take) {
+    const Duration limit = cpu_time_of_this_thread() + milliseconds{250};
+    while (take() && cpu_time_of_this_thread() < limit) {
+    }
+}
+
+/// Is begun within a turn. When it ends, after that turn and however that ended, it fills the places that were taken.
+class Draft {
+public:
+    Draft(Context& context, std::vector<PacketPath::Copy>& copies)
+        : context_{context}, output_{context.output()}, copies_{copies}, begun_{output_.begin_draft()} {}
+    Draft(const Draft&) = delete;
+    Draft& operator=(const Draft&) = delete;
+
+    ~Draft() {
+        for (const auto& [into, payload] : copies_) {
+            payload->copy_to(into);
+        }
+        copies_.clear();
+        const Workers::Turn turn{context_};
+        output_.end_draft(begun_);
+    }
+
+private:
+    Context& context_;
+    Output& output_;
+    std::vector<PacketPath::Copy>& copies_;
+    Position begun_;
+};
+
+}  // namespace
+
+LiveReader::LiveReader(const LiveSettings& settings, Context& context, Device& device)
+    : context_{context},
+      busy_poll_{settings.busy_poll},
+      path_{settings, context},
+      frame_counters_{context},
+      wire_lost_{context.counter("wire_lost", Effect::none,
+                                 "lost packets are in no count of this host. Look at the board, cable and switch")},
+      card_dropped_{context.loss_counter("card_dropped", "frames were dropped by the card, whose buffer was full")},
+      card_errors_{context.loss_counter("card_errors", "frames reached the card damaged, or longer than its MTU")},
+      kernel_dropped_{context.loss_counter("kernel_dropped", "drops by the kernel, whose buffer was full")},
+      stale_{context.counter("stale", Effect::none, "packets came before the run, and are not in it")},
+      workers_{context} {
+    stale_ += device.begin_run(context);
+    device_.reset(&device);
+    discard_stale();
+    for (std::size_t index = 0; index < workers_.size(); ++index) {
+        Lane& lane = lanes_.emplace_back();
+        lane.receiver = device.receiver(index, workers_.size(), lane.burst);
+    }
+    workers_.start([this](std::size_t index, const std::stop_token& stop) { work(lanes_[index], stop); });
+}
+
+void LiveReader::discard_stale() {
+    Burst burst;
+    for (std::size_t index = 0; index < workers_.size(); ++index) {
+        const auto receiver = device_->receiver(index, workers_.size(), burst);
+        drain([&] {
+            const bool any = receiver->receive({});
+            stale_ += burst.size();
+            burst.clear();
+            receiver->release();
+            return any;
+        });
+    }
+    stale_ += device_->new_drops().kernel;
+}
+
+void LiveReader::work(Lane& lane, const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+        if (!take_burst(lane) && !busy_poll_) {
+            lane.receiver->wait(milliseconds{ends_soon_ ? 5 : 150});
+        }
+    }
+    drain([&] { return take_burst(lane); });
+    lane.receiver->finish();
+    hand_over(lane, Clock::now());
+}
+
+bool LiveReader::take_burst(Lane& lane) {
+    const auto now = Clock::now();
+    // While the worker was kept from its core, a datagram's other fragments may long have come.
+    lane.listened += std::min<Duration>(now - std::exchange(lane.last_look, now), milliseconds{10});
+    if (!lane.receiver->receive(lane.listened)) {
+        return false;
+    }
+    hand_over(lane, now);
+    lane.burst.clear();
+    lane.receiver->release();
+    return true;
+}
+
+void LiveReader::hand_over(Lane& lane, Clock::time_point now) {
+    std::optional<Draft> draft;
+    const Workers::Turn turn{context_};
+    if (lanes_.size() > 1) {
+        draft.emplace(context_, lane.copies);
+    }
+    if (lane.burst.size() > 0) {
+        last_heard_ = std::max(last_heard_, now);
+    }
+    frame_counters_.add(lane.burst);
+    path_.receive(lane.burst, static_cast<Ticks>((epoch_ + now.time_since_epoch()).count()),
+                  draft ? &lane.copies : nullptr);
+    path_.end_burst();
+}
+
+Progress LiveReader::step(Context& context) {
+    const auto now = Clock::now();
+    workers_.check();
+    if (now >= next_count_) {
+        next_count_ = now + counting_period;
+        count_drops();
+    }
+    if (!context.stopping()) {
+        return Progress::idle(next_count_ - now);
+    }
+    ends_soon_ = true;
+    stopping_since_ = stopping_since_.value_or(now);
+    Clock::time_point end;
+    {
+        const Workers::Turn turn{context};
+        end = std::min(std::max(last_heard_, *stopping_since_) + quiet_before_end, *stopping_since_ + longest_end);
+    }
+    if (now < end) {
+        return Progress::idle(end - now);
+    }
+    finish();
+    return Progress::done();
+}
+
+void LiveReader::count_drops() {
+    const Drops drops = device_->new_drops();
+    const Workers::Turn turn{context_};
+    kernel_dropped_ += drops.kernel;
+    card_dropped_ += drops.card;
+    card_errors_ += drops.damaged;
+    other_drops_ += drops.other;
+    const std::uint64_t explained =
+        kernel_dropped_.value() + card_dropped_.value() + card_errors_.value() + other_drops_;
+    const bool is_unknown = kernel_dropped_.value() > 0 && device_->drops_trains();
+    wire_lost_.set(is_unknown ? 0 : saturating_subtract(path_.never_seen(), explained));
+    device_->update(context_);
+    path_.end_burst();  // For a watermark that found the ring full.
+}
+
+void LiveReader::finish() {
+    workers_.finish();
+    count_drops();
+    if (kernel_dropped_.value() > 0 || card_dropped_.value() > 0) {
+        context_.report(Effect::irreproducible,
+                        kernel_dropped_.value() == 0 && device_->drops_trains()
+                            ? "the card dropped packets. Enlarge its rings with `ethtool -G`"
+                            : fmt::format(R"(it did not keep up. Raise "{}", or give it cores of its own)",
+                                          device_->buffer_setting()));
+    }
+    path_.finish();
+}
+
+}  // namespace daqling
