@@ -16,7 +16,7 @@ target_compile_definitions(daqling_core PUBLIC DAQLING_VERSION="${PROJECT_VERSIO
 target_link_libraries(daqling_core
     PUBLIC fmt::fmt Threads::Threads
     PRIVATE Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog
-            PkgConfig::isal PkgConfig::uring PkgConfig::zeromq ${CMAKE_DL_LIBS})
+            PkgConfig::hwloc PkgConfig::isal PkgConfig::uring PkgConfig::zeromq ${CMAKE_DL_LIBS})
 
 add_executable(daq-node node/main.cpp)
 target_link_libraries(daq-node PRIVATE daqling::core CLI11::CLI11 PkgConfig::zeromq)

@@ -7,12 +7,7 @@
 namespace daqling {
 
 void require_shared_memory(const Plan& plan, const std::filesystem::path& folder) {
-    std::uint64_t needed = 0;
-    for (const auto& module : plan.modules) {
-        const auto cursors = static_cast<std::uint32_t>(module.spec.readers.size());
-        needed += Status::file_bytes(module.spec) +
-                  (module.spec.output ? Ring::file_bytes(module.spec.ring_bytes, cursors) : 0);
-    }
+    const std::uint64_t needed = plan.shared_bytes();
     const auto space = std::filesystem::space(folder);
     // A tmpfs without a limit reports no size at all.
     if (needed <= space.available || space.capacity == 0) {

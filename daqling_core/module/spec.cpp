@@ -7,7 +7,7 @@ namespace {
 
 using Names = SettingType<std::vector<std::string>>;
 using Numbers = SettingType<std::vector<std::uint32_t>>;
-using Cursor = SettingType<std::optional<std::uint32_t>>;
+using OptionalNumber = SettingType<std::optional<std::uint32_t>>;
 
 }  // namespace
 
@@ -18,6 +18,7 @@ ModuleSpec ModuleSpec::read(const Value& value) {
                     .cpus = Numbers::read(value.at("cpus")),
                     .workers = value.at("workers").as_integer<std::uint32_t>(),
                     .card = value.at("card").as_text(),
+                    .numa_node = OptionalNumber::read(value.at("numa_node")),
                     .ring_bytes = value.at("ring_bytes").as_integer<std::uint64_t>(),
                     .readers = Names::read(value.at("readers")),
                     .samplers = Names::read(value.at("samplers")),
@@ -27,7 +28,7 @@ ModuleSpec ModuleSpec::read(const Value& value) {
                     .findings = value.at("findings")};
     for (const auto& input : value.at("inputs").as_list()) {
         spec.inputs.push_back({input.at("from").as_text(), Stream::read(input.at("stream")),
-                               Cursor::read(input.at("cursor")), Numbers::read(input.at("sources"))});
+                               OptionalNumber::read(input.at("cursor")), Numbers::read(input.at("sources"))});
     }
     if (!value.at("output").is_null()) {
         spec.output = Stream::read(value.at("output"));
@@ -40,7 +41,7 @@ Value ModuleSpec::write() const {
     for (const auto& input : inputs) {
         list.push(Value::object({{"from", input.from},
                                  {"stream", input.stream.write()},
-                                 {"cursor", Cursor::write(input.cursor)},
+                                 {"cursor", OptionalNumber::write(input.cursor)},
                                  {"sources", Numbers::write(input.sources)}}));
     }
     return Value::object({{"name", name},
@@ -49,6 +50,7 @@ Value ModuleSpec::write() const {
                           {"cpus", Numbers::write(cpus)},
                           {"workers", workers},
                           {"card", card},
+                          {"numa_node", OptionalNumber::write(numa_node)},
                           {"inputs", std::move(list)},
                           {"output", output ? output->write() : Value{}},
                           {"ring_bytes", ring_bytes},

@@ -29,6 +29,8 @@ struct ModuleSpec {
     std::uint32_t workers = 1;
     /// The network card that it uses: an interface's name, a PCI address, or an IP address of the host. May be empty.
     std::string card;
+    /// Where its ring, and the memory of its `Resource`, go.
+    std::optional<std::uint32_t> numa_node;
     std::vector<InputSpec> inputs;
 
     std::optional<Stream> output;

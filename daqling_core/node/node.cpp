@@ -7,6 +7,7 @@
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/node/zeromq.hpp"
 #include "daqling_core/platform/installation.hpp"
+#include "daqling_core/platform/preferred_node.hpp"
 
 namespace daqling {
 namespace {
@@ -89,12 +90,17 @@ void Node::allocate(const Value& specs) {
     for (const auto& value : specs.as_list()) {
         const ModuleSpec spec = ModuleSpec::read(value);
         try {
+            const PreferredNode preferred{spec.numa_node};
             const auto& status = statuses_[spec.name] = Status::create(workspace_.status(spec.name), spec);
             if (spec.output) {
                 const auto cursors = static_cast<std::uint32_t>(spec.readers.size());
                 (rings_[spec.name] = Ring::create(workspace_.ring(spec.name), spec.ring_bytes, cursors))->prefault();
             }
             hosts_[spec.name] = std::make_unique<ModuleHost>(spec, registry_.at(spec.type), status);
+            // Last, as the module's own memory may have to be locked, and the ring only gains by it.
+            if (spec.output && spec.output->live) {
+                rings_[spec.name]->lock_in_memory();
+            }
         } catch (const std::exception& error) {
             throw Error{"{}: {}", spec.name, error.what()};
         }

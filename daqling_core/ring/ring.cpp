@@ -67,6 +67,7 @@ Ring::Ring(File file) : file_{std::move(file)} {
         throw Error{"{} is not a ring of this version", file_.path().string()};
     }
     mapping_ = Mapping{file_, capacity_};
+    mapping_.use_huge_pages();
     data_ = mapping_.data() + file_bytes(0, cursors_);
 }
 
@@ -96,6 +97,8 @@ std::uint64_t Ring::used_bytes() const {
 }
 
 void Ring::prefault() const { mapping_.prefault(file_bytes(capacity_, cursors_)); }
+
+void Ring::lock_in_memory() const { (void)mapping_.lock(file_bytes(capacity_, cursors_)); }
 
 File Ring::lock_writer() const { return lock_byte(file_, 0, "writer"); }
 

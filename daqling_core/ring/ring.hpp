@@ -65,6 +65,8 @@ public:
     /// The bytes that the slowest lossless reader has not released.
     [[nodiscard]] std::uint64_t used_bytes() const;
     void prefault() const;
+    /// Keeps it out of swap, if the memlock limit allows.
+    void lock_in_memory() const;
 
     /// Takes the writer's place, or a reader's, for as long as the result lives.
     [[nodiscard]] File lock_writer() const;

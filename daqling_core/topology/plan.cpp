@@ -5,8 +5,12 @@
 #include <unordered_map>
 
 #include "daqling_core/config/document.hpp"
+#include "daqling_core/module/setting_types.hpp"
+#include "daqling_core/module/status.hpp"
+#include "daqling_core/ring/ring.hpp"
 #include "daqling_core/topology/order.hpp"
 #include "daqling_core/topology/overrides.hpp"
+#include "daqling_core/topology/placement.hpp"
 #include "daqling_core/topology/topology.hpp"
 
 namespace daqling {
@@ -113,6 +117,7 @@ private:
         modules_[index].fed_live = spec.listens || std::ranges::any_of(entry.inputs, [&](const InputEntry& input) {
                                        return modules_[input.module].fed_live;
                                    });
+        modules_[index].auto_cpus = entry.auto_cpus;
         modules_[index].spec = std::move(spec);
     }
 
@@ -185,7 +190,8 @@ private:
     /// What can be settled once all of a module's consumers are.
     void finish_module(std::size_t index) {
         const ModuleEntry& entry = topology_.modules[index];
-        auto& [spec, process, advice, fed_live] = modules_[index];
+        ModuleSpec& spec = modules_[index].spec;
+        std::string& advice = modules_[index].ring_advice;
         for (const auto& input : entry.inputs) {
             modules_[input.module].spec.matched_by_time |= spec.matched_by_time;
         }
@@ -235,7 +241,38 @@ Plan plan_document(Load load, const Registry& registry, const std::vector<std::s
         apply_override(document, assignment, registry, diagnostics);
     }
     const Topology topology = read_topology(document, registry, diagnostics);
-    return PlanMaker{topology, diagnostics}.make();
+    Plan plan = PlanMaker{topology, diagnostics}.make();
+    place_modules(plan);
+    return plan;
+}
+
+/// Of the packets that a source gives, or that another module takes. Null where only the wire will tell.
+Value largest_packet(const ModuleSpec& spec) {
+    std::uint32_t largest = 0;
+    const auto consider = [&](const Stream& stream) {
+        if (stream.content != Content::fragments) {
+            return;
+        }
+        for (const auto& group : stream.groups) {
+            largest =
+                std::max(largest, group.format.fixed_size.value_or(stream.learns_sources ? 0 : stream.max_payload));
+        }
+    };
+    if (spec.inputs.empty() && spec.output) {
+        consider(*spec.output);
+    }
+    for (const auto& input : spec.inputs) {
+        consider(input.stream);
+    }
+    return largest == 0 ? Value{} : Value{largest};
+}
+
+/// What a live reader gives when all its sources send. Null unless its format tells.
+Value live_bytes_per_second(const ModuleSpec& spec) {
+    if (!spec.listens || !spec.output || spec.output->volume.bytes_per_tick == 0) {
+        return {};
+    }
+    return spec.output->volume.bytes_per_tick * spec.output->clock_hz;
 }
 
 }  // namespace
@@ -251,20 +288,40 @@ Plan plan_text(const std::string& text, const Registry& registry, const std::vec
                          overrides);
 }
 
+std::uint64_t Plan::shared_bytes() const {
+    std::uint64_t bytes = 0;
+    for (const auto& module : modules) {
+        const auto cursors = static_cast<std::uint32_t>(module.spec.readers.size());
+        bytes += Status::file_bytes(module.spec) +
+                 (module.spec.output ? Ring::file_bytes(module.spec.ring_bytes, cursors) : 0);
+    }
+    return bytes;
+}
+
 Value Plan::describe() const {
     Value all = Value::object();
-    for (const auto& [spec, process, advice, fed_live] : modules) {
+    for (const auto& module : modules) {
+        const ModuleSpec& spec = module.spec;
         Value inputs = Value::list();
         for (const auto& input : spec.inputs) {
             inputs.push(input.from);
         }
-        all.add(spec.name, Value::object({{"type", spec.type},
-                                          {"process", processes[process]},
-                                          {"inputs", std::move(inputs)},
-                                          {"output", spec.output ? name_of(spec.output->content) : Value{}},
-                                          {"sources", spec.output ? spec.output->sources().size() : 0},
-                                          {"ring_bytes", spec.ring_bytes},
-                                          {"finite", spec.finite}}));
+        all.add(spec.name,
+                Value::object({{"type", spec.type},
+                               {"process", processes[module.process]},
+                               {"inputs", std::move(inputs)},
+                               {"output", spec.output ? name_of(spec.output->content) : Value{}},
+                               {"sources", spec.output ? spec.output->sources().size() : 0},
+                               {"ring_bytes", spec.ring_bytes},
+                               {"finite", spec.finite},
+                               {"listens", spec.listens},
+                               {"settings", spec.settings},
+                               {"card", spec.card},
+                               {"workers", spec.workers},
+                               {"cpus", Value::list_of(spec.cpus)},
+                               {"numa_node", SettingType<std::optional<std::uint32_t>>::write(spec.numa_node)},
+                               {"largest_packet", largest_packet(spec)},
+                               {"bytes_per_second", live_bytes_per_second(spec)}}));
     }
     Value stages = Value::list();
     for (const auto& stage : start_order) {
@@ -277,7 +334,10 @@ Value Plan::describe() const {
     return Value::object({{"name", name},
                           {"modules", std::move(all)},
                           {"processes", Value::list_of(processes)},
-                          {"start_order", std::move(stages)}});
+                          {"start_order", std::move(stages)},
+                          {"shared_bytes", shared_bytes()},
+                          {"interrupt_cpus", Value::list_of(interrupt_cpus)},
+                          {"remarks", Value::list_of(remarks)}});
 }
 
 }  // namespace daqling

@@ -14,6 +14,7 @@ struct PlannedModule {
     std::size_t process = 0;  ///< An index into `Plan::processes`.
     std::string ring_advice;  ///< What the user can do to make its ring smaller. May be empty.
     bool fed_live = false;    ///< It listens to the network, or has data from a module that does.
+    bool auto_cpus = false;   ///< Its cores are for `place_modules` to choose.
 };
 
 /// A topology that has been checked, with all that follows from it.
@@ -24,12 +25,18 @@ struct Plan {
     /// Indices into `modules`. A group starts when all of the one before it is running.
     std::vector<std::vector<std::size_t>> start_order;
     Value topology;  ///< As resolved.
+    /// The cores that `"cpus": "auto"` has left for interrupts.
+    std::vector<std::uint32_t> interrupt_cpus;
+    /// Where the placement is not as good as was asked for.
+    std::vector<std::string> remarks;
 
-    /// The plan as `daq check` shows it.
+    /// What its rings and status blocks take.
+    [[nodiscard]] std::uint64_t shared_bytes() const;
+    /// The plan as `daq check` shows it, and `daq doctor` examines it.
     [[nodiscard]] Value describe() const;
 };
 
-/// Reads, checks and plans a topology file. `overrides` are of the form `MODULE.SETTING=VALUE`.
+/// Reads, checks and plans a topology file for this host. `overrides` are of the form `MODULE.SETTING=VALUE`.
 /// Throws `ConfigError` with every fault that it finds.
 Plan plan_file(const std::filesystem::path& path, const Registry& registry,
                const std::vector<std::string>& overrides = {});

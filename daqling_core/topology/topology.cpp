@@ -181,7 +181,12 @@ private:
         });
         with_key(entry, body, "cpus", [&](const Value& value) {
             if (value.is("auto")) {
-                refuse_for_now(value, R"("auto". List the cores)");
+                entry.auto_cpus = true;
+                return;
+            }
+            if (!value.is_number() && !value.is_list()) {
+                throw Invalid{value.place, R"(must be "auto" or a list of cores such as [2, 3], not {})",
+                              value.brief()};
             }
             for (const auto& cpu : value.is_number() ? Value::List{value} : value.as_list()) {
                 entry.cpus.push_back(cpu.as_integer(0U, 1023U));
@@ -238,7 +243,7 @@ Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all
                                   {"settings", entry.type->write_settings(entry.settings)},
                                   {"process", entry.process},
                                   {"depends_on", std::move(depends_on)},
-                                  {"cpus", Value::list_of(entry.cpus)}});
+                                  {"cpus", entry.auto_cpus ? Value{"auto"} : Value::list_of(entry.cpus)}});
     if (entry.ring) {
         module.add("ring", entry.ring->write());
     }

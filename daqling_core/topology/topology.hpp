@@ -36,6 +36,7 @@ struct ModuleEntry {
     std::string process;
     std::optional<Size> ring;
     std::vector<std::uint32_t> cpus;
+    bool auto_cpus = false;
     /// A fault in it has been noted, so it cannot be planned.
     bool faulty = false;
 
