@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "daqling_core/control/system.hpp"
+#include "daqling_core/platform/card.hpp"
 #include "daqling_core/platform/installation.hpp"
 #include "daqling_core/storage/run_file_reader.hpp"
 
@@ -122,6 +123,8 @@ NB_MODULE(_core, module) {
     bind_exception<DamagedFile>(module, "DamagedFileError", error);
     module.attr("version") = std::string{version()};
     module.def("installation_prefix", installation_prefix);
+    module.def("interface_with_address", interface_with_address);
+    module.def("numa_node_of_card", numa_node_of_card);
     bind_topology(module);
     bind_control(module);
     bind_storage(module);

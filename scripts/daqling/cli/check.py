@@ -2,25 +2,34 @@ import json
 
 from daqling import _core
 from daqling.cli.terminal import JsonOption, SetOption, TopologyArgument, console, load_plan, say, table
+from daqling.doctor.core_rules import cpu_list
 
 
 def check(file: TopologyArgument, overrides: SetOption = None, as_json: JsonOption = False) -> None:
-    """Check a topology, and show its plan: processes, ring sizes and order."""
+    """Check a topology, and show its plan: processes, ring sizes, cores and order."""
     plan = json.loads(load_plan(file, overrides).describe())
     if as_json:
         say(json.dumps(plan, indent=2))
         return
-    grid = table("module", "type", "process", "inputs", "gives", ">ring")
+    placed = any(module["cpus"] or module["numa_node"] is not None for module in plan["modules"].values())
+    grid = table("module", "type", "process", "inputs", "gives", ">ring", *(("cores", ">node") if placed else ()))
     for name, module in plan["modules"].items():
         gives = module["output"] or ""
         if not module["inputs"]:
             gives += f" of {module['sources']} source{'' if module['sources'] == 1 else 's'}"
         ring = _core.format_size(module["ring_bytes"]) if module["output"] else ""
-        grid.add_row(name, module["type"], module["process"], ", ".join(module["inputs"]), gives, ring)
+        row = [name, module["type"], module["process"], ", ".join(module["inputs"]), gives, ring]
+        if placed:
+            row += [cpu_list(module["cpus"]) or "any", "" if module["numa_node"] is None else str(module["numa_node"])]
+        grid.add_row(*row)
     console.print(grid)
     say()
     say("Start order: " + "; ".join(", ".join(group) for group in plan["start_order"]))
     say(f"Shared memory: {_core.format_size(sum(module['ring_bytes'] for module in plan['modules'].values()))}")
+    if plan["interrupt_cpus"]:
+        say(f"Left for interrupts: core {cpu_list(plan['interrupt_cpus'])}")
+    for remark in plan["remarks"]:
+        say(f"note: {remark}")
     finite = any(module["finite"] for module in plan["modules"].values())
     say("A run ends " + ("by itself." if finite else "at its --duration, or at Ctrl-C."))
     say(f"{file} is valid.", "bold green")

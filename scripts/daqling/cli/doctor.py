@@ -1,0 +1,77 @@
+import json
+import shlex
+import shutil
+import textwrap
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from daqling.cli.terminal import Exit, JsonOption, SetOption, command_line, console, load_plan, refuse, say
+from daqling.doctor import Finding, Host, Level, Needs, examine
+
+_DEFAULT_OUTPUT = Path("runs")
+_LABELS = {Level.OK: "ok", Level.ADVICE: "advice", Level.LOSES: "MAY LOSE", Level.FAILS: "FAILS"}
+_STYLES = {Level.OK: None, Level.ADVICE: "cyan", Level.LOSES: "yellow", Level.FAILS: "red"}
+_INDENT = " " * 24
+
+
+def doctor(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="The topology. Without it, any.", readable=False)
+    ] = None,
+    output: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where the run's folder would be made.", readable=False)
+    ] = _DEFAULT_OUTPUT,
+    overrides: SetOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Check this host against a topology, and print the commands that mend it. It changes nothing."""
+    if file is not None:
+        plan = json.loads(load_plan(file, overrides).describe())
+        needs = Needs.of_plan(plan, output.absolute(), _run_command(file, output, overrides or []))
+    elif overrides:
+        refuse("--set needs a topology to change.")
+    else:
+        needs = Needs(output.absolute())
+    findings = examine(Host(), needs)
+    worst = findings[-1].level
+    if as_json:
+        say(json.dumps({"status": worst, "findings": [asdict(finding) for finding in findings]}, indent=2))
+    else:
+        for finding in findings:
+            _show(finding)
+        say()
+        say(_verdict(findings, file), f"bold {_STYLES[worst] or 'green'}")
+    raise typer.Exit(Exit.FAILED if worst is Level.FAILS else Exit.CLEAN)
+
+
+def _run_command(file: Path, output: Path, overrides: list[str]) -> list[str]:
+    (program,) = shlex.split(command_line())
+    words = [shutil.which(program) or program, "run", str(file)]  # sudo has a PATH of its own.
+    if output != _DEFAULT_OUTPUT:
+        words += ["--output", str(output)]
+    return words + [word for override in overrides for word in ("--set", override)]
+
+
+def _show(finding: Finding) -> None:
+    line = f"{_LABELS[finding.level]:<9}{finding.topic:<15}{finding.text}"
+    if console.is_terminal:
+        width = max(console.width, 60)
+        line = textwrap.fill(line, width, subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False)
+    say(line, _STYLES[finding.level])
+    if finding.command:
+        say(f"{_INDENT}  {finding.command}", "bold")
+
+
+def _verdict(findings: list[Finding], file: Path | None) -> str:
+    counts = Counter(finding.level for finding in findings)
+    if counts[Level.FAILS]:
+        return f"A run would fail. Mend what is marked {_LABELS[Level.FAILS]}, and ask again."
+    if counts[Level.LOSES]:
+        return f"A run would start, but may lose data. Mend what is marked {_LABELS[Level.LOSES]}, and ask again."
+    if file is None:
+        return f"Nothing here stops a run. To check a topology's own needs: {command_line('doctor', 'FILE')}"
+    return f"This host is ready for {file}." + (" The advice is optional." if counts[Level.ADVICE] else "")

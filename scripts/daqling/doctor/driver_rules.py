@@ -1,0 +1,105 @@
+"""What AF_XDP and DPDK need of a card's driver, of the kernel, and of the user's rights."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from daqling.doctor.finding import Finding, Level
+from daqling.doctor.host import Device, Host
+from daqling.doctor.needs import Module, Needs
+
+_ZERO_COPY_DRIVERS = {"gve", "i40e", "ice", "igc", "ixgbe", "mlx5_core", "nfp"}
+_XDP_CAPABILITIES = ["net_raw", "net_admin", "bpf"]
+# A frame of 4096 bytes, less the kernel's headroom and the packet's headers.
+_LARGEST_PACKET_IN_ONE_FRAME = 4096 - 256 - 42
+
+
+def xdp(host: Host, needs: Needs) -> Iterator[Finding]:
+    for module in needs.of_type("xdp_reader"):
+        if interface := module.interface(host):
+            device = host.device_of(interface)
+            if device and device.driver in _ZERO_COPY_DRIVERS:
+                yield Finding(Level.OK, "driver", f"{module.name}: {device.driver} has zero-copy AF_XDP.")
+            else:
+                text = (
+                    f"{module.name}: the driver of {interface} is not known to have zero-copy AF_XDP, so expect an "
+                    f"extra copy of each packet. These have it: {', '.join(sorted(_ZERO_COPY_DRIVERS))}."
+                )
+                yield Finding(Level.ADVICE, "driver", text)
+        kernel = host.kernel()
+        if kernel and kernel < (6, 6):
+            text = (
+                f"{module.name}: Linux {kernel[0]}.{kernel[1]} gives AF_XDP no packet above "
+                f"{_LARGEST_PACKET_IN_ONE_FRAME} bytes. For those, boot 6.6 or later, or use a udp_reader."
+            )
+            if module.largest_packet is None:
+                yield Finding(Level.ADVICE, "kernel", text)
+            elif module.largest_packet > _LARGEST_PACKET_IN_ONE_FRAME:
+                yield Finding(Level.FAILS, "kernel", text)
+
+
+def dpdk(host: Host, needs: Needs) -> Iterator[Finding]:
+    for module in needs.modules:
+        if module.uses_dpdk and module.largest_packet:
+            mtu, least = module.settings["mtu"], module.largest_packet + 28
+            text = f'{module.name}: packets of {module.largest_packet} bytes need an "mtu" of {least}, and it is {mtu}.'
+            yield Finding(Level.OK, "MTU", text) if mtu >= least else Finding(Level.LOSES, "MTU", f"{text} Raise it.")
+        if address := module.pci_address:
+            device = host.pci_device(address)
+            if device is None:
+                text = f"{module.name}: this host has no PCI device {address}. `lspci -D` lists them."
+                yield Finding(Level.FAILS, "card", text)
+            elif device.driver == "mlx5_core":
+                yield Finding(Level.OK, "driver", f"{module.name}: DPDK shares {address} with mlx5_core.")
+            else:
+                yield from _vfio(host, module, address, device)
+
+
+def _vfio(host: Host, module: Module, address: str, device: Device) -> Iterator[Finding]:
+    subject = f"{module.name}: {address}"
+    if device.iommu_group is None:
+        text = f"{subject} has no IOMMU. Turn on VT-d or AMD-Vi in the firmware and in the kernel, and reboot."
+        yield Finding(Level.FAILS, "IOMMU", text, _turning_on_iommu(host))
+    else:
+        yield Finding(Level.OK, "IOMMU", f"{subject} is in group {device.iommu_group}.")
+    group = Path(f"/dev/vfio/{device.iommu_group}")
+    if device.driver != "vfio-pci":
+        text = f"{subject} is bound to {device.driver or 'no driver'}. DPDK needs vfio-pci, which hides it from Linux."
+        bind = host.as_root("dpdk-devbind.py", "--bind=vfio-pci", address)
+        yield Finding(Level.FAILS, "driver", text, f"{host.as_root('modprobe', 'vfio-pci')} && {bind}")
+    elif host.exists(group) and not host.may_write(group):
+        text = f"{subject} is bound to vfio-pci, but you may not open {group}."
+        yield Finding(Level.FAILS, "driver", text, host.as_root("chown", host.user, group))
+    else:
+        yield Finding(Level.OK, "driver", f"{subject} is bound to vfio-pci.")
+
+
+def _turning_on_iommu(host: Host) -> str:
+    options = "intel_iommu=on iommu=pt"  # AMD's is on unless it is turned off.
+    if not host.exists(Path("/etc/debian_version")):
+        return host.as_root("grubby", "--update-kernel=ALL", f"--args={options}")
+    line = f'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {options}"'
+    return f"{host.writing(line, '/etc/default/grub.d/iommu.cfg')} && {host.as_root('update-grub')}"
+
+
+def capabilities(host: Host, needs: Needs) -> Iterator[Finding]:
+    users = ", ".join(module.name for module in needs.of_type("xdp_reader"))
+    missing = ", ".join(f"CAP_{name.upper()}" for name in _XDP_CAPABILITIES if name not in host.capabilities())
+    if not needs.modules:
+        text = f"Only an xdp_reader would need more: {missing}." if missing else "You have all that any reader needs."
+        yield Finding(Level.OK, "capabilities", text)
+    elif users and not missing:
+        yield Finding(Level.OK, "capabilities", f"{users}: you have all that AF_XDP needs.")
+    elif users and host.user == 0:
+        text = f"{users}: AF_XDP needs {missing}, which even root lacks here. Start the container with them."
+        yield Finding(Level.FAILS, "capabilities", text)
+    elif users:
+        text = f"{users}: AF_XDP needs {missing}. Start the run like this:"
+        yield Finding(Level.FAILS, "capabilities", text, running_with_capabilities(host, needs))
+
+
+def running_with_capabilities(host: Host, needs: Needs) -> str:
+    names = ",".join(f"+{name}" for name in (*_XDP_CAPABILITIES, "ipc_lock"))
+    identity = [f"--reuid={host.user}", f"--regid={host.group}", "--init-groups"]
+    return host.as_root(
+        "-E", "setpriv", *identity, f"--inh-caps={names}", f"--ambient-caps={names}", *needs.run_command
+    )

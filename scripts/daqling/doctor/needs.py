@@ -1,0 +1,92 @@
+"""What a plan asks of its host."""
+
+import ipaddress
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from daqling.doctor.host import Host
+
+DEFAULT_SOCKET_BUFFER = 32 << 20
+_LEAST_DPDK_MEMORY = 512 << 20
+
+
+@dataclass(frozen=True)
+class Module:
+    name: str
+    type: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    card: str = ""
+    workers: int = 1
+    cpus: list[int] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
+    process: str = ""
+    listens: bool = False
+    ring_bytes: int = 0
+    largest_packet: int | None = None
+    bytes_per_second: float | None = None
+
+    @property
+    def uses_dpdk(self) -> bool:
+        return self.type in ("dpdk_reader", "dpdk_sender")
+
+    @property
+    def dpdk_memory(self) -> int:
+        return int(self.settings.get("memory") or _LEAST_DPDK_MEMORY)
+
+    @property
+    def pci_address(self) -> str | None:
+        """Of a real card that DPDK drives, as sysfs spells it."""
+        match = re.fullmatch(r"([0-9a-f]{4,}:)?([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", self.card.lower())
+        return (match[1] or "0000:") + match[2] if match and self.uses_dpdk else None
+
+    @property
+    def kernel_card(self) -> str:
+        """The name or address of a card that it uses through the kernel's driver. May be empty."""
+        if self.type == "udp_reader":
+            return str(self.settings.get("interface") or self.settings["address"])
+        return "" if self.uses_dpdk else self.card
+
+    def interface(self, host: Host) -> str | None:
+        """The name of that card, if the host has it."""
+        address = ip_address(self.kernel_card)
+        name = self.kernel_card if address is None else interface_with(address, host)
+        return name if name in host.links else None
+
+
+IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
+
+
+def ip_address(text: str) -> IpAddress | None:
+    try:
+        return ipaddress.ip_address(text)
+    except ValueError:
+        return None
+
+
+def interface_with(address: IpAddress, host: Host) -> str | None:
+    return "lo" if address.is_loopback else host.interface_with_address(str(address))
+
+
+@dataclass(frozen=True)
+class Needs:
+    """With no modules, it stands for any topology."""
+
+    output: Path
+    modules: list[Module] = field(default_factory=list)
+    shared_bytes: int = 0
+    remarks: list[str] = field(default_factory=list)
+    run_command: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of_plan(cls, plan: dict[str, Any], output: Path, run_command: list[str]) -> Self:
+        """`plan` is what `daq check --json` prints."""
+        modules = [
+            Module(name, **{key: value for key, value in module.items() if key in Module.__annotations__})
+            for name, module in plan["modules"].items()
+        ]
+        return cls(output, modules, plan["shared_bytes"], plan["remarks"], run_command)
+
+    def of_type(self, name: str) -> list[Module]:
+        return [module for module in self.modules if module.type == name]
