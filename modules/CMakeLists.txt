@@ -10,7 +10,8 @@ add_library(packet_path STATIC ${sources})
 target_link_libraries(packet_path PUBLIC daqling::core)
 
 daqling_add_module(checker SOURCES checker/checker.cpp)
-daqling_add_module(emulator SOURCES emulator/emulator.cpp LIBRARIES wibeth_frames)
+daqling_add_module(emulator SOURCES emulator/emulator.cpp emulator/fault_schedule.cpp emulator/faults.cpp
+                                    emulator/faulty_source.cpp LIBRARIES wibeth_frames)
 daqling_add_module(event_builder SOURCES event_builder/event_builder.cpp)
 daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/packet_file.cpp
                                        file_reader/source_queues.cpp file_reader/survey.cpp)

@@ -86,7 +86,8 @@ Value account_for_sources(const std::string& name, const ModuleSnapshot& module,
             findings.add(Effect::none, fmt::format("{}: {}: {}", name, what, count));
         }
     }
-    const auto accounted = module.count("records_out") + module.count("dropped");
+    // A malformed packet is not received, but a source that makes faults writes it all the same.
+    const auto accounted = module.count("records_out") - module.count("malformed_out") + module.count("dropped");
     if (!module.sources.empty() && module.phase == Phase::finished && total.received != accounted) {
         findings.add(Effect::failure,
                      fmt::format("{}: the counts do not balance: it received {} packets, and wrote or dropped {}", name,

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
+#include <memory>
 
 #include "daqling_core/module/module.hpp"
 #include "modules/counter_packets/counter_packet.hpp"
+#include "modules/emulator/faulty_source.hpp"
 #include "modules/wibeth_frames/synthesizer.hpp"
 
 namespace daqling {
@@ -22,6 +24,7 @@ public:
         DataSpan start;
         double noise = 4;
         Rate tracks{10};
+        std::optional<Faults> faults;
     };
 
     static void describe(Description<Settings>& module) {
@@ -35,12 +38,17 @@ public:
         module.setting("size", &Settings::size, "Of a counter packet. Without it, 1024 bytes.")
             .at_least(sizeof(CounterHeader))
             .at_most(max_payload_bytes);
-        module.setting("seed", &Settings::seed, "For wibeth: the same seed gives the same frames, at any rate.");
+        module.setting("seed", &Settings::seed, "The same seed gives the same frames and faults, at any rate.");
         module.setting("start", &Settings::start, "The first timestamp.").at_most(0x1p62);
         module.setting("noise", &Settings::noise, "For wibeth: the RMS noise, in ADC counts.")
             .at_least(0)
             .at_most(4096);
         module.setting("tracks", &Settings::tracks, "For wibeth: cosmic tracks per second of data time.");
+        module.setting(
+            "faults", &Settings::faults,
+            R"(Such as {"drop": 0.01, "reset": [5000]}. Each of "drop", "duplicate", "reorder", "truncate", )"
+            R"("silence" and "reset" is a probability per packet or a list of sequence numbers. A silence )"
+            R"(lasts "silence_length" packets (100). With "sources", only those ids have faults.)");
     }
 
     static void plan(const Settings& settings, Planner& planner) {
@@ -59,6 +67,9 @@ public:
                       .max_payload = shape.bytes};
         stream.volume.bytes_per_tick =
             static_cast<double>(settings.sources.ids.size() * record_stride(shape.bytes)) / shape.period;
+        if (settings.faults) {
+            plan_faults(*settings.faults, settings.sources, shape, stream, planner);
+        }
         planner.set_output(std::move(stream));
         if (settings.count) {
             planner.set_finite();
@@ -72,12 +83,20 @@ public:
           start_{settings.start.ticks(shape_.format.clock_hz)},
           ids_{context.output().stream().sources()},
           rows_per_step_{
-              std::max<std::uint64_t>(1, bytes_between_watermarks / (ids_.size() * record_stride(shape_.bytes)))} {
-        // It neither drops nor meets bad packets, but a report has these counters for every source.
-        context.counter("malformed");
-        context.counter("dropped");
-        for (const auto id : ids_) {
+              std::max<std::uint64_t>(1, bytes_between_watermarks / (ids_.size() * record_stride(shape_.bytes)))},
+          faults_{settings.faults.value_or(Faults{})},
+          fault_counters_{context},
+          faulty_(ids_.size()) {
+        context.counter("dropped");  // It never drops, but a report has this counter for every source.
+        for (std::size_t index = 0; index < ids_.size(); ++index) {
+            const SourceId id = ids_[index];
             accounts_.push_back(context.add_source(id));
+            if (faults_.fall_on(id - settings.source_offset)) {
+                const FaultSchedule schedule{faults_, shape_.format, {settings.seed, id, count_, shape_.bytes}};
+                faulty_[index] = std::make_unique<FaultySource>(id, shape_.format, schedule, accounts_.back(),
+                                                                fault_counters_, context);
+                has_faults_ = true;
+            }
         }
         if (shape_.is_wibeth) {
             synthesizer_.emplace(
@@ -90,7 +109,7 @@ public:
         for (const auto end = std::min(due, row_ + rows_per_step_); row_ < end; ++row_) {
             write_row(output);
         }
-        output.watermark(end_of_data());
+        output.watermark(end_of(saturating_subtract(row_, has_faults_ ? FaultySource::rows_of_lag : 0)));
         if (row_ == count_) {
             return Progress::done();
         }
@@ -107,9 +126,17 @@ public:
     }
 
     void finish(Output& output) override {
-        for (const auto id : ids_) {
-            output.absence(id, end_of_data(), Absence::ended);
+        if (has_faults_ && row_ > 0) {
+            write_clean_rows(output);
         }
+        for (std::size_t index = 0; index < ids_.size(); ++index) {
+            if (faulty_[index]) {
+                faulty_[index]->finish();
+            } else {
+                output.absence(ids_[index], end_of(row_), Absence::ended);
+            }
+        }
+        output.watermark(end_of(row_));
     }
 
 private:
@@ -155,6 +182,20 @@ private:
         return ids;
     }
 
+    static void plan_faults(const Faults& faults, const SourceList& made, const Shape& shape, Stream& stream,
+                            const Planner& planner) {
+        for (const auto id : faults.sources ? faults.sources->ids : made.ids) {
+            if (!std::ranges::binary_search(made.ids, id)) {
+                planner.refuse("faults", R"(has "faults" for source {}, which is not in its "sources")", id);
+            }
+        }
+        stream.delay = static_cast<Ticks>(std::ceil(shape.period)) * FaultySource::rows_of_lag;
+        if (faults.rule(Fault::duplicate).is_set()) {
+            stream.volume.bytes_per_tick *= 2;
+            stream.volume.extra_bytes += 2 * bytes_between_watermarks;
+        }
+    }
+
     [[nodiscard]] std::uint64_t rows_due() const {
         if (std::isinf(shape_.rate)) {
             return count_;
@@ -168,24 +209,49 @@ private:
     }
 
     /// Not the time of the next row: a stop may come before that row does.
-    [[nodiscard]] Ticks end_of_data() const {
-        return row_ == 0 ? start_ : Header{.span = shape_.format.span, .timestamp = time_of(row_ - 1)}.end();
+    [[nodiscard]] Ticks end_of(std::uint64_t rows) const {
+        return rows == 0 ? start_ : Header{.span = shape_.format.span, .timestamp = time_of(rows - 1)}.end();
     }
 
     void write_row(Output& output) {
         Header header{.size = shape_.bytes, .span = shape_.format.span, .sequence = row_, .timestamp = time_of(row_)};
         for (std::size_t index = 0; index < ids_.size(); ++index) {
             header.source = ids_[index];
-            const auto packet = output.reserve(shape_.bytes);
-            if (synthesizer_) {
-                const auto frame = packet.first<wibeth::frame_bytes>();
-                wibeth::set_header(frame, header.source, row_, header.timestamp);
-                synthesizer_->fill(frame, index, row_);
+            if (faulty_[index]) {
+                write_with_faults(index, header);
             } else {
-                write_counter_packet(packet, header.source, row_, header.timestamp);
+                fill(output.reserve(shape_.bytes), index, row_, header.timestamp);
+                output.commit(header);
+                ++accounts_[index].received;
             }
-            output.commit(header);
-            ++accounts_[index].received;
+        }
+    }
+
+    void write_with_faults(std::size_t index, Header header) {
+        const auto make = [&](auto packet, std::uint64_t counter) { fill(packet, index, counter, header.timestamp); };
+        faulty_[index]->write(header, std::cref(make));
+    }
+
+    void fill(std::span<std::byte> packet, std::size_t index, std::uint64_t counter, Ticks time) {
+        if (synthesizer_) {
+            const auto frame = packet.first<wibeth::frame_bytes>();
+            wibeth::set_header(frame, ids_[index], counter, time);
+            synthesizer_->fill(frame, index, row_);
+        } else {
+            write_counter_packet(packet, ids_[index], counter, time);
+        }
+    }
+
+    /// A reader sees a fault only by the packets that follow it.
+    void write_clean_rows(Output& output) {
+        for (const auto& source : faulty_) {
+            if (source) {
+                source->calm();
+            }
+        }
+        for (const auto end = std::min(count_, row_ + FaultSchedule::margin); row_ < end; ++row_) {
+            write_row(output);
+            output.watermark(end_of(saturating_subtract(row_ + 1, FaultySource::rows_of_lag)));
         }
     }
 
@@ -195,6 +261,10 @@ private:
     Ticks start_;
     std::vector<SourceId> ids_;
     std::uint64_t rows_per_step_;
+    Faults faults_;
+    FaultCounters fault_counters_;
+    std::vector<std::unique_ptr<FaultySource>> faulty_;  ///< Null for a source without faults.
+    bool has_faults_ = false;
     std::vector<SourceCounters> accounts_;
     std::optional<wibeth::Synthesizer> synthesizer_;
     std::uint64_t row_ = 0;
