@@ -21,6 +21,8 @@ daqling_add_module(multiplicity_trigger SOURCES multiplicity_trigger/multiplicit
 daqling_add_module(pcap_reader SOURCES pcap_reader/pcap_reader.cpp LIBRARIES packet_path PkgConfig::pcap)
 daqling_add_module(periodic_trigger SOURCES periodic_trigger/periodic_trigger.cpp)
 daqling_add_module(recorder SOURCES recorder/recorder.cpp recorder/stream_chunker.cpp)
+daqling_add_module(tcp_reader SOURCES tcp_reader/tcp_reader.cpp tcp_reader/connection.cpp tcp_reader/packet_cutter.cpp
+                                      tcp_reader/tcp_ports.cpp LIBRARIES packet_path)
 daqling_add_module(tpg SOURCES tpg/tpg.cpp LIBRARIES hit_finder)
 daqling_add_module(udp_reader SOURCES udp_reader/udp_reader.cpp udp_reader/udp_port.cpp udp_reader/udp_receiver.cpp
                    LIBRARIES packet_path)

@@ -2,10 +2,9 @@
 
 namespace daqling {
 
-void ReaderSettings::plan_fragments(Planner& planner, bool live) const {
-    if (format.fixed_size > max_datagram_bytes) {
-        planner.refuse("format", R"(has a "format" whose "size" is more than a datagram can hold, {} bytes)",
-                       max_datagram_bytes);
+void ReaderSettings::plan_fragments(Planner& planner, bool live, std::uint32_t largest) const {
+    if (format.fixed_size > largest) {
+        planner.refuse("format", R"(has a "format" whose "size" is more than a datagram can hold, {} bytes)", largest);
     }
     if (!senders.ids.empty() && !format.source_is_sender) {
         planner.refuse("senders", R"(has "senders", but the "source" of its "format" is not "sender")");
@@ -23,7 +22,7 @@ void ReaderSettings::plan_fragments(Planner& planner, bool live) const {
                   .groups = {std::move(group)},
                   .live = live,
                   .learns_sources = true,
-                  .max_payload = format.fixed_size.value_or(max_datagram_bytes)};
+                  .max_payload = format.fixed_size.value_or(largest)};
     if (format.span > 0) {
         const auto count = std::max<std::size_t>(1, sources.ids.size());
         stream.volume.bytes_per_tick = static_cast<double>(count * record_stride(stream.max_payload)) / format.span;

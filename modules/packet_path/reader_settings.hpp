@@ -36,8 +36,8 @@ struct ReaderSettings {
             .at_most(1024);
     }
 
-    /// Describes the reader's output.
-    void plan_fragments(Planner& planner, bool live) const;
+    /// Describes the reader's output. No packet is longer than `largest`.
+    void plan_fragments(Planner& planner, bool live, std::uint32_t largest = max_datagram_bytes) const;
 };
 
 }  // namespace daqling
