@@ -27,21 +27,30 @@ void Workers::start(const Work& work) {
     for (std::size_t index = 0; index < size(); ++index) {
         workers_[index].thread = std::jthread{[=, this](const std::stop_token& stop) { run(work, index, stop); }};
     }
+    placed_.wait();
+    check();
+}
+
+void Workers::take_place(std::size_t index) const {
+    const std::string number = fmt::format("/{}", index);
+    name_this_thread(context_.name().substr(0, longest_thread_name - number.size()) + number);
+    // With fewer cores than workers, each may use them all.
+    if (const auto& cpus = context_.spec_.cpus; cpus.size() >= size()) {
+        std::vector<std::uint32_t> share;
+        for (std::size_t at = index; at < cpus.size(); at += size()) {
+            share.push_back(cpus[at]);
+        }
+        pin_this_thread(share);
+    }
 }
 
 void Workers::run(const Work& work, std::size_t index, const std::stop_token& stop) noexcept {
     std::exception_ptr failure;
+    bool is_placed = false;
     try {
-        const std::string number = fmt::format("/{}", index);
-        name_this_thread(context_.name().substr(0, longest_thread_name - number.size()) + number);
-        // With fewer cores than workers, each may use them all.
-        if (const auto& cpus = context_.spec_.cpus; cpus.size() >= size()) {
-            std::vector<std::uint32_t> share;
-            for (std::size_t at = index; at < cpus.size(); at += size()) {
-                share.push_back(cpus[at]);
-            }
-            pin_this_thread(share);
-        }
+        take_place(index);
+        is_placed = true;
+        placed_.count_down();
         work(index, stop);
     } catch (...) {
         failure = std::current_exception();
@@ -49,6 +58,9 @@ void Workers::run(const Work& work, std::size_t index, const std::stop_token& st
     const Turn turn{context_};
     failure_ = failure_ ? failure_ : std::exchange(failure, nullptr);
     workers_[index].final_cpu_time = cpu_time_of_this_thread();
+    if (!is_placed) {
+        placed_.count_down();
+    }
 }
 
 void Workers::check() {

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <functional>
+#include <latch>
 #include <mutex>
 #include <stop_token>
 #include <thread>
@@ -31,12 +32,13 @@ public:
         Context& context_;
     };
 
-    explicit Workers(Context& context) : context_{context}, workers_(context.spec_.workers) {}
+    explicit Workers(Context& context) : context_{context}, workers_(context.spec_.workers), placed_{context.spec_.workers} {}
     Workers(const Workers&) = delete;
     Workers& operator=(const Workers&) = delete;
     ~Workers() { join(); }
 
     [[nodiscard]] std::size_t size() const { return workers_.size(); }
+    /// Returns when all have their names and cores.
     void start(const Work& work);
     /// For the module's own thread, outside a turn, a few times a second. It throws what a worker has thrown.
     void check();
@@ -49,12 +51,14 @@ private:
         std::optional<Duration> final_cpu_time;
     };
 
+    void take_place(std::size_t index) const;
     void run(const Work& work, std::size_t index, const std::stop_token& stop) noexcept;
     void join();
     void add_up_cpu_time();
 
     Context& context_;
     std::vector<Worker> workers_;
+    std::latch placed_;
     std::exception_ptr failure_;
 };
 

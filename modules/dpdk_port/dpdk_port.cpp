@@ -73,8 +73,6 @@ DpdkPort::DpdkPort(const DpdkSettings& settings, bool receives)
     std::ranges::copy(address.addr_bytes, mac_.bytes.begin());
 }
 
-DpdkPort::~DpdkPort() = default;
-
 void DpdkPort::check(int result, std::string_view what) const {
     if (result < 0) {
         throw Error{"DPDK cannot {} {}: {}", what, name_, dpdk::explain(result)};
@@ -92,18 +90,31 @@ void DpdkPort::open(const DpdkSettings& settings) {
         throw Error{"another module of its process uses {}", name_};
     }
     id_ = *id;
-    opened_ = {this, [](DpdkPort* port) {
-                   const auto lock = dpdk::lock_control();
-                   if (port->started_) {
-                       (void)::rte_eth_dev_stop(port->id_);
-                   }
-                   (void)::rte_eth_dev_close(port->id_);
-                   if (port->info_.device != nullptr) {
-                       (void)::rte_dev_remove(port->info_.device);
-                   }
-                   ports_in_use().erase(port->id_);
-               }};
+    opened_ = {this, [](DpdkPort* port) { port->close(); }};
     check(::rte_eth_dev_info_get(id_, &info_), "ask");
+}
+
+void DpdkPort::close() {
+    const auto lock = dpdk::lock_control();
+    safe_from_peer([this] {
+        if (started_) {
+            (void)::rte_eth_dev_stop(id_);
+        }
+        (void)::rte_eth_dev_close(id_);
+    });
+    if (info_.device != nullptr) {
+        (void)::rte_dev_remove(info_.device);
+    }
+    ports_in_use().erase(id_);
+}
+
+void DpdkPort::safe_from_peer(const std::function<void()>& work) const {
+    // memif handles its peer's coming and going on another thread, and takes no lock.
+    if (name_.starts_with("net_memif")) {
+        dpdk::between_interrupts(work);
+    } else {
+        work();
+    }
 }
 
 bool DpdkPort::deals_by_itself() const {
@@ -169,13 +180,17 @@ bool DpdkPort::link_is_up() const {
 }
 
 void DpdkPort::connect(bool afresh) {
+    constexpr Duration longest_handshake = std::chrono::seconds{1};
     const auto lock = dpdk::lock_control();
-    if (is_client_ && afresh && is_started() && !link_is_up()) {
-        started_ = false;
-        (void)::rte_eth_dev_stop(id_);
-    }
-    if (!is_started()) {
-        started_ = ::rte_eth_dev_start(id_) == 0;
+    const bool is_left = is_client_ && afresh && !link_is_up() && Clock::now() > started_at_ + longest_handshake;
+    if (!is_started() || is_left) {
+        safe_from_peer([this] {
+            if (started_.exchange(false)) {
+                (void)::rte_eth_dev_stop(id_);
+            }
+            started_ = ::rte_eth_dev_start(id_) == 0;
+        });
+        started_at_ = Clock::now();
     }
 }
 

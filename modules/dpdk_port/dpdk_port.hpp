@@ -18,7 +18,6 @@ public:
     DpdkPort(const DpdkSettings& settings, bool receives);
     DpdkPort(const DpdkPort&) = delete;
     DpdkPort& operator=(const DpdkPort&) = delete;
-    ~DpdkPort();
 
     [[nodiscard]] std::uint16_t id() const { return id_; }
     [[nodiscard]] const std::string& name() const { return name_; }
@@ -41,6 +40,8 @@ public:
 
 private:
     void open(const DpdkSettings& settings);
+    void close();
+    void safe_from_peer(const std::function<void()>& work) const;
     void configure(const DpdkSettings& settings, bool receives);
     void make_pool(const DpdkSettings& settings, std::uint32_t descriptors);
     void check(int result, std::string_view what) const;
@@ -53,10 +54,11 @@ private:
     rte_eth_dev_info info_{};
     MacAddress mac_;
     std::unique_ptr<rte_mempool, void (*)(rte_mempool*)> pool_{nullptr, ::rte_mempool_free};
+    std::atomic<bool> started_ = false;
+    Clock::time_point started_at_;
+    std::mutex sending_;
     /// Closes the device, which must give its buffers back before the pool goes.
     std::unique_ptr<DpdkPort, void (*)(DpdkPort*)> opened_{nullptr, nullptr};
-    std::atomic<bool> started_ = false;
-    std::mutex sending_;
 };
 
 /// The bytes in one buffer.

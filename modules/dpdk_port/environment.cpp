@@ -1,6 +1,7 @@
 #include "modules/dpdk_port/environment.hpp"
 
 #include <fmt/format.h>
+#include <rte_alarm.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_lcore.h>
@@ -10,6 +11,7 @@
 #include <cstdio>
 #include <deque>
 #include <fstream>
+#include <future>
 #include <thread>
 
 #include "daqling_core/platform/thread.hpp"
@@ -45,7 +47,8 @@ private:
         constexpr std::size_t most_lines = 3;
         const std::string line{text.substr(0, text.find_last_not_of(" .\n") + 1)};
         const std::scoped_lock lock{mutex_};
-        if (std::ranges::find(lines_, line) == lines_.end()) {
+        // That DPDK's own way of sharing among processes is off is no fault.
+        if (std::ranges::find(lines_, line) == lines_.end() && line.find("mp action") == std::string::npos) {
             (void)std::fprintf(stderr, "%s\n", line.c_str());
             lines_.push_back(line);
         }
@@ -135,6 +138,19 @@ bool uses_huge_pages() { return ::rte_eal_has_hugepages() != 0; }
 std::string explain(int result) {
     const std::string complaints = Complaints::instance().take();
     return complaints.empty() ? ::rte_strerror(std::abs(result)) : complaints;
+}
+
+void between_interrupts(const std::function<void()>& work) {
+    std::packaged_task<void()> task{work};
+    const auto done = task.get_future();
+    const auto run = [](void* argument) {
+        auto own = std::move(*static_cast<std::packaged_task<void()>*>(argument));
+        own();
+    };
+    if (::rte_eal_alarm_set(1, run, &task) != 0) {
+        task();
+    }
+    done.wait();
 }
 
 void enrol_this_thread() { thread_local const Enrolment enrolment; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <string>
 
@@ -19,6 +20,9 @@ void start(const DpdkSettings& settings, std::uint64_t pool_bytes);
 
 /// The words for a result of DPDK's, with what it has last complained of.
 std::string explain(int result);
+
+/// Runs `work` on the thread on which drivers hear from their devices, and waits for it. It must not throw.
+void between_interrupts(const std::function<void()>& work);
 
 /// Gives the calling thread a cache in each pool, until it ends. Without one, it is only slower.
 void enrol_this_thread();

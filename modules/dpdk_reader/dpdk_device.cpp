@@ -137,7 +137,8 @@ std::uint64_t DpdkDevice::begin_run(Context& context) {
     context.report(Effect::none, fmt::format("reads {} {} huge pages, {}", port_.name(),
                                              dpdk::uses_huge_pages() ? "with" : "without", steering_));
     caretaker_ = {};
-    port_.connect(false);
+    // A memif's server is up by now if it is of this system, and its first frames must find the link.
+    port_.connect(true);
     statistics_.clear();
     shown_.clear();
     link_was_up_ = false;

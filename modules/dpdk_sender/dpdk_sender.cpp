@@ -84,7 +84,7 @@ private:
 
     void await_link() {
         const auto deadline = Clock::now() + patience;
-        for (port_.connect(true); !port_.link_is_up(); port_.connect(false)) {
+        for (; !port_.link_is_up(); port_.connect(true)) {
             if (Clock::now() > deadline) {
                 throw Error{"{} has no link. Is the other end up?", port_.name()};
             }

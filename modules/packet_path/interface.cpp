@@ -10,19 +10,6 @@
 namespace daqling {
 namespace {
 
-/// Visits each address of each interface, that of its link included.
-template <typename Visit>
-void visit_addresses(Visit visit) {
-    ifaddrs* first = nullptr;
-    if (::getifaddrs(&first) != 0) {
-        return;
-    }
-    const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list{first, ::freeifaddrs};
-    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
-        visit(*entry, entry->ifa_addr != nullptr ? entry->ifa_addr->sa_family : AF_PACKET);
-    }
-}
-
 bool ask(const std::string& name, unsigned long question, ifreq& request) {
     const File socket = File::adopt(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), name);
     return name.copy(request.ifr_name, IFNAMSIZ - 1) == name.size() &&
@@ -44,18 +31,6 @@ unsigned interface_index(const std::string& name) {
     return index;
 }
 
-std::string interface_with(const IpAddress& address) {
-    std::string name;
-    visit_addresses([&](const ifaddrs& entry, int family) {
-        sockaddr_in6 found{};
-        if (family == AF_INET || family == AF_INET6) {
-            std::memcpy(&found, entry.ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof found);
-            name = to_endpoint(found).address == address ? entry.ifa_name : name;
-        }
-    });
-    return name.substr(0, name.find(':'));  // Behind a colon is the label of a further address.
-}
-
 std::uint32_t interface_mtu(const std::string& name) {
     ifreq request{};
     return ask(name, SIOCGIFMTU, request) ? static_cast<std::uint32_t>(request.ifr_mtu) : 0;
@@ -70,17 +45,19 @@ std::uint32_t receive_queues(const std::string& name) {
 
 Drops CardDrops::take() {
     Drops drops;
-    if (interface_.empty()) {
+    ifaddrs* first = nullptr;
+    if (interface_.empty() || ::getifaddrs(&first) != 0) {
         return drops;
     }
-    visit_addresses([&](const ifaddrs& entry, int family) {
-        if (family == AF_PACKET && entry.ifa_data != nullptr && entry.ifa_name == interface_) {
+    const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list{first, ::freeifaddrs};
+    for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+        if (entry->ifa_data != nullptr && entry->ifa_name == interface_) {
             // Its `rx_dropped` is no loss: that has the protocols that nobody here speaks.
-            const auto& link = *static_cast<const rtnl_link_stats*>(entry.ifa_data);
+            const auto& link = *static_cast<const rtnl_link_stats*>(entry->ifa_data);
             drops.card = advance(missed_, std::max(link.rx_missed_errors, link.rx_fifo_errors) + link.rx_over_errors);
             drops.damaged = advance(damaged_, link.rx_crc_errors + link.rx_frame_errors + link.rx_length_errors);
         }
-    });
+    }
     return drops;
 }
 

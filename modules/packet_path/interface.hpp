@@ -10,8 +10,6 @@ namespace daqling {
 
 /// Throws if there is none of that name.
 unsigned interface_index(const std::string& name);
-/// Empty if no interface has that address.
-std::string interface_with(const IpAddress& address);
 std::uint32_t interface_mtu(const std::string& name);
 /// 1 if it does not say, or does not exist.
 std::uint32_t receive_queues(const std::string& name);

@@ -1,3 +1,4 @@
+#include "daqling_core/platform/card.hpp"
 #include "modules/packet_path/interface.hpp"
 #include "modules/packet_path/live_reader.hpp"
 #include "modules/udp_reader/udp_port.hpp"
@@ -17,7 +18,7 @@ class UdpSockets : public Device {
 public:
     explicit UdpSockets(const UdpSettings& settings)
         : asked_{settings.socket_buffer.value_or(Size{32U << 20U})},
-          card_{settings.interface.empty() ? interface_with(settings.address) : settings.interface} {
+          card_{settings.interface.empty() ? interface_with_address(settings.address.text()).value_or("") : settings.interface} {
         const bool shared = settings.workers > settings.port.numbers.size();
         for (const auto number : settings.port.numbers) {
             const Endpoint endpoint{settings.address, number};

@@ -65,7 +65,7 @@ static __always_inline int parse_v4(struct xdp_md* frame, __u32 at, struct packe
         __u8 time_to_live, protocol;
         __be16 checksum;
         __be32 from, to;
-    } header;
+    } header = {0};
     if (bpf_xdp_load_bytes(frame, at, &header, sizeof header) != 0 || header.protocol != IPPROTO_UDP) {
         return 0;
     }
@@ -90,7 +90,7 @@ static __always_inline int parse_v6(struct xdp_md* frame, __u32 at, struct packe
             __u8 next, length;
             __be16 fragment;
             __be32 id;
-        } extension;
+        } extension = {0};
         if (bpf_xdp_load_bytes(frame, packet->udp_at, &extension, sizeof extension) != 0) {
             return 0;
         }

@@ -15,6 +15,7 @@ constexpr std::uint32_t frame_continues = 1U << 0U;
 
 XdpSocket::XdpSocket(const std::string& interface, std::uint32_t queue, const Options& options)
     : memory_{std::size_t{options.buffers} * buffer_bytes}, busy_poll_{options.busy_poll} {
+    memory_.use_huge_pages();
     const xsk_umem_config region_config{.fill_size = options.buffers, .comp_size = 64, .frame_size = buffer_bytes};
     xsk_umem* region = nullptr;
     if (const int code =

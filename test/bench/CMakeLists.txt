@@ -1,3 +1,17 @@
-add_executable(daq-bench main.cpp ring_bench.cpp tpg_bench.cpp)
-target_link_libraries(daq-bench PRIVATE daqling::core hit_finder wibeth_frames Boost::headers PkgConfig::zeromq)
+add_executable(daq-bench main.cpp reception.cpp ring_bench.cpp tpg_bench.cpp udp_bench.cpp)
+target_link_libraries(daq-bench PRIVATE daqling::core hit_finder packet_path wibeth_frames Boost::headers
+                                        PkgConfig::zeromq)
 install(TARGETS daq-bench RUNTIME DESTINATION bin)
+
+if(HAVE_DPDK)
+    # In a library, which keeps DPDK's flags from the rest.
+    add_library(dpdk_bench STATIC dpdk_bench.cpp)
+    target_link_libraries(dpdk_bench PRIVATE daqling_dpdk)
+    target_link_libraries(daq-bench PRIVATE dpdk_bench)
+    target_compile_definitions(daq-bench PRIVATE HAVE_DPDK)
+endif()
+if(HAVE_XDP)
+    target_sources(daq-bench PRIVATE xdp_bench.cpp)
+    target_link_libraries(daq-bench PRIVATE xdp_device)
+    target_compile_definitions(daq-bench PRIVATE HAVE_XDP)
+endif()

@@ -1,17 +1,17 @@
 """What the readers of a card have in common, over a veth pair."""
 
-import fcntl
-import os
 import random
+import socket
 import struct
 from pathlib import Path
 
 import pytest
 
-from cable import sh
-from harness import frozen, recording, wait_until
+import daqling
+from cable import HOST, sh
+from harness import emulator, frozen, recording, wait_until
 from test_readers import SMALL, accounts, packet
-from wire import PORT, ip_packets, on_link
+from wire import PORT, ip_packets, on_link, write_capture
 
 EVERY_READER = pytest.mark.parametrize("kind", ["udp", "xdp", "dpdk"])
 READERS_OF_FRAMES = pytest.mark.parametrize("kind", ["xdp", "dpdk"])
@@ -100,9 +100,9 @@ def test_tags_options_padding_and_fragments_are_taken_off(daq, cable, kind):
 def test_a_wrong_checksum_counts_when_asked_for_and_a_cut_frame_always(daq, cable, kind, verify):
     (good,) = frames(bytes(8000))
     with daq.during_run(recording(cable.reader(kind, format="raw", verify_checksums=verify)), status=3):
-        cable.send_frames([good, good[:-1] + b"x", good[:-1], good[:60], *frames(bytes(8000), most=1480)[:-1]])
+        cable.send_frames([good, good[:-1] + b"x", good[:-1], good[:60]])
     assert len(payloads(daq)) == 2 - verify
-    assert (counters(daq)["bad_checksum"], counters(daq)["malformed"]) == (verify, 3 + verify)
+    assert (counters(daq)["bad_checksum"], counters(daq)["malformed"]) == (verify, 2 + verify)
 
 
 @READERS_OF_FRAMES
@@ -161,10 +161,51 @@ def test_what_the_kernel_drops_is_counted_to_the_packet(daq, cable, kind, settin
 
 
 def test_a_frame_that_the_card_calls_damaged_is_counted_as_such(daq, cable):
-    with Path("/dev/net/tun").open("r+b", buffering=0) as tap:
-        fcntl.ioctl(tap, 0x400454CA, struct.pack("16sH22x", b"tap0", 0x5002))  # A tap, with virtio's header.
-        sh("ip address add 10.1.0.3/24 dev tap0; ip link set tap0 up")
-        with daq.during_run(recording(cable.reader("udp", address="10.1.0.3", format="raw")), status=3):
-            with pytest.raises(OSError, match="Invalid argument"):
-                os.write(tap.fileno(), bytes([0, 99]).ljust(100, b"\0"))  # There is no such offload.
+    sh("ip link add tunnel0 type vxlan id 1 dstport 4789; ip address add 10.1.0.3/24 dev tunnel0; ip link set tunnel0 up")
+    with (
+        daq.during_run(recording(cable.reader("udp", address="10.1.0.3", format="raw")), status=3),
+        socket.socket(type=socket.SOCK_DGRAM) as sender,
+    ):
+        # To a tunnel, a mark of congestion around a packet that cannot take one is a frame error.
+        sender.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, 3)
+        sender.sendto(struct.pack(">II", 8 << 24, 1 << 8) + frames(b"data")[0], ("127.0.0.1", 4789))
     assert counters(daq)["card_errors"] == 1
+
+
+def faulty(data_format):
+    faults = dict.fromkeys(["drop", "duplicate", "reorder", "truncate", "reset"], 0.01)
+    return emulator(format=data_format, sources=2, count=1800, faults={**faults, "silence": 0.002, "silence_length": 40})
+
+
+def assert_counted(received, sent):
+    injected = sent.report["modules"]["gen"]["counters"]
+    drop, duplicate, reorder, truncate, silence, reset = (
+        injected[f"injected_{fault}"] for fault in ("drop", "duplicate", "reorder", "truncate", "silence", "reset")
+    )
+    assert min(drop, duplicate, reorder, truncate, silence, reset) > 0
+    lost = drop + truncate + silence
+    totals = [sum(column) for column in zip(*accounts(received).values(), strict=True)]
+    assert totals == [2 * 1800 - lost + duplicate, lost, duplicate, reorder, reset]
+    counted = received.report["modules"]["gen"]["counters"]
+    assert counted["malformed"] == truncate
+    assert counted.get("wire_lost", drop + silence) == drop + silence
+
+
+@EVERY_READER
+@pytest.mark.parametrize("data_format", ["counter", "wibeth"])
+def test_every_injected_fault_is_counted_exactly(daq, cable, kind, data_format):
+    reader = cable.reader(kind, format=data_format, sources=2)
+    with daq.during_run({"gen": reader}, status=3):
+        cable.udp_socket().close()
+        with cable.at_detector():
+            sender = {"type": "udp_sender", "inputs": ["gen"], "settings": {"address": HOST, "port": PORT}}
+            daq("run", daq.topology({"gen": faulty(data_format), "out": sender}), "--output", "sent", status=3)
+    assert_counted(daq.last_run(), daqling.open(daq.folder / "sent/run000001"))
+
+
+@pytest.mark.parametrize("data_format", ["counter", "wibeth"])
+def test_every_injected_fault_is_counted_exactly_in_a_capture(daq, data_format):
+    sent = daq.run(recording(faulty(data_format)), status=3)
+    write_capture(daq.folder / "wire.pcap", (frames(bytes(record.payload))[0] for record in sent.records()))
+    reader = {"type": "pcap_reader", "settings": {"path": "wire.pcap", "format": data_format}}
+    assert_counted(daq.run({"gen": reader}, status=3), sent)

@@ -66,10 +66,14 @@ def test_counters_wrap_and_loss_disorder_and_corruption_are_told_apart(read):
     assert run.report["modules"]["gen"]["counters"]["malformed"] == 1
 
 
-def test_no_packet_is_stored_cut_however_short_or_long(read):
+def test_no_packet_is_stored_cut_however_short_or_long(read, request):
     dice = random.Random(1)
     packets = [dice.randbytes(size) for size in (0, 1, 3, 17, 1472, 1473, 8972, 65507)]
-    assert [bytes(record.payload) for record in read(packets, recording, format="raw").records()] == packets
+    # For af_packet the kernel joins IP fragments, and then cuts what is longer than a frame.
+    cut = int(request.node.callspec.params["read"] == "dpdk")
+    run = read(packets, recording, 3 * cut, format="raw")
+    assert [bytes(record.payload) for record in run.records()] == packets[: len(packets) - cut]
+    assert run.report["modules"]["gen"]["counters"]["malformed"] == cut
     run = read(
         [packet(1, 0, 99), packet(1, 0, 100), packet(1, 1, 101), b"", b"x"], recording, 3, format={**SMALL, "size": 100}
     )

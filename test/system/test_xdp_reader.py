@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import socket
@@ -62,6 +63,12 @@ def test_frames_on_a_queue_that_it_does_not_read_are_counted(daq, cable):
     assert (payloads(daq), counters(daq)["unserved"]) == ([b"data"], 3)
 
 
+def test_a_datagram_that_lacks_a_fragment_is_malformed(daq, cable):
+    with daq.during_run(recording(cable.reader("xdp", format="raw")), status=3):
+        cable.send_frames(frames(bytes(8000), most=1480)[:-1])
+    assert (payloads(daq), counters(daq)["malformed"]) == ([], 1)
+
+
 def test_four_capabilities_are_enough(daq, cable):
     with daq.during_run(recording(cable.reader("xdp", format="raw")), prefix=with_only(CAPABILITIES)):
         cable.send([bytes(8972)])
@@ -99,3 +106,9 @@ def test_a_refusal_names_its_cause(daq, cable):
     assert "Its driver may have no XDP" in error_with(interface="lo", mode="copy")
     with daq.during_run(recording(cable.reader("xdp", format="raw"))):
         assert "It has an XDP program already" in error_with()
+
+
+def test_bench_measures_it_against_a_bare_loop(daq, cable):
+    (result,) = json.loads(daq("bench", "xdp", "--quick", "--json").stdout)
+    assert result["baselines"][0]["name"] == "a bare AF_XDP loop"
+    assert min(result["rate"], result["baselines"][0]["rate"]) > 0

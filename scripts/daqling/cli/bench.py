@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from daqling import _core
-from daqling.cli.terminal import JsonOption, say
+from daqling.cli.terminal import JsonOption, install_missing_parts, say
 from daqling.system_bench import measure_chain, measure_idle_cpu
 
 Result = dict[str, Any]
@@ -17,6 +17,9 @@ Result = dict[str, Any]
 class Part(StrEnum):
     RING = "ring"
     TPG = "tpg"
+    UDP = "udp"
+    XDP = "xdp"
+    DPDK = "dpdk"
     SYSTEM = "system"
 
 
@@ -33,15 +36,31 @@ def bench(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Measure this machine: the ring and tpg against their peers, and a whole system. It takes a minute or two."""
+    """Measure this machine: the parts against their peers, and a whole system. It takes a few minutes."""
+    parts = parts or list(Part)
+    missing = {part: reason for part in parts if (reason := _why_missing(part))}
+    install_missing_parts(" ".join(missing.values()))
     results = []
-    for part in parts or list(Part):
-        for result in _measure_system(quick) if part is Part.SYSTEM else _run_program(part, quick, tpg_peer):
+    for part in parts:
+        for result in [{"note": missing[part]}] if part in missing else _measure(part, quick, tpg_peer):
             results.append(result)
             if not as_json:
                 _print(result)
     if as_json:
         say(json.dumps(results, indent=2))
+
+
+def _why_missing(part: Part) -> str | None:
+    try:
+        if part in (Part.XDP, Part.DPDK):
+            _core.describe_module_type(f"{part}_reader")
+    except _core.Error as error:
+        return f"Left out, as {error}"
+    return None
+
+
+def _measure(part: Part, quick: bool, tpg_peer: Path | None) -> Iterator[Result]:
+    return _measure_system(quick) if part is Part.SYSTEM else _run_program(part, quick, tpg_peer)
 
 
 def _run_program(part: Part, quick: bool, tpg_peer: Path | None) -> Iterator[Result]:
@@ -90,7 +109,7 @@ def _print(result: Result) -> None:
         say(f"{result['work']:40}{result['rate']:8.1f} {result['unit']}", "bold")
         for baseline in result["baselines"]:
             ratio = result["rate"] / baseline["rate"]
-            line = f"  against {baseline['name']:30}{baseline['rate']:8.1f} {result['unit']:5}{ratio:7.2f}x"
+            line = f"  against {baseline['name']:30}{baseline['rate']:8.1f} {result['unit']:8}{ratio:7.2f}x"
             if baseline["target"] is None:
                 say(line)
             else:

@@ -44,8 +44,6 @@ class Module:
     @property
     def kernel_card(self) -> str:
         """The name or address of a card that it uses through the kernel's driver. May be empty."""
-        if self.type == "udp_reader":
-            return str(self.settings.get("interface") or self.settings["address"])
         return "" if self.uses_dpdk else self.card
 
     def interface(self, host: Host) -> str | None:
