@@ -19,8 +19,8 @@ struct Pieces {
 
     void copy_to(std::byte* into) const {
         std::size_t done = first.size();
-        if (done > 0) {
-            std::memcpy(into, first.data(), done);
+        if (done > 0 && into != first.data()) {
+            std::memmove(into, first.data(), done);
         }
         for (const Bytes piece : rest) {
             const std::size_t length = std::min(piece.size(), size - done);
@@ -46,14 +46,29 @@ struct Burst {
     std::uint64_t malformed = 0;
     std::uint64_t bad_checksum = 0;  ///< Part of `malformed`.
     std::uint64_t ignored = 0;
+    /// Free space that a receiver may fill with packets as they will lie in the ring, to save their copy. May be empty.
+    std::span<std::byte> room;
+    /// Whether all the packets are in `room`, each no earlier than where it belongs.
+    bool in_room = false;
     /// For the packets that had to be put together.
     std::vector<std::vector<std::byte>> joined;
 
     [[nodiscard]] std::uint64_t size() const { return packets.size() + malformed; }
 
+    /// Takes the packets from this one on out of `room`.
+    void vacate_room(std::size_t first) {
+        for (auto& packet : std::span{packets}.subspan(first)) {
+            packet.payload.copy_to(joined.emplace_back());
+            packet.payload = {joined.back()};
+        }
+        in_room = false;
+    }
+
     void clear() {
         packets.clear();
         joined.clear();
+        room = {};
+        in_room = false;
         malformed = bad_checksum = ignored = 0;
     }
 };

@@ -20,6 +20,8 @@ public:
     /// they are until `release`. IP fragments wait for each other by the clock of `now`.
     virtual bool receive(Duration now) = 0;
     virtual void release() {}
+    /// Whether it can receive into its burst's `room`.
+    [[nodiscard]] virtual bool can_use_room() const { return false; }
     /// Sleeps until something may have come, for at most `longest`.
     virtual void wait(Duration longest) = 0;
     /// Adds to its burst what it still holds.
@@ -55,6 +57,8 @@ public:
     virtual void update(Context& /*context*/) {}
     /// The setting that gives packets more room to wait.
     [[nodiscard]] virtual std::string_view buffer_setting() const { return "descriptors"; }
+    /// Whether it holds some hundred microseconds of any card's traffic.
+    [[nodiscard]] virtual bool has_deep_buffers() const { return false; }
     /// Whether one drop by the kernel may stand for many packets.
     [[nodiscard]] virtual bool drops_trains() const { return false; }
 };

@@ -84,41 +84,62 @@ void LiveReader::discard_stale() {
 }
 
 void LiveReader::work(Lane& lane, const std::stop_token& stop) {
+    // In dense traffic it naps: being woken for every few packets costs more than taking them, and the kernel too.
+    constexpr Duration nap = std::chrono::microseconds{50};
+    const bool may_nap = device_->has_deep_buffers();
+    bool is_dense = false;
+    bool has_napped = false;
     while (!stop.stop_requested()) {
-        if (!take_burst(lane) && !busy_poll_) {
+        if (take_burst(lane) || busy_poll_) {
+            has_napped = false;
+        } else if (is_dense && !std::exchange(has_napped, true)) {
+            std::this_thread::sleep_for(nap);
+        } else {
             lane.receiver->wait(milliseconds{ends_soon_ ? 5 : 150});
+            is_dense = may_nap && Clock::now() - lane.last_look < 2 * nap;
         }
     }
     drain([&] { return take_burst(lane); });
     lane.receiver->finish();
-    hand_over(lane, Clock::now());
+    const Workers::Turn turn{context_};
+    judge(lane, Clock::now(), nullptr);
 }
 
 bool LiveReader::take_burst(Lane& lane) {
     const auto now = Clock::now();
     // While the worker was kept from its core, a datagram's other fragments may long have come.
     lane.listened += std::min<Duration>(now - std::exchange(lane.last_look, now), milliseconds{10});
-    if (!lane.receiver->receive(lane.listened)) {
-        return false;
+    if (lanes_.size() == 1 && lane.receiver->can_use_room()) {
+        // Nobody else may write while packets wait in the ring's free space.
+        const Workers::Turn turn{context_};
+        Output& output = context_.output();
+        constexpr std::size_t room = 72U << 10U;  // The longest train of datagrams, with their headers.
+        lane.burst.room = output.ring_bytes() >= 4 * room && output.has_room(room) ? output.reserve(room) : std::span<std::byte>{};
+        if (!lane.receiver->receive(lane.listened)) {
+            return false;
+        }
+        judge(lane, now, nullptr);
+    } else {
+        if (!lane.receiver->receive(lane.listened)) {
+            return false;
+        }
+        std::optional<Draft> draft;
+        const Workers::Turn turn{context_};
+        draft.emplace(context_, lane.copies);
+        judge(lane, now, &lane.copies);
     }
-    hand_over(lane, now);
     lane.burst.clear();
     lane.receiver->release();
     return true;
 }
 
-void LiveReader::hand_over(Lane& lane, Clock::time_point now) {
-    std::optional<Draft> draft;
-    const Workers::Turn turn{context_};
-    if (lanes_.size() > 1) {
-        draft.emplace(context_, lane.copies);
-    }
+void LiveReader::judge(Lane& lane, Clock::time_point now, std::vector<PacketPath::Copy>* later) {
     if (lane.burst.size() > 0) {
         last_heard_ = std::max(last_heard_, now);
     }
     frame_counters_.add(lane.burst);
     path_.receive(lane.burst, static_cast<Ticks>((epoch_ + now.time_since_epoch()).count()),
-                  draft ? &lane.copies : nullptr);
+                  later);
     path_.end_burst();
 }
 

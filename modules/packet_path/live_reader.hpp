@@ -54,7 +54,8 @@ private:
     void discard_stale();
     void work(Lane& lane, const std::stop_token& stop);
     bool take_burst(Lane& lane);
-    void hand_over(Lane& lane, Clock::time_point now);
+    /// Within a turn.
+    void judge(Lane& lane, Clock::time_point now, std::vector<PacketPath::Copy>* later);
     void count_drops();
     void finish();
 

@@ -40,10 +40,18 @@ PacketPath::Source* PacketPath::find_or_learn(SourceId id) {
     return by_id_[id] = &sources_.emplace_back(Source{id, context_.add_source(id), SequenceTracker{settings_.format}});
 }
 
-void PacketPath::receive(const Burst& burst, Ticks arrival, std::vector<Copy>* later) {
+void PacketPath::receive(Burst& burst, Ticks arrival, std::vector<Copy>* later) {
     malformed_ += burst.malformed;
-    for (const auto& packet : burst.packets) {
-        take(packet, arrival, later);
+    burst_in_room_ = burst.in_room ? &burst : nullptr;
+    for (packet_in_hand_ = 0; packet_in_hand_ < burst.packets.size(); ++packet_in_hand_) {
+        take(burst.packets[packet_in_hand_], arrival, later);
+    }
+    burst_in_room_ = nullptr;
+}
+
+void PacketPath::make_way() {
+    if (Burst* burst = std::exchange(burst_in_room_, nullptr)) {
+        burst->vacate_room(packet_in_hand_);
     }
 }
 
@@ -67,6 +75,7 @@ void PacketPath::take(const Burst::Packet& packet, Ticks arrival, std::vector<Co
     const auto verdict = source->tracker.judge(stamp);
     malformed_ += verdict.suspect_malformed ? 1 : 0;
     if (verdict.suspect) {
+        make_way();
         deliver(*source, *verdict.suspect, {source->suspect}, nullptr);
     }
     if (verdict.packet) {
@@ -74,7 +83,7 @@ void PacketPath::take(const Burst::Packet& packet, Ticks arrival, std::vector<Co
     } else {
         packet.payload.copy_to(source->suspect);
     }
-    if (bytes_written_ - bytes_at_last_burst_ >= bytes_between_watermarks + sources_.size() * sizeof(Header)) {
+    if (burst_in_room_ == nullptr && bytes_written_ - bytes_at_last_burst_ >= bytes_between_watermarks + sources_.size() * sizeof(Header)) {
         end_burst();
     }
 }
@@ -116,6 +125,7 @@ bool PacketPath::is_doubtful(const Source& source, const Header& header) const {
 
 void PacketPath::release_doubted(Source& source, bool mistimed) {
     if (auto header = std::exchange(source.doubted, std::nullopt)) {
+        make_way();
         if (mistimed) {
             header->flags |= flag::mistimed;
             source.end = source.end_before_doubt;
@@ -128,6 +138,8 @@ void PacketPath::write(Source& source, Header header, const Pieces& packet, std:
     source.last_was_dropped = !can_write(packet.size);
     if (!source.last_was_dropped) {
         std::byte* into = output_.reserve(packet.size).data();
+        // Where the header will go some packets from now, if they are like this one. Stores wait for each other.
+        __builtin_prefetch(into - sizeof(Header) + 4 * record_stride(packet.size), 1);
         if (later != nullptr) {
             later->push_back({into, &packet});
         } else {

@@ -24,7 +24,7 @@ public:
     /// `arrival`, in ns, is the packet's time if the format has none.
     void receive(Bytes packet, const Endpoint& sender, Ticks arrival) { take({{packet}, sender}, arrival, nullptr); }
     /// With `later`, it leaves the payloads to the caller, who must have begun a draft.
-    void receive(const Burst& burst, Ticks arrival, std::vector<Copy>* later = nullptr);
+    void receive(Burst& burst, Ticks arrival, std::vector<Copy>* later = nullptr);
     /// For a packet that did not arrive whole.
     void count_malformed() { ++malformed_; }
     /// Brings the watermark up to date.
@@ -66,6 +66,8 @@ private:
         Ticks newest = 0;
     };
 
+    /// Is called before writing anything but the packet in hand, which would overwrite those that wait in the ring.
+    void make_way();
     void take(const Burst::Packet& packet, Ticks arrival, std::vector<Copy>* later);
     [[nodiscard]] bool has_right_length(const Pieces& packet) const;
     Source* find_or_learn(SourceId id);
@@ -90,6 +92,8 @@ private:
     Output& output_;
     std::uint32_t header_bytes_;
     Ticks max_lag_;
+    Burst* burst_in_room_ = nullptr;
+    std::size_t packet_in_hand_ = 0;
     std::deque<Source> sources_;
     std::unordered_map<SourceId, Source*> by_id_;
     std::optional<Ticks> earliest_;

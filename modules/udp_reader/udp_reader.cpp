@@ -63,6 +63,7 @@ public:
     }
 
     [[nodiscard]] std::string_view buffer_setting() const override { return "socket_buffer"; }
+    [[nodiscard]] bool has_deep_buffers() const override { return ports_.front().buffer_bytes() >= 16U << 20U; }
     [[nodiscard]] bool drops_trains() const override { return true; }
 
 private:

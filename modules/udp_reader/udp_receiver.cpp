@@ -43,28 +43,78 @@ void UdpReceiver::wait(Duration longest) {
     next_ = 0;
 }
 
-bool UdpReceiver::receive_from(int socket) {
-    for (std::size_t index = 0; index < messages; ++index) {
-        Slot& slot = slots_[index];
-        slot.buffer = {memory_.data() + index * message_bytes, message_bytes};
-        headers_[index].msg_hdr = {
-            &slot.sender, sizeof slot.sender, &slot.buffer, 1, slot.control.data(), slot.control.size(), 0};
+UdpReceiver::Guess UdpReceiver::lay_out() {
+    const std::size_t stride = record_stride(usual_bytes_);
+    const std::size_t places = is_steady_ ? (burst_.room.size() + sizeof(Header)) / stride : 0;
+    Guess guess{messages, 0};
+    if (places > 0) {
+        // A train's length is not known beforehand, so nothing can be placed behind one.
+        guess = expects_trains_ > 0 ? Guess{1, std::min(places, longest_train)} : Guess{std::min(places, messages), 1};
     }
-    const int count = ::recvmmsg(socket, headers_.data(), messages, 0, nullptr);
-    if (count < 0 && errno != EAGAIN && errno != EINTR) {
+    iovec* part = parts_.data();
+    for (std::size_t index = 0; index < guess.messages; ++index) {
+        Slot& slot = slots_[index];
+        headers_[index].msg_hdr = {
+            &slot.sender, sizeof slot.sender, part, guess.places + 1, slot.control.data(), slot.control.size(), 0};
+        for (std::size_t place = 0; place < guess.places; ++place) {
+            *part++ = {&burst_.room[(index + place) * stride], usual_bytes_};
+        }
+        const std::size_t placed = guess.places * usual_bytes_;
+        *part++ = {buffer(index) + placed, message_bytes - placed};
+    }
+    return guess;
+}
+
+bool UdpReceiver::receive_from(int socket) {
+    const Guess guess = lay_out();
+    const int result = ::recvmmsg(socket, headers_.data(), static_cast<unsigned>(guess.messages), 0, nullptr);
+    if (result < 0 && errno != EAGAIN && errno != EINTR) {
         throw Error{"cannot receive: {}", system_message()};
     }
-    for (std::size_t index = 0; static_cast<int>(index) < count; ++index) {
-        Bytes rest = memory_.bytes().subspan(index * message_bytes, headers_[index].msg_len);
-        const std::size_t segment = segment_bytes(headers_[index].msg_hdr, rest.size());
-        const Endpoint sender = to_endpoint(slots_[index].sender);
-        do {
-            const std::size_t length = std::min(segment, rest.size());
-            burst_.packets.push_back({{rest.first(length)}, sender});
-            rest = rest.subspan(length);
-        } while (!rest.empty());
+    if (result <= 0) {
+        return false;
     }
-    return count > 0;
+    const auto count = static_cast<std::size_t>(result);
+    burst_.in_room = learn_from(count, guess);
+    for (std::size_t index = 0; index < count; ++index) {
+        msghdr& message = headers_[index].msg_hdr;
+        if (!burst_.in_room) {
+            take_out_of_ring(index, guess);
+        }
+        const std::size_t length = headers_[index].msg_len;
+        const std::size_t segment = std::max<std::size_t>(1, segment_bytes(message, length));
+        const Endpoint sender = to_endpoint(slots_[index].sender);
+        for (std::size_t number = 0; number == 0 || number * segment < length; ++number) {
+            const auto* bytes = burst_.in_room ? static_cast<const std::byte*>(message.msg_iov[number].iov_base)
+                                               : buffer(index) + number * segment;
+            burst_.packets.push_back({{{bytes, std::min(segment, length - number * segment)}}, sender});
+        }
+    }
+    return true;
+}
+
+bool UdpReceiver::learn_from(std::size_t count, const Guess& guess) {
+    constexpr std::size_t calls_after_a_train = 8;
+    const std::size_t guessed_bytes = usual_bytes_;
+    bool all_fit = guess.places > 0;
+    is_steady_ = true;
+    expects_trains_ -= expects_trains_ > 0 ? 1 : 0;
+    for (auto& [message, length] : std::span{headers_}.first(count)) {
+        usual_bytes_ = segment_bytes(message, length);
+        is_steady_ = is_steady_ && usual_bytes_ == guessed_bytes && usual_bytes_ > 0;
+        all_fit = all_fit && length <= guess.places * guessed_bytes;
+        expects_trains_ = length > usual_bytes_ ? calls_after_a_train : expects_trains_;
+    }
+    return all_fit && is_steady_;
+}
+
+void UdpReceiver::take_out_of_ring(std::size_t index, const Guess& guess) {
+    std::size_t done = 0;
+    for (const iovec& place : std::span{headers_[index].msg_hdr.msg_iov, guess.places}) {
+        const std::size_t length = std::min<std::size_t>(place.iov_len, headers_[index].msg_len - done);
+        std::memcpy(buffer(index) + done, place.iov_base, length);
+        done += length;
+    }
 }
 
 }  // namespace daqling

@@ -25,6 +25,7 @@ public:
     std::unique_ptr<Receiver> receiver(std::size_t worker, std::size_t workers, Burst& burst) override;
     Drops new_drops() override;
     void update(Context& context) override;
+    [[nodiscard]] bool has_deep_buffers() const override { return settings_.descriptors >= 8192; }
 
 private:
     void attach();

@@ -168,7 +168,7 @@ def test_a_frame_that_the_card_calls_damaged_is_counted_as_such(daq, cable):
     ):
         # To a tunnel, a mark of congestion around a packet that cannot take one is a frame error.
         sender.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, 3)
-        sender.sendto(struct.pack(">II", 8 << 24, 1 << 8) + frames(b"data")[0], ("127.0.0.1", 4789))
+        sender.sendto(struct.pack(">II", 8 << 24, 1 << 8) + b"\2" * 12 + frames(b"data")[0][12:], ("127.0.0.1", 4789))
     assert counters(daq)["card_errors"] == 1
 
 

@@ -1,4 +1,5 @@
 import os
+import random
 import struct
 import sys
 
@@ -6,7 +7,7 @@ import pytest
 
 from daqling import _core
 from harness import DEADLINE, emulator, frozen, in_private_network, recording, wait_until
-from wire import Sender
+from wire import Sender, ip_packets, on_link, write_capture
 
 COUNTED = {"sequence": {"offset": 0, "bytes": 4}, "size": 1000}
 # Runs a command, sends to the group on loopback once that is running, and stops it.
@@ -93,6 +94,44 @@ def test_datagrams_that_the_kernel_has_merged_are_cut_apart_again(daq):
     with daq.system(recording(reader_for(sender, format={"sequence": COUNTED["sequence"]}))):
         sender.send([b"".join(packets(range(40)))[:-1]], segment=1000)
     assert [(r.sequence, len(r.payload)) for r in daq.last_run().records()] == [(n, 1000 - n // 39) for n in range(40)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_backlogs_of_any_sizes_trains_and_faults_give_what_their_capture_gives(daq, seed):
+    """While sizes repeat, the kernel puts datagrams straight into the ring, where no other record may overwrite them."""
+    dice = random.Random(seed)
+    timed = {"sequence": {"offset": 0, "bytes": 4}, "timestamp": {"offset": 4, "bytes": 8}}
+    counter, time, size, trains = 0, 0, 100, []
+    for _ in range(400):
+        size = dice.choice([5, 12, 100, 101, 1000]) if dice.random() < 0.1 else size
+        train = []
+        for _ in range(dice.choice([1, 1, 1, 8]) if len(trains) % 100 < 50 else 1):
+            counter += dice.choices([1, 2, 5000], [50, 1, 1])[0]
+            time += dice.choices([10, 10**5], [30, 1])[0]
+            wild = 10**6 * (dice.random() < 0.02)
+            train.append((struct.pack("<IQ", counter + wild, time) + dice.randbytes(size))[:size])
+        trains.append(train)
+
+    def take(reader):
+        modules = recording(reader)
+        modules["trigger"] = {"type": "periodic_trigger", "inputs": ["gen"], "settings": {"period": 10**6}}
+        return modules
+
+    def outcome():
+        return [(r.sequence, r.timestamp, r.flags, bytes(r.payload)) for r in daq.last_run().records()]
+
+    sender = Sender()
+    with daq.system(take(reader_for(sender, format=timed))) as system:
+        for start in range(0, len(trains), 10):
+            with frozen(system.status()["modules"]["gen"]["pid"]):
+                for train in trains[start : start + 10]:
+                    sender.send([b"".join(train)], wait=False, segment=len(train[0]))
+            wait_until(sender.is_drained)
+    live = outcome()
+    write_capture(daq.folder / "wire.pcap", (on_link(*ip_packets(each)) for train in trains for each in train))
+    daq.run(take({"type": "pcap_reader", "settings": {"path": "wire.pcap", "format": timed}}), status=3)
+    assert live == outcome()
+    assert len(live) > 200
 
 
 @pytest.mark.parametrize("workers", [1, 2, 4])
