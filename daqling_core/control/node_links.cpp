@@ -40,7 +40,7 @@ bool NodeLinks::has_died(std::size_t node) const {
 }
 
 std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std::size_t, Value> arguments,
-                                        Duration timeout) {
+                                        Duration timeout, std::vector<std::string>* answers) {
     ++last_id_;
     for (auto& [node, value] : arguments) {
         send(node, command, std::move(value));
@@ -53,8 +53,13 @@ std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std
             const Value* id = message->body.find("id");
             const Value* error = message->body.find("error");
             const bool is_answer = id == nullptr || id->as_integer<std::uint64_t>() == last_id_;
-            if (is_answer && awaited.erase(message->node) > 0 && error != nullptr) {
+            if (!is_answer || awaited.erase(message->node) == 0) {
+                continue;
+            }
+            if (error != nullptr) {
                 faults.push_back(error->as_text());
+            } else if (const Value* answer = message->body.find("answer"); answer != nullptr && answers != nullptr) {
+                answers->push_back(answer->as_text());
             }
             continue;
         }

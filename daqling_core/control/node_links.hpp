@@ -34,9 +34,9 @@ public:
     [[nodiscard]] bool has_died(std::size_t node) const;
 
     /// Sends `command` to each node in `arguments`, and waits for the answers. Returns a line for each node that
-    /// refused it, died, or missed the deadline.
+    /// refused it, died, or missed the deadline. What nodes have to say besides goes into `answers`.
     [[nodiscard]] std::vector<std::string> ask(const std::string& command, std::map<std::size_t, Value> arguments,
-                                               Duration timeout);
+                                               Duration timeout, std::vector<std::string>* answers = nullptr);
     [[nodiscard]] std::vector<std::string> ask_all(const std::string& command, Duration timeout,
                                                    const Value& arguments = Value::object());
     /// Sends `command` to all, and waits for nobody. Its effect shows in the modules' status.

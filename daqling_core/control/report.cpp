@@ -180,6 +180,22 @@ Value write_counters(const ModuleSnapshot& module) {
     return counters;
 }
 
+Value write_alarms(const Plan& plan, std::span<const ModuleSnapshot> modules) {
+    Value list = Value::list();
+    for (std::size_t index = 0; index < modules.size(); ++index) {
+        for (const auto& alarm : modules[index].alarms) {
+            list.push(Value::object({{"module", plan.modules[index].spec.name},
+                                     {"name", alarm.name},
+                                     {"text", alarm.text},
+                                     {"active", alarm.active},
+                                     {"times", alarm.times},
+                                     {"raised", iso_time(alarm.first_raised)},
+                                     {"cleared", alarm.active ? Value{} : iso_time(alarm.last_change)}}));
+        }
+    }
+    return list;
+}
+
 Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules) {
     Findings findings;
     for (const auto& failure : run.failures) {
@@ -211,6 +227,7 @@ Value make_report(const Plan& plan, const RunRecord& run, std::span<const Module
                           {"version", std::string{version()}},
                           {"problems", findings.problems()},
                           {"remarks", findings.remarks()},
+                          {"alarms", write_alarms(plan, modules)},
                           {"modules", std::move(entries)},
                           {"links", std::move(links)},
                           {"files", list_files(plan, run.info.folder, modules)}});

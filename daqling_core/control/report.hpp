@@ -28,4 +28,7 @@ Value write_counters(const ModuleSnapshot& module);
 /// Draws up a run's accounts. `modules` go with those of the plan.
 Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules);
 
+/// Those of the run so far, cleared or not.
+Value write_alarms(const Plan& plan, std::span<const ModuleSnapshot> modules);
+
 }  // namespace daqling

@@ -135,6 +135,27 @@ void System::switch_state(const std::string& command, State from, State to) {
     throw_if_any(faults);
 }
 
+std::string System::send(const std::string& module, const std::string& command, const Value& arguments) {
+    const std::scoped_lock lock{mutex_};
+    const auto found = std::ranges::find(plan_.modules, module, [](const auto& each) { return each.spec.name; });
+    if (found == plan_.modules.end()) {
+        std::vector<std::string> names;
+        std::ranges::transform(plan_.modules, std::back_inserter(names),
+                               [](const auto& each) { return each.spec.name; });
+        throw Error{"there is no module {}.{}", Value{module}.brief(), suggest(module, names)};
+    }
+    const Command& declared = registry_.at(found->spec.type).command(command);
+    const Value request = Value::object({{"module", module},
+                                         {"name", command},
+                                         {"arguments", declared.write_settings(declared.read_arguments(arguments))}});
+    if (!run_) {
+        throw Error{"{} takes commands only during a run", module};
+    }
+    std::vector<std::string> answers;
+    throw_if_any(links_.ask("send", {{found->process, request}}, options_.patience, &answers));
+    return answers.at(0);
+}
+
 void System::request_stop(const std::string& reason) {
     const std::scoped_lock lock{mutex_};
     if (run_) {
@@ -226,6 +247,7 @@ Value System::status() const {
     return Value::object({{"state", name_of(state_)},
                           {"run", last_run_.number == 0 ? Value{} : Value{last_run_.number}},
                           {"stopping", run_ && run_->stopping()},
+                          {"alarms", write_alarms(plan_, snapshots)},
                           {"modules", std::move(modules)}});
 }
 

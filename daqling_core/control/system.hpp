@@ -59,6 +59,8 @@ public:
     void start();
     void pause();
     void resume();
+    /// Has a running module carry out one of its commands, and returns its answer. `arguments` is an object.
+    std::string send(const std::string& module, const std::string& command, const Value& arguments);
     /// Tells the run to end, and returns at once. Without a run, or a second time, it does nothing.
     void request_stop(const std::string& reason = "it was told to stop");
     /// Watches over the run for up to `timeout`, and returns whether it is over. Something must call this during a

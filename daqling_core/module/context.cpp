@@ -45,6 +45,18 @@ void Context::report(Effect effect, std::string_view text) {
     }
 }
 
+void Context::raise_alarm(std::string_view name, std::string_view text) {
+    if (status_.raise_alarm(name, text)) {
+        log_.warning("alarm: {}", text);
+    }
+}
+
+void Context::clear_alarm(std::string_view name) {
+    if (status_.clear_alarm(name)) {
+        log_.info("alarm cleared: {}", name);
+    }
+}
+
 void Context::begin_step() {
     for (auto& input : inputs_) {
         input.reader_->poll();

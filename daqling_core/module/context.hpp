@@ -21,6 +21,7 @@ class Context {
 public:
     [[nodiscard]] const std::string& name() const { return spec_.name; }
     [[nodiscard]] const RunInfo& run() const { return run_; }
+    [[nodiscard]] Replica replica() const { return spec_.replica; }
     [[nodiscard]] const Value& findings() const { return spec_.findings; }
     /// Whether this module, or one that its data reach, relies on the order of data time.
     [[nodiscard]] bool matched_by_time() const { return spec_.matched_by_time; }
@@ -50,6 +51,10 @@ public:
 
     /// Puts a line in the report and the log.
     void report(Effect effect, std::string_view text);
+    /// Calls for the shift crew's attention until `clear_alarm`, and is kept in the report. Raising one that is active
+    /// does nothing, and one keeps its first text. It has no effect on the run's status.
+    void raise_alarm(std::string_view name, std::string_view text);
+    void clear_alarm(std::string_view name);
     /// Has the report list the files called `<module>.*` in a folder outside the run's own.
     void report_folder(const std::filesystem::path& folder) { status_.add_folder(folder); }
 

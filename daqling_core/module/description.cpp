@@ -90,28 +90,58 @@ Value Setting::describe(const std::any& defaults) const {
                           {"word", word_}});
 }
 
-std::any ModuleType::read_settings(const Value& given, const std::string& module, Diagnostics& diagnostics) const {
+std::any Declarations::read(const Value& given, const std::string& subject, std::string_view thing,
+                            Diagnostics& diagnostics) const {
     std::any values = defaults;
     std::vector<std::string> names;
     std::ranges::transform(settings, std::back_inserter(names), &Setting::name);
-    diagnostics.check_keys(given, names, fmt::format(R"(module "{}")", module), "setting");
+    diagnostics.check_keys(given, names, subject, thing);
     for (const auto& setting : settings) {
         if (const Value* value = given.find(setting.name())) {
-            diagnostics.attempt(fmt::format(R"(module "{}": setting "{}")", module, setting.name()),
+            diagnostics.attempt(fmt::format(R"({}: {} "{}")", subject, thing, setting.name()),
                                 [&] { setting.read(*value, values); });
         } else if (setting.is_required()) {
-            diagnostics.add(given.place, R"(module "{}" needs the setting "{}")", module, setting.name());
+            diagnostics.add(given.place, R"({} needs the {} "{}")", subject, thing, setting.name());
         }
     }
     return values;
 }
 
-Value ModuleType::write_settings(const std::any& values) const {
+Value Declarations::write_settings(const std::any& values) const {
     Value object = Value::object();
     for (const auto& setting : settings) {
         object.add(setting.name(), setting.write(values));
     }
     return object;
+}
+
+Value Declarations::describe_settings() const {
+    Value list = Value::list();
+    for (const auto& setting : settings) {
+        list.push(setting.describe(defaults));
+    }
+    return list;
+}
+
+std::any Command::read_arguments(const Value& given) const {
+    Diagnostics diagnostics;
+    std::any arguments = read(given, fmt::format(R"(the command "{}")", name), "argument", diagnostics);
+    diagnostics.throw_if_any();
+    return arguments;
+}
+
+std::any ModuleType::read_settings(const Value& given, const std::string& module, Diagnostics& diagnostics) const {
+    return read(given, fmt::format(R"(module "{}")", module), "setting", diagnostics);
+}
+
+const Command& ModuleType::command(const std::string& wanted) const {
+    const auto found = std::ranges::find(commands, wanted, &Command::name);
+    if (found == commands.end()) {
+        std::vector<std::string> names;
+        std::ranges::transform(commands, std::back_inserter(names), &Command::name);
+        throw Error{"a {} has no command {}.{}", name, Value{wanted}.brief(), suggest(wanted, names)};
+    }
+    return *found;
 }
 
 Value ModuleType::describe() const {
@@ -120,11 +150,14 @@ Value ModuleType::describe() const {
         contents.push(name_of(content));
     }
     Value list = Value::list();
-    for (const auto& setting : settings) {
-        list.push(setting.describe(defaults));
+    for (const auto& each : commands) {
+        list.push(Value::object({{"name", each.name}, {"help", each.help}, {"arguments", each.describe_settings()}}));
     }
-    return Value::object(
-        {{"name", name}, {"summary", summary}, {"accepts", std::move(contents)}, {"settings", std::move(list)}});
+    return Value::object({{"name", name},
+                          {"summary", summary},
+                          {"accepts", std::move(contents)},
+                          {"settings", describe_settings()},
+                          {"commands", std::move(list)}});
 }
 
 }  // namespace daqling

@@ -58,15 +58,37 @@ private:
     std::string word_;
 };
 
-/// All that the framework knows of a type of module. The `std::any` holds that type's `Settings`.
-struct ModuleType {
+/// Some declared settings: those of a module, or the arguments of a command. The `std::any` holds their structure.
+struct Declarations {
+    std::deque<Setting> settings;
+    std::any defaults;
+
+    /// What `given` says, on top of the defaults. Faults are noted as those of `subject`, which has such `things`.
+    [[nodiscard]] std::any read(const Value& given, const std::string& subject, std::string_view thing,
+                                Diagnostics& diagnostics) const;
+    /// Every setting, with paths made absolute and formats written out.
+    [[nodiscard]] Value write_settings(const std::any& values) const;
+    [[nodiscard]] Value describe_settings() const;
+};
+
+/// Something that a running module can be told to do.
+struct Command : Declarations {
+    std::string name;
+    std::string help;
+    std::function<std::string(Module&, const std::any& arguments)> run;
+
+    /// Throws, with every fault.
+    [[nodiscard]] std::any read_arguments(const Value& given) const;
+};
+
+/// All that the framework knows of a type of module.
+struct ModuleType : Declarations {
     std::string name;
     std::string summary;
     std::vector<Content> accepts;  ///< Empty for a source.
     bool allows_sampling = true;
     bool has_output = true;
-    std::deque<Setting> settings;
-    std::any defaults;
+    std::deque<Command> commands;
     std::function<void(const std::any&, Planner&)> plan;
     /// Empty unless the type has a `Resource`.
     std::function<std::any(const std::any&)> acquire;
@@ -74,17 +96,39 @@ struct ModuleType {
 
     /// The settings that `given` says, on top of the defaults. Faults are noted as those of `module`.
     [[nodiscard]] std::any read_settings(const Value& given, const std::string& module, Diagnostics& diagnostics) const;
-    /// Every setting, with paths made absolute and formats written out.
-    [[nodiscard]] Value write_settings(const std::any& values) const;
+    /// Throws, with the nearest name, if it has none such.
+    [[nodiscard]] const Command& command(const std::string& wanted) const;
     /// The type's entry in the reference.
     [[nodiscard]] Value describe() const;
 };
 
+template <typename Settings>
+class Declarer {
+public:
+    explicit Declarer(Declarations& declarations) : declarations_{declarations} {}
+
+    /// Declares a setting. Its default is the member's initial value.
+    template <typename T, typename Owner>
+    Setting& setting(std::string name, T Owner::* member, std::string help) {
+        return declarations_.settings.emplace_back(
+            std::move(name), SettingType<T>::name(), std::move(help),
+            [member](std::any& settings, const Value& value) {
+                std::any_cast<Settings&>(settings).*member = SettingType<T>::read(value);
+            },
+            [member](const std::any& settings) {
+                return SettingType<T>::write(std::any_cast<const Settings&>(settings).*member);
+            });
+    }
+
+private:
+    Declarations& declarations_;
+};
+
 /// What a module's static `describe` fills in.
 template <typename Settings>
-class Description {
+class Description : public Declarer<Settings> {
 public:
-    explicit Description(ModuleType& type) : type_{type} {}
+    explicit Description(ModuleType& type) : Declarer<Settings>{type}, type_{type} {}
 
     void summary(std::string text) { type_.summary = std::move(text); }
 
@@ -94,17 +138,18 @@ public:
     /// Refuses sampling inputs.
     void needs_every_record() { type_.allows_sampling = false; }
 
-    /// Declares a setting. Its default is the member's initial value.
-    template <typename T, typename Owner>
-    Setting& setting(std::string name, T Owner::* member, std::string help) {
-        return type_.settings.emplace_back(
-            std::move(name), SettingType<T>::name(), std::move(help),
-            [member](std::any& settings, const Value& value) {
-                std::any_cast<Settings&>(settings).*member = SettingType<T>::read(value);
-            },
-            [member](const std::any& settings) {
-                return SettingType<T>::write(std::any_cast<const Settings&>(settings).*member);
-            });
+    /// Declares a command, whose arguments are then declared as settings are. The handler is called between two steps,
+    /// and returns its answer. To refuse, it throws `Error`, which reaches the caller and does not fail the run.
+    template <typename Class, typename Arguments>
+    Declarer<Arguments> command(std::string name, std::string (Class::*handler)(const Arguments&), std::string help) {
+        Command& declared = type_.commands.emplace_back();
+        declared.name = std::move(name);
+        declared.help = std::move(help);
+        declared.defaults = std::make_any<Arguments>();
+        declared.run = [handler](Module& module, const std::any& arguments) {
+            return (static_cast<Class&>(module).*handler)(std::any_cast<const Arguments&>(arguments));
+        };
+        return Declarer<Arguments>{declared};
     }
 
 private:

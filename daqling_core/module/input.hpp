@@ -74,6 +74,14 @@ public:
     }
     /// Where what the producer had written at the start of this step ends.
     [[nodiscard]] Position head() const { return reader_->head(); }
+    /// Whether all that has been popped or passed over.
+    [[nodiscard]] bool is_drained() const { return position() == head(); }
+    /// Whether its data come from the network, so that a long quiet may mean that a detector has stopped.
+    [[nodiscard]] bool is_fed_live() const { return spec_.fed_live; }
+    /// Whether its producer may be waiting for one of the ring's readers.
+    [[nodiscard]] bool is_held_back() const {
+        return !stream().live && reader_->ring().used_bytes() + record_stride(stream().max_payload) > ring_bytes();
+    }
     [[nodiscard]] std::uint64_t ring_bytes() const { return reader_->ring().capacity(); }
 
 private:

@@ -101,7 +101,8 @@ public:
 template <typename Class>
 ModuleType make_module_type(const std::string& name) {
     using Settings = typename Class::Settings;
-    ModuleType type{.name = name, .has_output = Class::has_output, .defaults = std::make_any<Settings>()};
+    ModuleType type{{.defaults = std::make_any<Settings>()}, name};
+    type.has_output = Class::has_output;
     if constexpr (Class::has_inputs) {
         type.accepts = {Content::fragments, Content::hits, Content::decisions};
     }

@@ -45,6 +45,8 @@ public:
     void set_finite() { spec_.finite = true; }
     /// For a reader of the network. It starts before other sources, and stops after all that it does not feed.
     void set_listening() { spec_.listens = true; }
+    /// Has each replica of the module shown all of its inputs, so that it finds its share by itself.
+    void share_by_itself() { spec_.shares_by_itself = true; }
     /// For a module that has `Workers`.
     void set_workers(std::uint32_t count) { spec_.workers = count; }
     /// Has the module placed near a network card: an interface's name, a PCI address, or an IP address of the host.

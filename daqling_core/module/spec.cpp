@@ -12,23 +12,27 @@ using OptionalNumber = SettingType<std::optional<std::uint32_t>>;
 }  // namespace
 
 ModuleSpec ModuleSpec::read(const Value& value) {
-    ModuleSpec spec{.name = value.at("name").as_text(),
-                    .type = value.at("type").as_text(),
-                    .settings = value.at("settings"),
-                    .cpus = Numbers::read(value.at("cpus")),
-                    .workers = value.at("workers").as_integer<std::uint32_t>(),
-                    .card = value.at("card").as_text(),
-                    .numa_node = OptionalNumber::read(value.at("numa_node")),
-                    .ring_bytes = value.at("ring_bytes").as_integer<std::uint64_t>(),
-                    .readers = Names::read(value.at("readers")),
-                    .samplers = Names::read(value.at("samplers")),
-                    .finite = value.at("finite").as_bool(),
-                    .listens = value.at("listens").as_bool(),
-                    .matched_by_time = value.at("matched_by_time").as_bool(),
-                    .findings = value.at("findings")};
+    ModuleSpec spec{
+        .name = value.at("name").as_text(),
+        .type = value.at("type").as_text(),
+        .settings = value.at("settings"),
+        .replica = {value.at("replica").as_integer<std::uint32_t>(), value.at("replicas").as_integer<std::uint32_t>()},
+        .shares_by_itself = value.at("shares_by_itself").as_bool(),
+        .cpus = Numbers::read(value.at("cpus")),
+        .workers = value.at("workers").as_integer<std::uint32_t>(),
+        .card = value.at("card").as_text(),
+        .numa_node = OptionalNumber::read(value.at("numa_node")),
+        .ring_bytes = value.at("ring_bytes").as_integer<std::uint64_t>(),
+        .readers = Names::read(value.at("readers")),
+        .samplers = Names::read(value.at("samplers")),
+        .finite = value.at("finite").as_bool(),
+        .listens = value.at("listens").as_bool(),
+        .matched_by_time = value.at("matched_by_time").as_bool(),
+        .findings = value.at("findings")};
     for (const auto& input : value.at("inputs").as_list()) {
         spec.inputs.push_back({input.at("from").as_text(), Stream::read(input.at("stream")),
-                               OptionalNumber::read(input.at("cursor")), Numbers::read(input.at("sources"))});
+                               OptionalNumber::read(input.at("cursor")), Numbers::read(input.at("sources")),
+                               input.at("fed_live").as_bool()});
     }
     if (!value.at("output").is_null()) {
         spec.output = Stream::read(value.at("output"));
@@ -42,11 +46,15 @@ Value ModuleSpec::write() const {
         list.push(Value::object({{"from", input.from},
                                  {"stream", input.stream.write()},
                                  {"cursor", OptionalNumber::write(input.cursor)},
-                                 {"sources", Numbers::write(input.sources)}}));
+                                 {"sources", Numbers::write(input.sources)},
+                                 {"fed_live", input.fed_live}}));
     }
     return Value::object({{"name", name},
                           {"type", type},
                           {"settings", settings},
+                          {"replica", replica.index},
+                          {"replicas", replica.count},
+                          {"shares_by_itself", shares_by_itself},
                           {"cpus", Numbers::write(cpus)},
                           {"workers", workers},
                           {"card", card},

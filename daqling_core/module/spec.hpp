@@ -17,6 +17,16 @@ struct InputSpec {
     std::optional<std::uint32_t> cursor;
     /// The only sources that the module is shown, in order. Empty means all.
     std::vector<SourceId> sources;
+    /// Its data come from the network, so a long quiet may mean that a detector has stopped.
+    bool fed_live = false;
+};
+
+/// Which of a module's copies one is.
+struct Replica {
+    std::uint32_t index = 0;
+    std::uint32_t count = 1;
+
+    [[nodiscard]] bool takes(std::uint64_t number) const { return count == 1 || number % count == index; }
 };
 
 /// One module as planned: all that a node needs to host it.
@@ -24,6 +34,9 @@ struct ModuleSpec {
     std::string name;
     std::string type;
     Value settings = Value::object();
+    Replica replica;
+    /// As a replica it is shown all of its inputs, and finds its share by itself.
+    bool shares_by_itself = false;
     std::vector<std::uint32_t> cpus;
     /// How many threads it keeps busy.
     std::uint32_t workers = 1;

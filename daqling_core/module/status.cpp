@@ -9,6 +9,8 @@ namespace daqling {
 namespace {
 
 constexpr std::size_t max_counters = 128;
+constexpr std::size_t max_alarms = 32;
+constexpr std::string_view further_alarms = "further alarms";
 constexpr std::size_t journal_capacity = 32U << 10U;
 constexpr std::size_t longest_note = 4096;
 constexpr char folder_tag = 'F';
@@ -29,7 +31,35 @@ struct Status::Body {
         std::array<char, 136> meaning;
     };
 
+    struct AlarmSlot {
+        std::atomic<std::uint32_t> changes;  ///< Odd while it is active.
+        std::atomic<std::chrono::system_clock::time_point> last_change;
+        std::chrono::system_clock::time_point first_raised;
+        std::array<char, 72> name;
+        std::array<char, 416> text;
+
+        /// Returns whether that is a change.
+        bool set(bool active) {
+            if ((changes % 2 == 1) == active) {
+                return false;
+            }
+            last_change = std::chrono::system_clock::now();
+            ++changes;
+            return true;
+        }
+    };
+
+    AlarmSlot* find_alarm(std::string_view name) {
+        for (auto& slot : std::span{alarms}.first(shared.alarms)) {
+            if (slot.name.data() == name.substr(0, slot.name.size() - 1)) {
+                return &slot;
+            }
+        }
+        return nullptr;
+    }
+
     Shared shared;
+    std::array<AlarmSlot, max_alarms + 1> alarms;  ///< The last stands for all that find no place.
     std::array<CounterSlot, max_counters> counters;
     std::array<char, journal_capacity> journal;  ///< Entries of a tag, a text and a zero.
 };
@@ -78,7 +108,8 @@ std::span<Status::SourceSlot> Status::source_slots() const {
 
 void Status::reset() {
     auto& words = shared();
-    words.counters = words.sources = words.journal_bytes = 0;
+    words.counters = words.sources = words.alarms = words.journal_bytes = 0;
+    unlisted_alarms_.clear();
     words.cpu_nanoseconds = 0;
     words.activity = Activity::working;
     for (std::size_t input = 0; input < inputs_; ++input) {
@@ -123,6 +154,34 @@ void Status::note(Effect effect, std::string_view text) {
     append(static_cast<char>('0' + static_cast<int>(effect)), text, effect == Effect::failure);
 }
 
+bool Status::raise_alarm(std::string_view name, std::string_view text) {
+    if (auto* slot = body().find_alarm(name)) {
+        return slot->set(true);
+    }
+    const auto used = shared().alarms.load();
+    if (used >= max_alarms && name != further_alarms) {
+        raise_alarm(further_alarms, "has more alarms than can be shown. See its log");
+        return unlisted_alarms_.emplace(name).second;
+    }
+    auto& slot = body().alarms.at(used);
+    slot.changes = 0;
+    slot.first_raised = std::chrono::system_clock::now();
+    copy_text(name, slot.name);
+    copy_text(text, slot.text);
+    slot.set(true);
+    shared().alarms = used + 1;
+    return true;
+}
+
+bool Status::clear_alarm(std::string_view name) {
+    if (const auto unlisted = unlisted_alarms_.find(name); unlisted != unlisted_alarms_.end()) {
+        unlisted_alarms_.erase(unlisted);
+        return !unlisted_alarms_.empty() || clear_alarm(further_alarms);
+    }
+    auto* slot = body().find_alarm(name);
+    return slot != nullptr && slot->set(false);
+}
+
 void Status::add_folder(const std::filesystem::path& folder) { append(folder_tag, folder.native(), true); }
 
 void Status::append(char tag, std::string_view text, bool vital) {
@@ -157,6 +216,11 @@ ModuleSnapshot Status::snapshot() const {
     }
     for (const auto& slot : source_slots().first(words.sources)) {
         result.sources[slot.source] = {slot.received, slot.lost, slot.duplicate, slot.reordered, slot.resyncs};
+    }
+    for (const auto& slot : std::span{body().alarms}.first(words.alarms)) {
+        const std::uint32_t changes = slot.changes;
+        result.alarms.push_back({slot.name.data(), slot.text.data(), changes % 2 == 1, (changes + 1) / 2,
+                                 slot.first_raised, slot.last_change});
     }
     for (std::string_view journal{body().journal.data(), words.journal_bytes}; !journal.empty();) {
         const auto entry = journal.substr(0, journal.find('\0'));

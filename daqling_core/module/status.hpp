@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -59,6 +60,14 @@ struct ModuleSnapshot {
         Effect effect = Effect::none;
         std::string text;
     };
+    struct Alarm {
+        std::string name;
+        std::string text;
+        bool active = false;
+        std::uint32_t times = 0;  ///< How often it has been raised.
+        std::chrono::system_clock::time_point first_raised;
+        std::chrono::system_clock::time_point last_change;
+    };
 
     Phase phase = Phase::ready;
     Activity activity = Activity::working;
@@ -69,6 +78,7 @@ struct ModuleSnapshot {
     std::vector<Link> inputs;
     std::map<SourceId, Source> sources;
     std::vector<Note> notes;
+    std::vector<Alarm> alarms;
     std::vector<std::filesystem::path> folders;
 
     /// The counter of that name, or 0.
@@ -88,6 +98,7 @@ public:
         Counter::Word cpu_nanoseconds;
         std::atomic<std::uint32_t> counters;
         std::atomic<std::uint32_t> sources;
+        std::atomic<std::uint32_t> alarms;
         std::atomic<std::uint32_t> journal_bytes;
     };
 
@@ -113,6 +124,9 @@ public:
     /// Call it once for each source.
     SourceCounters add_source(SourceId source);
     void note(Effect effect, std::string_view text);
+    /// These return whether that is a change.
+    bool raise_alarm(std::string_view name, std::string_view text);
+    bool clear_alarm(std::string_view name);
     void add_folder(const std::filesystem::path& folder);
 
     [[nodiscard]] ModuleSnapshot snapshot() const;
@@ -127,6 +141,7 @@ private:
 
     Mapping mapping_;
     std::size_t inputs_;
+    std::set<std::string, std::less<>> unlisted_alarms_;
 };
 
 }  // namespace daqling

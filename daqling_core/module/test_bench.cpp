@@ -102,6 +102,19 @@ void TestBench::finish() {
     }
 }
 
+std::string TestBench::send(const std::string& command, const std::string& arguments) {
+    Diagnostics diagnostics;
+    const Command& declared = type_.command(command);
+    const std::any values =
+        declared.read_arguments(parse_document(arguments, {"arguments", std::filesystem::current_path()}, diagnostics));
+    if (run()) {
+        throw Error{"the module has ended its run"};
+    }
+    std::string answer = declared.run(*module_, values);
+    run();
+    return answer;
+}
+
 void TestBench::stop() {
     driver_->set_stopping();
     finish();

@@ -48,6 +48,8 @@ public:
     void finish();
     /// Tells the module that the run stops, then finishes.
     void stop();
+    /// Has the module carry out a command, whose arguments are a JSON object, and then runs it. Returns its answer.
+    std::string send(const std::string& command, const std::string& arguments = "{}");
     void advance_clock(Duration duration) { now_ += duration; }
 
     /// All that the module has written, markers included.

@@ -32,7 +32,8 @@ public:
         Context& context_;
     };
 
-    explicit Workers(Context& context) : context_{context}, workers_(context.spec_.workers), placed_{context.spec_.workers} {}
+    explicit Workers(Context& context)
+        : context_{context}, workers_(context.spec_.workers), placed_{context.spec_.workers} {}
     Workers(const Workers&) = delete;
     Workers& operator=(const Workers&) = delete;
     ~Workers() { join(); }

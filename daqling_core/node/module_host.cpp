@@ -84,6 +84,58 @@ void ModuleHost::withdraw(Order order) {
     shared().doorbell.ring(Doorbell::command);
 }
 
+std::string ModuleHost::send(const std::string& name, const Value& arguments) {
+    const Command& command = type_.command(name);
+    Mail mail{[this, &command, values = command.read_arguments(arguments),
+               text = name + " " + arguments.dump()](Module* module) {
+        if (module == nullptr) {
+            throw Error{"{} has ended its run", spec_.name};
+        }
+        const auto log = [&](std::string_view outcome) {
+            const auto turn = run_->driver.take_turn();
+            run_->log.write(Log::Level::info, fmt::format("command {}: {}", text, outcome));
+        };
+        try {
+            std::string answer = command.run(*module, values);
+            log(answer);
+            return answer;
+        } catch (const std::exception& error) {
+            log(fmt::format("refused: {}", error.what()));
+            throw Error{"{}: {}", spec_.name, error.what()};
+        }
+    }};
+    auto answer = mail.get_future();
+    {
+        const std::scoped_lock lock{mail_mutex_};
+        if (active()) {
+            mail_.push_back(std::move(mail));
+            has_mail_ = true;
+        } else {
+            mail(nullptr);
+        }
+    }
+    shared().doorbell.ring(Doorbell::command);
+    if (answer.wait_for(std::chrono::seconds{1}) == std::future_status::timeout) {
+        return fmt::format("{} is held up, and will do that as soon as it can. Its log will have its answer.",
+                           spec_.name);
+    }
+    return answer.get();
+}
+
+std::deque<ModuleHost::Mail> ModuleHost::take_mail() {
+    const std::scoped_lock lock{mail_mutex_};
+    has_mail_ = false;
+    return std::exchange(mail_, {});
+}
+
+void ModuleHost::carry_out_commands(Module& module) {
+    if (has_mail_) {
+        for (auto& mail : take_mail()) {
+            mail(&module);
+        }
+    }
+}
+
 bool ModuleHost::active() const { return thread_.joinable() && is_active(shared().phase); }
 
 void ModuleHost::work() noexcept {
@@ -118,6 +170,7 @@ void ModuleHost::loop(Module& module) {
         hear_orders();
         keep_house();
         driver.begin_step();
+        carry_out_commands(module);
         const Progress progress = module.step(driver.context());
         const bool moved = driver.end_step();
         if (progress.state == Progress::State::done) {
@@ -177,7 +230,7 @@ void ModuleHost::wait_for_input(std::optional<Duration> wake_after) {
     shared().activity.store(needs_others ? Activity::waiting_for_input : Activity::working, std::memory_order_relaxed);
     ++Counter{shared().naps};
     shared().doorbell.wait(Doorbell::data, std::min(housekeeping_period, wake_after.value_or(housekeeping_period)),
-                           [this] { return orders_ != heard_ || run_->driver.has_news(); });
+                           [this] { return orders_ != heard_ || has_mail_ || run_->driver.has_news(); });
     shared().activity.store(Activity::working, std::memory_order_relaxed);
 }
 
@@ -203,6 +256,10 @@ void ModuleHost::end_run(Phase phase) {
         writer_->finish(run_->info->number);
     }
     run_.reset();
+    const std::scoped_lock lock{mail_mutex_};
+    for (auto& mail : std::exchange(mail_, {})) {
+        mail(nullptr);
+    }
     shared().phase = phase;
 }
 

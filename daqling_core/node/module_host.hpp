@@ -2,6 +2,8 @@
 
 #include <any>
 #include <atomic>
+#include <deque>
+#include <future>
 #include <memory>
 #include <optional>
 #include <thread>
@@ -45,6 +47,9 @@ public:
     /// A module that is told to stop before it has started ends its run at once.
     void give(Order order);
     void withdraw(Order order);
+    /// Has the module carry out a command between two steps, and returns its answer. If the module is held up for a
+    /// second, the answer says so and the command waits. Throws what the module has refused it with.
+    std::string send(const std::string& name, const Value& arguments);
     /// Whether its thread has not finished.
     [[nodiscard]] bool active() const;
 
@@ -58,9 +63,13 @@ private:
         Context::Driver driver;
     };
 
+    using Mail = std::packaged_task<std::string(Module*)>;
+
     void work() noexcept;
     void loop(Module& module);
     void hear_orders();
+    void carry_out_commands(Module& module);
+    std::deque<Mail> take_mail();
     void keep_house();
     void note_cpu_time();
     void wait_for_input(std::optional<Duration> wake_after);
@@ -76,6 +85,9 @@ private:
     std::vector<Producer> producers_;
     std::unique_ptr<RingWriter> writer_;
     std::atomic<std::uint8_t> orders_ = 0;
+    std::mutex mail_mutex_;
+    std::deque<Mail> mail_;
+    std::atomic<bool> has_mail_ = false;
 
     // The module's thread has these to itself while it runs.
     std::unique_ptr<Run> run_;

@@ -42,7 +42,7 @@ bool Node::serve(zmq::context_t& context, const std::string& endpoint, const std
         try {
             const Value request = parse_json(message.to_string());
             reply.add("id", request.at("id"));
-            execute(request);
+            execute(request, reply);
         } catch (const std::exception& error) {
             reply.add("error", error.what());
         }
@@ -51,7 +51,7 @@ bool Node::serve(zmq::context_t& context, const std::string& endpoint, const std
     return wind_up();
 }
 
-void Node::execute(const Value& request) {
+void Node::execute(const Value& request, Value& reply) {
     const Value& command = request.at("command");
     if (command.is("allocate")) {
         allocate(request.at("modules"));
@@ -67,6 +67,10 @@ void Node::execute(const Value& request) {
         for (const auto& name : request.at("modules").as_list()) {
             hosts_.at(name.as_text())->start();
         }
+    } else if (command.is("send")) {
+        reply.add(
+            "answer",
+            hosts_.at(request.at("module").as_text())->send(request.at("name").as_text(), request.at("arguments")));
     } else if (command.is("pause")) {
         give_all(ModuleHost::pause);
     } else if (command.is("resume")) {

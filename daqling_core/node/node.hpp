@@ -27,7 +27,7 @@ public:
     bool serve(zmq::context_t& context, const std::string& endpoint, const std::function<bool()>& told_to_quit);
 
 private:
-    void execute(const Value& request);
+    void execute(const Value& request, Value& reply);
     void allocate(const Value& specs);
     void connect();
     void give_all(ModuleHost::Order order);

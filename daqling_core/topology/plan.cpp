@@ -163,7 +163,10 @@ private:
         if (!input.sources.empty()) {
             check_picked_sources(input, from, *producer.output);
         }
-        InputSpec connected{.from = from, .stream = *producer.output, .sources = input.sources};
+        InputSpec connected{.from = from,
+                            .stream = *producer.output,
+                            .sources = input.sources,
+                            .fed_live = modules_[input.module].fed_live};
         if (input.sampling) {
             producer.samplers.push_back(entry.name);
         } else {

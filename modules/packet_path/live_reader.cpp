@@ -9,6 +9,7 @@ using std::chrono::milliseconds;
 
 constexpr Duration quiet_before_end = milliseconds{200};
 constexpr Duration longest_end = milliseconds{1000};
+constexpr Duration quiet_before_alarm = milliseconds{3000};
 constexpr Duration counting_period = milliseconds{250};
 
 /// Repeats `take` until nothing is left. A sender that is faster cannot keep it here, and a host that is slow cannot
@@ -114,7 +115,8 @@ bool LiveReader::take_burst(Lane& lane) {
         const Workers::Turn turn{context_};
         Output& output = context_.output();
         constexpr std::size_t room = 72U << 10U;  // The longest train of datagrams, with their headers.
-        lane.burst.room = output.ring_bytes() >= 4 * room && output.has_room(room) ? output.reserve(room) : std::span<std::byte>{};
+        lane.burst.room =
+            output.ring_bytes() >= 4 * room && output.has_room(room) ? output.reserve(room) : std::span<std::byte>{};
         if (!lane.receiver->receive(lane.listened)) {
             return false;
         }
@@ -138,8 +140,7 @@ void LiveReader::judge(Lane& lane, Clock::time_point now, std::vector<PacketPath
         last_heard_ = std::max(last_heard_, now);
     }
     frame_counters_.add(lane.burst);
-    path_.receive(lane.burst, static_cast<Ticks>((epoch_ + now.time_since_epoch()).count()),
-                  later);
+    path_.receive(lane.burst, static_cast<Ticks>((epoch_ + now.time_since_epoch()).count()), later);
     path_.end_burst();
 }
 
@@ -179,6 +180,11 @@ void LiveReader::count_drops() {
     const bool is_unknown = kernel_dropped_.value() > 0 && device_->drops_trains();
     wire_lost_.set(is_unknown ? 0 : saturating_subtract(path_.never_seen(), explained));
     device_->update(context_);
+    if (Clock::now() - last_heard_ < quiet_before_alarm) {
+        context_.clear_alarm("no data");
+    } else {
+        context_.raise_alarm("no data", "no packet is coming, from any of its sources");
+    }
     path_.end_burst();  // For a watermark that found the ring full.
 }
 

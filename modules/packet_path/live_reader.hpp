@@ -73,7 +73,7 @@ private:
     std::deque<Lane> lanes_;
     /// Arrival times are the calendar's as of the start, but do not follow it when it is set.
     Duration epoch_ = std::chrono::system_clock::now().time_since_epoch() - Clock::now().time_since_epoch();
-    Clock::time_point last_heard_;
+    Clock::time_point last_heard_ = Clock::now();
     Clock::time_point next_count_;
     std::optional<Clock::time_point> stopping_since_;
     std::atomic<bool> ends_soon_ = false;

@@ -83,7 +83,8 @@ void PacketPath::take(const Burst::Packet& packet, Ticks arrival, std::vector<Co
     } else {
         packet.payload.copy_to(source->suspect);
     }
-    if (burst_in_room_ == nullptr && bytes_written_ - bytes_at_last_burst_ >= bytes_between_watermarks + sources_.size() * sizeof(Header)) {
+    if (burst_in_room_ == nullptr &&
+        bytes_written_ - bytes_at_last_burst_ >= bytes_between_watermarks + sources_.size() * sizeof(Header)) {
         end_burst();
     }
 }
@@ -190,7 +191,9 @@ void PacketPath::follow(Source& source, const Placement& placement, const Header
         newest_ = *source.reached;
     }
     source.heard_at = lag_clock_;
-    source.silent = false;
+    if (std::exchange(source.silent, false) && source.expected) {
+        context_.clear_alarm(fmt::format("silent source {}", source.id));
+    }
 }
 
 Ticks PacketPath::overdue_time() {
@@ -248,6 +251,9 @@ void PacketPath::declare_silent(Source& source, std::string_view why) {
     }
     source.silent = true;
     output_.absence(source.id, source.end, Absence::silent);
+    if (source.expected) {
+        context_.raise_alarm(fmt::format("silent source {}", source.id), fmt::format("source {} is silent", source.id));
+    }
     if (!std::exchange(source.was_silent, true)) {
         context_.report(source.expected ? Effect::loss : Effect::none,
                         fmt::format("source {} was silent {}", source.id, why));

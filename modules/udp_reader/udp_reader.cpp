@@ -18,7 +18,8 @@ class UdpSockets : public Device {
 public:
     explicit UdpSockets(const UdpSettings& settings)
         : asked_{settings.socket_buffer.value_or(Size{32U << 20U})},
-          card_{settings.interface.empty() ? interface_with_address(settings.address.text()).value_or("") : settings.interface} {
+          card_{settings.interface.empty() ? interface_with_address(settings.address.text()).value_or("")
+                                           : settings.interface} {
         const bool shared = settings.workers > settings.port.numbers.size();
         for (const auto number : settings.port.numbers) {
             const Endpoint endpoint{settings.address, number};

@@ -54,8 +54,8 @@ UdpReceiver::Guess UdpReceiver::lay_out() {
     iovec* part = parts_.data();
     for (std::size_t index = 0; index < guess.messages; ++index) {
         Slot& slot = slots_[index];
-        headers_[index].msg_hdr = {
-            &slot.sender, sizeof slot.sender, part, guess.places + 1, slot.control.data(), slot.control.size(), 0};
+        headers_[index].msg_hdr = {&slot.sender,        sizeof slot.sender,  part, guess.places + 1,
+                                   slot.control.data(), slot.control.size(), 0};
         for (std::size_t place = 0; place < guess.places; ++place) {
             *part++ = {&burst_.room[(index + place) * stride], usual_bytes_};
         }

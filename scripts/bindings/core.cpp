@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "daqling_core/config/json.hpp"
 #include "daqling_core/control/system.hpp"
 #include "daqling_core/platform/card.hpp"
 #include "daqling_core/platform/installation.hpp"
@@ -75,6 +76,12 @@ void bind_control(nb::module_& module) {
         .def("start", &System::start, WithoutGil{})
         .def("pause", &System::pause, WithoutGil{})
         .def("resume", &System::resume, WithoutGil{})
+        .def(
+            "send",
+            [](System& self, const std::string& name, const std::string& command, const std::string& arguments) {
+                return self.send(name, command, parse_json(arguments));
+            },
+            WithoutGil{})
         .def("request_stop", &System::request_stop, WithoutGil{})
         .def(
             "wait", [](System& self, double seconds) { return self.wait(from_seconds(seconds)); }, WithoutGil{})

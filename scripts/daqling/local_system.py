@@ -52,6 +52,10 @@ class LocalSystem:
         status: dict[str, Any] = json.loads(self.controller.status())
         return status
 
+    def send(self, module: str, command: str, /, **arguments: object) -> str:
+        """Has a module carry out one of its commands, and returns its answer."""
+        return self.controller.send(module, command, json.dumps(arguments))
+
     def report(self) -> dict[str, Any] | None:
         """Of the last run that ended."""
         report: dict[str, Any] | None = json.loads(self.controller.report())

@@ -16,6 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 ONLY_FOR_GCC = ("-Werror", "-fno-semantic-interposition")
+FOR_BPF = ("clang-19", "-target", "bpf", "-O2", "-I/usr/include/x86_64-linux-gnu")
 # REQUIRE(a == b) is built on a chained comparison, and the analyzer would spend minutes on the paths through it.
 NOT_FOR_CATCH2 = "-bugprone-chained-comparison,-clang-analyzer-*"
 
@@ -67,6 +68,8 @@ def main(clang_tidy: str, build: Path, jobs: int) -> int:
         return True
 
     groups = sorted(group_sources(build).items(), key=lambda group: -len(group[1]))
+    # A program for the kernel has no entry, as its compiler is not the build's.
+    groups += [((file.parent, FOR_BPF), [file]) for file in ROOT.glob("modules/*/*.bpf.c")]
     with ThreadPoolExecutor(jobs) as pool:
         results = list(pool.map(lambda group: passes(group[0][1], group[1]), groups))
     print(f"clang-tidy: {sum(len(files) for _, files in groups)} files; {results.count(False)} units have findings")

@@ -18,13 +18,17 @@ void send_bare(const Reception& turn, const std::string& device) {
     while (!port.link_is_up() && !turn.is_over()) {
         std::this_thread::sleep_for(std::chrono::milliseconds{1});
     }
-    const FrameWriter writer{port.mac(), MacAddress::broadcast(), {IpAddress::read("192.0.2.1"), packet_port},
-                             {IpAddress::read("192.0.2.2"), packet_port}, 9000};
+    const FrameWriter writer{port.mac(),
+                             MacAddress::broadcast(),
+                             {IpAddress::read("192.0.2.1"), packet_port},
+                             {IpAddress::read("192.0.2.2"), packet_port},
+                             9000};
     const std::vector<std::byte> packet(packet_bytes);
     std::array<rte_mbuf*, burst> frames{};
     for (auto*& frame : frames) {
         frame = ::rte_pktmbuf_alloc(port.pool());
-        writer.write(packet, 0, 0, reinterpret_cast<std::byte*>(::rte_pktmbuf_append(frame, frame_header_bytes + packet_bytes)));
+        writer.write(packet, 0, 0,
+                     reinterpret_cast<std::byte*>(::rte_pktmbuf_append(frame, frame_header_bytes + packet_bytes)));
     }
     for (std::uint64_t counter = 0; !turn.is_over();) {
         for (auto* frame : frames) {

@@ -29,7 +29,8 @@ void receive_bare(Reception& turn) {
     xsk_ring_cons received{};
     xsk_umem* region = nullptr;
     const xsk_umem_config region_config{.fill_size = 2 * buffers, .comp_size = 64, .frame_size = buffer_bytes};
-    require(::xsk_umem__create(&region, memory.data(), memory.bytes().size(), &free, &sent, &region_config), "lock memory");
+    require(::xsk_umem__create(&region, memory.data(), memory.bytes().size(), &free, &sent, &region_config),
+            "lock memory");
     std::uint32_t at = 0;
     ::xsk_ring_prod__reserve(&free, buffers, &at);
     for (std::uint64_t buffer = 0; buffer < buffers; ++buffer) {
@@ -89,10 +90,13 @@ void bench_xdp(const Options& options) {
         return [&, is_product, busy_poll] {
             make_cable();
             Reception turn{options};
-            const Value settings =
-                Value::object({{"interface", "card0"}, {"port", packet_port}, {"queues", Value::list_of(std::vector{0U})},
-                               {"busy_poll", busy_poll}});
-            const auto receiver = [&] { is_product ? turn.receive_through("xdp_reader", settings) : receive_bare(turn); };
+            const Value settings = Value::object({{"interface", "card0"},
+                                                  {"port", packet_port},
+                                                  {"queues", Value::list_of(std::vector{0U})},
+                                                  {"busy_poll", busy_poll}});
+            const auto receiver = [&] {
+                is_product ? turn.receive_through("xdp_reader", settings) : receive_bare(turn);
+            };
             return turn.run([&] { send_trains(turn, "10.0.0.3", packet_port); }, receiver).gigabits_per_second;
         };
     };

@@ -1,4 +1,5 @@
 import contextlib
+import ctypes
 import os
 import signal
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cable import Cable
-from harness import PLUGINS, Daq
+from harness import PLUGINS, Daq, wait_until
 
 os.environ["DAQLING_MODULE_PATH"] = str(PLUGINS)
 
@@ -18,6 +19,15 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"In CI no test may be skipped: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_shared_memory():
+    """Root gets a /dev/shm that the tests running beside this one do not see, so none clears up after another."""
+    libc = ctypes.CDLL(None)
+    new_mounts, recursive_and_private = 0x20000, 0x44000
+    if libc.unshare(new_mounts) == 0 and libc.mount(None, b"/", None, ctypes.c_ulong(recursive_and_private), None) == 0:
+        libc.mount(b"tmpfs", b"/dev/shm", b"tmpfs", ctypes.c_ulong(0), b"mode=1777")
 
 
 def workspaces():
@@ -47,7 +57,7 @@ def daq(tmp_path, monkeypatch):
         process.wait()
         process.stdout.close()
     assert left == {}
-    assert [workspace for workspace in workspaces() - before if not is_in_use(workspace)] == []
+    wait_until(lambda: all(map(is_in_use, workspaces() - before)))  # Another test's may be half made.
 
 
 @pytest.fixture

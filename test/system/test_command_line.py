@@ -154,7 +154,14 @@ def test_inspect_agrees_with_the_report(daq):
 def test_bench_measures_every_part_and_refuses_a_peer_that_cheats(daq):
     results = json.loads(daq("bench", "ring", "tpg", "udp", "dpdk", "system", "--quick", "--json").stdout)
     rates = {baseline["name"]: baseline["rate"] for result in results for baseline in result.get("baselines", [])}
-    assert set(rates) == {"ZeroMQ ipc", "Boost message_queue", "memcpy", "the plain reference", "recvfrom", "a bare DPDK loop"}
+    assert set(rates) == {
+        "ZeroMQ ipc",
+        "Boost message_queue",
+        "memcpy",
+        "the plain reference",
+        "recvfrom",
+        "a bare DPDK loop",
+    }
     assert min(rates.values()) > 0
     assert [result["limit"] for result in results if "cost" in result] == [50, 50, 1]
     peer = daq.folder / "peer"

@@ -34,6 +34,10 @@ def modules(
         for setting in types[0]["settings"]:
             grid.add_row(*_cells(setting))
         console.print(grid)
+        for command in types[0]["commands"]:
+            say(f"\nCommand {command['name']}: {command['help']}")
+            for name, kind, default, meaning in map(_cells, command["arguments"]):
+                say(f"  {name} ({', '.join(filter(None, (kind, default)))}): {meaning}")
 
 
 def _introduction(module: dict[str, Any]) -> str:
@@ -51,9 +55,17 @@ def _cells(setting: dict[str, Any]) -> tuple[str, str, str, str]:
     return setting["name"], kind, "required" if setting["required"] else default, setting["help"]
 
 
+def _markdown_table(title: str, settings: list[dict[str, Any]]) -> list[str]:
+    rows = ["| `{}` | {} | {} | {} |".format(*_cells(setting)) for setting in settings]
+    return ["", f"| {title} | Type | Default | Meaning |", "|---|---|---|---|", *rows] if rows else []
+
+
 def _as_markdown(module: dict[str, Any]) -> str:
-    lines = [f"## {module['name']}", "", _introduction(module)]
-    if module["settings"]:
-        lines += ["", "| Setting | Type | Default | Meaning |", "|---|---|---|---|"]
-    lines += ["| `{}` | {} | {} | {} |".format(*_cells(setting)) for setting in module["settings"]]
+    lines = [f"## {module['name']}", "", _introduction(module), *_markdown_table("Setting", module["settings"])]
+    for command in module["commands"]:
+        lines += [
+            "",
+            f"Command `{command['name']}`: {command['help']}",
+            *_markdown_table("Argument", command["arguments"]),
+        ]
     return "\n".join(lines)
