@@ -48,9 +48,8 @@ class Cable:
         self.host = _enter_new()
         stack.callback(os.close, self.host)
         queues = "mtu 9000 numrxqueues 2 numtxqueues 2"
-        sh(
-            f"ip link add card0 {queues} type veth peer name board0 {queues} netns /proc/{os.getpid()}/fd/{self.detector}"
-        )
+        detector = f"/proc/{os.getpid()}/fd/{self.detector}"
+        sh(f"ip link add card0 {queues} type veth peer name board0 {queues} netns {detector}")
         sh("ip link set lo up; ip link set card0 up")
         with self.at_detector():
             # Frames as a wire has them: cut to size, with their checksums.

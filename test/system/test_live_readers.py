@@ -161,9 +161,7 @@ def test_what_the_kernel_drops_is_counted_to_the_packet(daq, cable, kind, settin
 
 
 def test_a_frame_that_the_card_calls_damaged_is_counted_as_such(daq, cable):
-    sh(
-        "ip link add tunnel0 type vxlan id 1 dstport 4789; ip address add 10.1.0.3/24 dev tunnel0; ip link set tunnel0 up"
-    )
+    sh("ip link add tunnel0 up type vxlan id 1 dstport 4789; ip address add 10.1.0.3/24 dev tunnel0")
     with (
         daq.during_run(recording(cable.reader("udp", address="10.1.0.3", format="raw")), status=3),
         socket.socket(type=socket.SOCK_DGRAM) as sender,

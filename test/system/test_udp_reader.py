@@ -50,11 +50,13 @@ def test_a_pause_does_not_hold_a_live_reader(daq):
 
 def test_drops_in_the_kernel_are_counted_though_no_gap_shows_them(daq):
     sender = Sender()
-    with daq.system(recording(reader_for(sender, socket_buffer="64KiB"))) as system:
-        with frozen(system.status()["modules"]["gen"]["pid"]):
-            sender.send(packets(range(1000)), wait=False)
-            system.controller.request_stop("of the test")
-            assert not system.controller.wait(1.5)  # Longer than a reader goes on after a stop.
+    with (
+        daq.system(recording(reader_for(sender, socket_buffer="64KiB"))) as system,
+        frozen(system.status()["modules"]["gen"]["pid"]),
+    ):
+        sender.send(packets(range(1000)), wait=False)
+        system.controller.request_stop("of the test")
+        assert not system.controller.wait(1.5)  # Longer than a reader goes on after a stop.
     report = daq.last_run().report
     source, counters = report["modules"]["gen"]["sources"]["0"], report["modules"]["gen"]["counters"]
     assert (source["lost"], source["received"] + counters["kernel_dropped"]) == (0, 1000)
@@ -98,7 +100,7 @@ def test_datagrams_that_the_kernel_has_merged_are_cut_apart_again(daq):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_backlogs_of_any_sizes_trains_and_faults_give_what_their_capture_gives(daq, seed):
-    """While sizes repeat, the kernel puts datagrams straight into the ring, where no other record may overwrite them."""
+    """While sizes repeat, the kernel puts datagrams straight into the ring, where nothing may overwrite them."""
     dice = random.Random(seed)
     timed = {"sequence": {"offset": 0, "bytes": 4}, "timestamp": {"offset": 4, "bytes": 8}}
     counter, time, size, trains = 0, 0, 100, []

@@ -90,7 +90,7 @@ def refuse(text: str) -> NoReturn:
 
 
 def install_missing_parts(message: str) -> None:
-    """If `message` misses parts that scripts/daq can install, and that is how this was called, calls it again for them."""
+    """If `message` misses optional parts, and this was called through scripts/daq, calls that again to get them."""
     parts = sorted(set(re.findall(r"DAQLING_WITH=(dpdk|xdp) has scripts/daq", message)))
     script = os.environ.get("DAQLING_COMMAND")
     if parts and script and not os.environ.get("DAQLING_WITH"):
