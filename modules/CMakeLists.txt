@@ -12,7 +12,9 @@ target_link_libraries(packet_path PUBLIC daqling::core)
 daqling_add_module(checker SOURCES checker/checker.cpp)
 daqling_add_module(emulator SOURCES emulator/emulator.cpp emulator/fault_schedule.cpp emulator/faults.cpp
                                     emulator/faulty_source.cpp LIBRARIES wibeth_frames)
-daqling_add_module(event_builder SOURCES event_builder/event_builder.cpp)
+file(GLOB sources CONFIGURE_DEPENDS event_builder/*.cpp)
+daqling_add_module(event_builder SOURCES ${sources})
+set_target_properties(event_builder_module PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)  # Its hot path spans files.
 daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/packet_file.cpp
                                        file_reader/source_queues.cpp file_reader/survey.cpp)
 daqling_add_module(latency_buffer SOURCES latency_buffer/latency_buffer.cpp latency_buffer/coverage.cpp

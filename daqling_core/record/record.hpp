@@ -43,6 +43,7 @@ inline constexpr std::uint16_t mistimed = 1U << 3U;    ///< Its timestamp does n
 inline constexpr std::uint16_t late = 1U << 4U;        ///< It came after its event had left.
 inline constexpr std::uint16_t incomplete = 1U << 5U;  ///< On `event_close`: a source is missing.
 inline constexpr std::uint16_t cut = 1U << 6U;         ///< With `incomplete`: but no data were lost.
+inline constexpr std::uint16_t malformed = 1U << 7U;   ///< With `mistimed`: an emulator has spoiled it on purpose.
 }  // namespace flag
 
 /// The 32 bytes that begin every record, in shared memory and on disk.

@@ -92,7 +92,7 @@ void FaultySource::deliver(const Packet& packet, const Placement& placement) {
 void FaultySource::write_malformed(const Packet& packet) {
     // A buffer passes over what has this flag, and so finds the hole that a reader would have left.
     Header header = packet.header;
-    header.flags = flag::mistimed;
+    header.flags = flag::mistimed | flag::malformed;
     output_.write(header, packet.sent());
     ++counters_.malformed;
     ++counters_.malformed_out;

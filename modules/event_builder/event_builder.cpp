@@ -1,201 +1,162 @@
-#include <algorithm>
+#include <variant>
 
-#include "daqling_core/module/module.hpp"
+#include "modules/event_builder/answer_joiner.hpp"
+#include "modules/event_builder/matcher.hpp"
 
 namespace daqling {
 namespace {
 
-/// Joins the buffers' answers to each decision into one event. It passes them on a record at a time, so an event may
-/// be larger than any ring. A decision stays in its ring until its event is out, which is what holds a trigger back.
-class EventBuilder : public Module {
-public:
-    struct Settings {
-        std::string match = "decision";
-        std::optional<Duration> timeout;
-    };
-
-    static void describe(Description<Settings>& module) {
-        module.summary("Joins the latency buffers' answers to each decision into one event.");
-        module.accepts({Content::answers, Content::decisions});
-        module.needs_every_record();
-        module.setting("match", &Settings::match, "What makes fragments belong together.").one_of({"decision"});
-        module
-            .setting("timeout", &Settings::timeout,
-                     "Let an event go without a buffer that has not begun to answer in this time. Without it, wait.")
-            .at_least(1e-3);
-    }
-
-    static void plan(const Settings& /*settings*/, Planner& planner) {
-        const InputSpec& trigger = planner.only_input_with(Content::decisions);
-        Stream events = planner.merged(Content::answers);
-        planner.require_distinct_sources(Content::answers);
-        for (const auto index : planner.inputs_with(Content::answers)) {
-            if (const auto& buffer = planner.inputs()[index]; buffer.stream.trigger != trigger.from) {
-                planner.refuse("", R"(follows the decisions of "{}", but "{}" answers those of "{}")", trigger.from,
-                               buffer.from, buffer.stream.trigger);
+/// The sources of all inputs but decisions, on the fastest of their own clocks.
+Stream describe_events(const Planner& planner) {
+    Stream events{.content = Content::events};
+    std::pair<bool, double> best_clock{false, 0};
+    for (const auto& input : planner.inputs()) {
+        if (input.stream.content == Content::decisions) {
+            continue;
+        }
+        for (auto group : input.stream.groups) {
+            std::erase_if(group.sources, [&](SourceId source) {
+                return !input.sources.empty() && !std::ranges::binary_search(input.sources, source);
+            });
+            const auto is_same = [&](const SourceGroup& other) {
+                return other.sources == group.sources && other.format == group.format;
+            };
+            if (std::ranges::none_of(events.groups, is_same)) {
+                events.groups.push_back(std::move(group));
             }
         }
-        events.content = Content::events;
-        events.max_payload = std::max(events.max_payload, largest_event_marker(events.most_sources()));
+        const auto has_clock = [](const SourceGroup& group) { return !group.format.timestamp.empty(); };
+        best_clock = std::max(best_clock, {std::ranges::any_of(input.stream.groups, has_clock), input.stream.clock_hz});
+        events.learns_sources = events.learns_sources || (input.stream.learns_sources && input.sources.empty());
+        events.max_payload = std::max(events.max_payload, input.stream.max_payload);
+        events.delay = std::max(events.delay, input.stream.delay);
+        events.longest_window = std::max(events.longest_window, input.stream.longest_window);
+    }
+    events.clock_hz = best_clock.second;
+    events.max_payload = std::max(events.max_payload, largest_event_marker(events.most_sources()));
+    return events;
+}
+
+void plan_by_decision(const BuilderSettings& settings, Planner& planner, Stream& events) {
+    const InputSpec& trigger = planner.only_input_with(Content::decisions);
+    if (planner.inputs().size() == 1) {
+        planner.refuse("", "needs an input of answers");
+    }
+    for (const auto& input : planner.inputs()) {
+        if (input.stream.content == Content::fragments) {
+            planner.refuse("", R"(builds by decision, so it needs a latency_buffer between "{}" and itself)",
+                           input.from);
+        }
+        if (&input != &trigger && input.stream.trigger != trigger.from) {
+            planner.refuse("", R"(follows the decisions of "{}", but "{}" answers those of {})", trigger.from,
+                           input.from,
+                           input.stream.trigger.empty() ? "no trigger" : fmt::format(R"("{}")", input.stream.trigger));
+        }
+    }
+    if (settings.window || !settings.offsets.offsets.empty()) {
+        planner.refuse(settings.window ? "window" : "offsets",
+                       "builds by decision, so the trigger says which times an event has");
+    }
+    events.trigger = trigger.from;
+}
+
+void plan_by_fragments(const BuilderSettings& settings, Planner& planner, Stream& events, Match match) {
+    for (const auto& input : planner.inputs()) {
+        if (input.stream.content != Content::fragments && input.stream.content != Content::events) {
+            planner.refuse(
+                "", R"(matches fragments or events, and cannot use the {} of "{}". For those, "match" by "decision")",
+                name_of(input.stream.content), input.from);
+        }
+    }
+    const auto known = events.sources();
+    for (const auto& [source, offset] : settings.offsets.offsets) {
+        if (!events.learns_sources && !std::ranges::binary_search(known, source)) {
+            planner.refuse("offsets", R"(has "offsets" for source {}, which none of its inputs has)", source);
+        }
+    }
+    planner.share_by_itself();
+    if (match != Match::timestamp) {
+        return;
+    }
+    planner.match_by_time();
+    events.longest_window = saturating_add(settings.window.value_or(DataSpan{}).ticks(events.clock_hz), 1);
+    const auto [lowest, highest] = settings.offsets.extremes(events.clock_hz);
+    for (const auto input : planner.inputs_with(Content::fragments)) {
+        const Stream& stream = planner.inputs()[input].stream;
+        const double ticks =
+            (static_cast<double>(highest) - static_cast<double>(lowest)) * stream.clock_hz / events.clock_hz;
+        planner.hold(input, saturating_add(stream.delay, static_cast<Ticks>(std::min(ticks, 0x1p63))),
+                     fmt::format(R"(Lower the "offsets" of "{}")", planner.name()));
+    }
+}
+
+/// Joins what belongs together into events. It passes them on a record at a time, so one may be larger than any ring.
+class EventBuilder : public Module {
+public:
+    using Settings = BuilderSettings;
+
+    static void describe(Description<Settings>& module) {
+        module.summary("Joins fragments into events: by their sequence, by their time, or by a trigger's decisions.");
+        module.accepts({Content::fragments, Content::answers, Content::events, Content::decisions});
+        module.needs_every_record();
+        module
+            .setting("match", &Settings::match,
+                     R"(What makes fragments belong together. "auto": decisions if it has them, else the sequence.)")
+            .one_of({"auto", "sequence", "timestamp", "decision"});
+        module.setting("window", &Settings::window,
+                       "By timestamp: an event takes all up to this long after its first fragment. By sequence: a "
+                       "source whose time is further than this from the others' has slipped.");
+        module
+            .setting("timeout", &Settings::timeout,
+                     "Let an event go without a source that has been quiet for this long. Without it: 2 s for sources "
+                     "on the network while others go on, by sequence or timestamp; else no limit.")
+            .at_least(1e-3);
+        module
+            .setting("min_sources", &Settings::min_sources,
+                     "An event with this many sources is complete. Without it, an event needs all.")
+            .at_least(1);
+        module.setting("offsets", &Settings::offsets,
+                       R"(Added to the times of some sources: {"7": 12, "8": "-25ns"}.)");
+        module
+            .setting("max_disorder", &Settings::max_disorder,
+                     "By sequence: wait for a missing fragment until its source is this far ahead.")
+            .at_most(1024);
+    }
+
+    static void plan(const Settings& settings, Planner& planner) {
+        Stream events = describe_events(planner);
+        if (const Match match = settings.match_with(!planner.inputs_with(Content::decisions).empty());
+            match == Match::decision) {
+            plan_by_decision(settings, planner, events);
+        } else {
+            plan_by_fragments(settings, planner, events, match);
+        }
+        for (const auto content : {Content::fragments, Content::answers, Content::events}) {
+            planner.require_distinct_sources(content);
+        }
+        if (!events.learns_sources && settings.min_sources > events.sources().size()) {
+            planner.refuse("min_sources", R"(has a "min_sources" of {}, but only {} sources)",
+                           settings.min_sources.value_or(0), events.sources().size());
+        }
         planner.set_output(std::move(events));
     }
 
-    EventBuilder(const Settings& settings, Context& context)
-        : context_{context},
-          output_{context.output()},
-          timeout_{settings.timeout},
-          decisions_{*context.inputs_with(Content::decisions).front()},
-          events_{context.counter("events")},
-          incomplete_{context.counter("incomplete")},
-          cut_{context.counter("cut")},
-          with_loss_{context.loss_counter("with_loss", "events are incomplete because data were lost")},
-          late_{context.loss_counter("late", "fragments came after their event had left, and follow it, flagged")} {
-        for (auto* input : context.inputs_with(Content::answers)) {
-            buffers_.push_back({input});
-        }
-    }
+    EventBuilder(const Settings& settings, Context& context) : way_{choose_way(settings, context)} {}
 
     Progress step(Context& /*context*/) override {
-        while (const Record* decision = decisions_.peek()) {
-            if (decision->kind == Kind::decision && !build(*decision)) {
-                return Progress::idle(copying_ || !deadline_ ? std::nullopt
-                                                             : std::optional{*deadline_ - context_.elapsed()});
-            }
-            decisions_.pop(*decision);
-        }
-        bool all_ended = decisions_.ended();
-        for (auto& buffer : buffers_) {
-            pass_on_late_answers(buffer,
-                                 decisions_.ended() ? std::numeric_limits<std::uint64_t>::max() : next_decision_);
-            all_ended = all_ended && buffer.input->ended();
-        }
-        if (all_ended && cut_.value() > 0) {
-            context_.report(Effect::none,
-                            fmt::format("{} of {} events are cut by a start, an end or a resync of a source",
-                                        cut_.value(), events_.value()));
-        }
-        return all_ended ? Progress::done() : Progress::idle();
+        return std::visit([](auto& way) { return way.step(); }, way_);
     }
 
 private:
-    struct Buffer {
-        Input* input;
-        bool answering = false;  ///< Its answer to the current decision has begun.
-    };
+    using Way = std::variant<AnswerJoiner, Matcher>;
 
-    /// Takes the event as far as the answers allow. Returns whether it is out.
-    bool build(const Record& decision) {
-        if (!copying_) {
-            if (!await_answers(decision.sequence)) {
-                return false;
-            }
-            output_.watermark(decisions_.watermark());
-            output_.open_event(events_.value(), decision.timestamp, {decision.as<Window>(), decision.sequence});
-            copying_ = 0;
-        }
-        for (; *copying_ < buffers_.size(); ++*copying_) {
-            if (!copy_answer(buffers_[*copying_])) {
-                return false;
-            }
-        }
-        close(decision);
-        return true;
+    static Way choose_way(const Settings& settings, Context& context) {
+        const Match match = settings.match_with(!context.inputs_with(Content::decisions).empty());
+        return match == Match::decision ? Way{std::in_place_type<AnswerJoiner>, settings, context}
+                                        : Way{std::in_place_type<Matcher>, settings, context, match};
     }
 
-    /// Returns whether each buffer has begun its answer, or never will, or has had its time.
-    bool await_answers(std::uint64_t decision) {
-        bool all_in = true;
-        for (auto& buffer : buffers_) {
-            const Record* opening = pass_on_late_answers(buffer, decision);
-            buffer.answering = opening != nullptr && opening->sequence == decision;
-            all_in = all_in && (opening != nullptr || buffer.input->ended());
-        }
-        if (all_in || !timeout_) {
-            return all_in;
-        }
-        deadline_ = deadline_.value_or(context_.elapsed() + *timeout_);
-        if (context_.elapsed() < *deadline_) {
-            return false;
-        }
-        if (!std::exchange(timed_out_, true)) {
-            context_.report(Effect::irreproducible, fmt::format("event {} was the first to time out", events_.value()));
-        }
-        return true;
-    }
-
-    /// Passes on what the buffer has for decisions before `decision`. Returns the opening of its next answer, if any.
-    const Record* pass_on_late_answers(Buffer& buffer, std::uint64_t decision) {
-        while (const Record* record = buffer.input->peek()) {
-            if (record->kind == Kind::event_open && record->sequence >= decision) {
-                return record;
-            }
-            if (record->is_data()) {
-                Header header = *record;
-                header.flags |= flag::late;
-                output_.write(header, record->payload());
-                ++late_;
-            }
-            buffer.input->pop(*record);
-        }
-        return nullptr;
-    }
-
-    /// Returns whether there is no more to come of this buffer's answer.
-    bool copy_answer(Buffer& buffer) {
-        Input& input = *buffer.input;
-        while (const Record* record = buffer.answering ? input.peek() : nullptr) {
-            if (record->is_data()) {
-                output_.write(*record);
-            } else if (record->kind == Kind::event_close) {
-                std::ranges::copy(record->items<Missing>(), std::back_inserter(missing_));
-                input.pop(*record);
-                return true;
-            }
-            input.pop(*record);
-        }
-        if (buffer.answering && !input.ended()) {
-            return false;
-        }
-        for (const auto source : input.sources()) {
-            if (input.stream().expects(source)) {
-                missing_.push_back({source, Absence::no_answer});
-            }
-        }
-        return true;
-    }
-
-    void close(const Record& decision) {
-        std::ranges::sort(missing_, {}, &Missing::source);
-        output_.close_event(events_.value(), decision.timestamp, missing_);
-        ++events_;
-        if (!missing_.empty()) {
-            ++incomplete_;
-            ++((closing_flags(missing_) & flag::cut) != 0 ? cut_ : with_loss_);
-        }
-        missing_.clear();
-        copying_.reset();
-        deadline_.reset();
-        next_decision_ = decision.sequence + 1;
-    }
-
-    Context& context_;
-    Output& output_;
-    std::optional<Duration> timeout_;
-    Input& decisions_;
-    std::vector<Buffer> buffers_;
-    std::uint64_t next_decision_ = 0;
-    bool timed_out_ = false;
-
-    // Of the event in hand:
-    std::optional<Duration> deadline_;
-    std::optional<std::size_t> copying_;  ///< The buffer whose turn it is, once the event is open.
-    std::vector<Missing> missing_;
-
-    Counter events_;
-    Counter incomplete_;
-    Counter cut_;
-    Counter with_loss_;
-    Counter late_;
+    Way way_;
 };
 
 }  // namespace

@@ -10,6 +10,7 @@ using std::chrono::milliseconds;
 constexpr Duration quiet_before_end = milliseconds{200};
 constexpr Duration longest_end = milliseconds{1000};
 constexpr Duration quiet_before_alarm = milliseconds{3000};
+constexpr Duration longest_doubt = milliseconds{1000};
 constexpr Duration counting_period = milliseconds{250};
 
 /// Repeats `take` until nothing is left. A sender that is faster cannot keep it here, and a host that is slow cannot
@@ -184,6 +185,9 @@ void LiveReader::count_drops() {
         context_.clear_alarm("no data");
     } else {
         context_.raise_alarm("no data", "no packet is coming, from any of its sources");
+    }
+    if (Clock::now() - last_heard_ > longest_doubt) {
+        path_.stop_doubting();
     }
     path_.end_burst();  // For a watermark that found the ring full.
 }

@@ -223,8 +223,14 @@ Ticks PacketPath::wait_for(Source& source, Ticks overdue) {
         source.gaps.pop_front();
     }
     // What has not yet arrived will have a later time than what has.
-    const Ticks reached = settings_.format.timestamp.empty() ? newest_ : source.reached.value_or(earliest_.value_or(0));
-    if (!source.silent && lag_clock_ - source.heard_at > max_lag_) {
+    Ticks reached = settings_.format.timestamp.empty() ? newest_ : source.reached.value_or(earliest_.value_or(0));
+    if (settings_.sparse) {
+        const Ticks passed = std::max(overdue, too_old);
+        if (source.doubted && source.doubted->timestamp <= passed) {
+            release_doubted(source, false);
+        }
+        reached = std::max(reached, passed);
+    } else if (!source.silent && lag_clock_ - source.heard_at > max_lag_) {
         declare_silent(source, R"(for more than "max_lag")");
     } else if (!source.silent && reached < overdue) {
         declare_silent(source, "or behind the others for as long as half the ring lasts");
@@ -278,6 +284,12 @@ void PacketPath::end_burst() {
     }
 }
 
+void PacketPath::stop_doubting() {
+    for (auto& source : sources_) {
+        release_doubted(source, source.tracker.ends_with_wild_time(max_lag_));
+    }
+}
+
 std::uint64_t PacketPath::never_seen() const {
     std::uint64_t lost = 0;
     for (const auto& source : sources_) {
@@ -294,7 +306,7 @@ void PacketPath::finish() {
     for (auto& source : sources_) {
         malformed_ += source.tracker.has_suspect() ? 1 : 0;
         release_doubted(source, source.tracker.ends_with_wild_time(max_lag_));
-        if (source.account.received.value() == 0) {
+        if (source.account.received.value() == 0 && !settings_.sparse) {
             declare_silent(source, "for the whole run");
         }
         if (!source.silent) {

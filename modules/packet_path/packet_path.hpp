@@ -29,6 +29,8 @@ public:
     void count_malformed() { ++malformed_; }
     /// Brings the watermark up to date.
     void end_burst();
+    /// For when nothing has come for a while: writes the packets that wait for their successor to confirm their time.
+    void stop_doubting();
     void finish();
 
     /// Of all sources, less the malformed packets, which show as lost too.

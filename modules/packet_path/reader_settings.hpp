@@ -16,6 +16,7 @@ struct ReaderSettings {
     SenderMap senders;
     DataSpan max_lag{std::chrono::seconds{1}};
     std::uint32_t max_disorder = 32;
+    bool sparse = false;
 
     template <typename Settings>
     static void describe(Description<Settings>& module) {
@@ -34,6 +35,8 @@ struct ReaderSettings {
             .setting("max_disorder", &ReaderSettings::max_disorder,
                      "Wait for a missing packet until this many later ones of its source have come.")
             .at_most(1024);
+        module.setting("sparse", &ReaderSettings::sparse,
+                       R"(Its sources trigger themselves, so none is ever silent. A packet may come "max_lag" late.)");
     }
 
     /// Describes the reader's output. No packet is longer than `largest`.

@@ -53,6 +53,7 @@ inline void hold_contest(const std::string& work, const std::string& unit, const
         Value::object({{"work", work}, {"unit", unit}, {"rate", median(rates.front())}, {"baselines", baselines}}));
 }
 
+void bench_builder(const Options& options);
 void bench_ring(const Options& options);
 void bench_tpg(const Options& options);
 

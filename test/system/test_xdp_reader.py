@@ -49,9 +49,11 @@ def test_it_says_in_which_mode_it_reads(daq, cable, mode, said):
 
 
 def test_a_driver_without_xdp_gets_generic_mode(daq, cable):
-    with daq.during_run(recording(cable.reader("xdp", format="raw", interface="lo"))):
-        with socket.socket(type=socket.SOCK_DGRAM) as sender:
-            sender.sendto(b"data", ("127.0.0.1", PORT))
+    with (
+        daq.during_run(recording(cable.reader("xdp", format="raw", interface="lo"))),
+        socket.socket(type=socket.SOCK_DGRAM) as sender,
+    ):
+        sender.sendto(b"data", ("127.0.0.1", PORT))
     assert "generic mode" in daq.last_run().report["remarks"][0]
     assert payloads(daq) == [b"data"]
 

@@ -16,6 +16,7 @@ Result = dict[str, Any]
 
 class Part(StrEnum):
     RING = "ring"
+    BUILDER = "builder"
     TPG = "tpg"
     UDP = "udp"
     XDP = "xdp"
