@@ -14,6 +14,7 @@ daqling_add_module(emulator SOURCES emulator/emulator.cpp emulator/fault_schedul
                                     emulator/faulty_source.cpp LIBRARIES wibeth_frames)
 file(GLOB sources CONFIGURE_DEPENDS event_builder/*.cpp)
 daqling_add_module(event_builder SOURCES ${sources})
+target_compile_options(event_builder_module PRIVATE $<$<CONFIG:Release>:-O3>)
 set_target_properties(event_builder_module PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)  # Its hot path spans files.
 daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/packet_file.cpp
                                        file_reader/source_queues.cpp file_reader/survey.cpp)

@@ -18,6 +18,7 @@ Lane::Lane(Input& source, double clock_hz)
     const std::int64_t common = std::gcd(millihertz(clock_hz), millihertz(source.stream().clock_hz));
     numerator_ = millihertz(clock_hz) / common;
     denominator_ = millihertz(source.stream().clock_hz) / common;
+    has_events_clock_ = numerator_ == denominator_;
     for (const auto& group : source.stream().groups) {
         time_range = convert(range_of(group.format.timestamp));
     }

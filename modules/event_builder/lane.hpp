@@ -29,9 +29,10 @@ struct MatchedSource {
 struct Lane {
     Lane(Input& source, double clock_hz);
 
+    [[nodiscard]] bool has_events_clock() const { return has_events_clock_; }
     /// Its input's ticks, in those of the events.
     [[nodiscard]] Key convert(Ticks ticks) const {
-        return numerator_ == denominator_ ? ticks : ticks * numerator_ / denominator_;
+        return has_events_clock_ ? ticks : ticks * numerator_ / denominator_;
     }
 
     /// Returns the fragment's number, by which it is found and let go.
@@ -91,6 +92,7 @@ private:
         Duration begun;
     };
 
+    bool has_events_clock_ = false;
     Key numerator_;
     Key denominator_;
     std::uint64_t most_held_;

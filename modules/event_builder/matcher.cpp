@@ -54,6 +54,7 @@ Progress Matcher::step() {
 
 bool Matcher::build() {
     if (!has_event()) {
+        build_rows();
         begin_from_waiting();
     }
     bool wants_opening = false;
@@ -122,6 +123,7 @@ Matcher::Outcome Matcher::read_fragments(Lane& lane) {
         if (record == nullptr) {
             return lane.input.ended() ? Outcome::settled : Outcome::blocked;
         }
+        prefetch<false>(record->bytes().data(), record->size);
         take(lane, *record);
         lane.input.pop(*record);
     }

@@ -61,6 +61,10 @@ private:
     void copy_from_event(Lane& lane, const Record& record);
     bool is_next_with_a_replica(const Lane& lane);
 
+    // matcher_rows.cpp
+    void build_rows();
+    bool find_row(std::uint64_t number);
+
     // matcher_keys.cpp
     MatchedSource& source_of(Lane& lane, SourceId id);
     MatchedSource& add_source(Lane& lane, SourceId id);
@@ -69,6 +73,11 @@ private:
     /// Nothing more will come from it before this time.
     Key floor_of(Lane& lane);
     void fix_numbering();
+    /// Whether its headers need no change.
+    [[nodiscard]] bool is_in_line(const MatchedSource& source) const {
+        const Key shift = by_time_ ? source.lane->time_shift.value_or(0) : source.shift;
+        return source.offset == 0 && source.lane->has_events_clock() && shift + lift_.value_or(0) == 0;
+    }
     /// With the sequence and the time that it has among the others.
     [[nodiscard]] Header lined_up(const MatchedSource& source, const Lane& lane, Header header) const;
 
@@ -127,9 +136,11 @@ private:
     Position begun_at_ = 0;
     std::optional<Duration> arrived_at_;
     std::vector<Piece> members_;  ///< Until it is open.
+    std::vector<std::pair<Input*, const Record*>> row_;
     std::size_t present_ = 0;
     Window extent_;
     std::vector<SlipWatch::Stamp> stamps_;
+    Ticks latest_stamp_ = 0;
     std::vector<Missing> missing_;
 };
 

@@ -49,7 +49,10 @@ void Matcher::join(const Piece& piece) {
         write(piece);
     } else {
         present_ += std::exchange(source.in_event, serial_) != serial_ ? 1 : 0;
-        members_.push_back(piece);
+        Piece& member = members_.emplace_back();  // Field by field, as they were stored.
+        member.key = piece.key;
+        member.source = &source;
+        member.number = piece.number;
     }
 }
 
@@ -63,9 +66,14 @@ void Matcher::open() {
     } else {
         number = static_cast<std::uint64_t>(first_ + *lift_);
         for (const Piece& piece : members_) {
-            if (const Header header = lined_up(*piece.source, *piece.source->lane, piece.record());
-                !header.has(flag::mistimed)) {
-                extent_ = {std::min(extent_.begin, header.timestamp), std::max(extent_.end, header.end())};
+            const Record& record = piece.record();
+            const auto extend = [this](const Header& header) {
+                extent_.begin = std::min(extent_.begin, header.timestamp);
+                extent_.end = std::max(extent_.end, header.end());
+            };
+            if (!record.has(flag::mistimed)) {
+                is_in_line(*piece.source) ? extend(record)
+                                          : extend(lined_up(*piece.source, *piece.source->lane, record));
             }
         }
     }
@@ -85,12 +93,19 @@ void Matcher::write(const Piece& piece) {
 }
 
 void Matcher::write(MatchedSource& source, const Lane& lane, const Record& record) {
-    const Header header = lined_up(source, lane, record);
+    std::optional<Header> changed;
+    if (!is_in_line(source) || source.lane != &lane) {
+        changed = lined_up(source, lane, record);
+    }
+    const Header& header = changed ? *changed : static_cast<const Header&>(record);
     present_ += std::exchange(source.in_event, serial_) != serial_ ? 1 : 0;
     if (!by_time_ && !header.has(flag::mistimed)) {
         extent_.begin = std::min(extent_.begin, header.timestamp);
         if (source.has_clock && !lane.has_events) {
-            stamps_.push_back({source.id, header.timestamp});
+            auto& stamp = stamps_.emplace_back();
+            stamp.source = source.id;
+            stamp.time = header.timestamp;
+            latest_stamp_ = std::max(latest_stamp_, header.timestamp);
         }
     }
     events_.add(header, record.payload());
@@ -136,14 +151,12 @@ void Matcher::list_missing() {
 }
 
 void Matcher::look_for_slips() {
-    if (stamps_.size() > 1) {
-        const auto [earliest, latest] = std::ranges::minmax(stamps_, {}, &SlipWatch::Stamp::time);
-        if (slips_.is_suspicious(earliest.time, latest.time)) {
-            for (const auto& change : slips_.judge(stamps_)) {
-                report_slip(change);
-            }
+    if (stamps_.size() > 1 && !slips_.passes(extent_.begin, latest_stamp_)) {
+        for (const auto& change : slips_.judge(stamps_)) {
+            report_slip(change);
         }
     }
+    latest_stamp_ = 0;
     if (slipped_ && slips_.any_has_slipped() && context_.replica().takes(events_.number())) {
         ++*slipped_;
     }

@@ -30,10 +30,14 @@ public:
 
     explicit SlipWatch(std::optional<Ticks> tolerance) : tolerance_{tolerance} {}
 
-    /// Whether an event whose times lie between these needs `judge`. Most do not.
-    [[nodiscard]] bool is_suspicious(Ticks earliest, Ticks latest) {
-        const Ticks interval = saturating_subtract(earliest, std::exchange(last_earliest_, earliest));
-        return !suspects_.empty() || latest - earliest > tolerance_.value_or(interval / 64);
+    /// Whether an event whose times lie between these is plainly sound. Any other must go to `judge`.
+    [[nodiscard]] bool passes(Ticks earliest, Ticks latest) {
+        const Ticks tolerance = tolerance_.value_or(saturating_subtract(earliest, last_reference_) / 64);
+        if (!suspects_.empty() || saturating_subtract(latest, earliest) > tolerance) {
+            return false;
+        }
+        last_reference_ = earliest;
+        return true;
     }
 
     /// Returns who has slipped, or come back, with this event.
@@ -49,7 +53,6 @@ private:
     };
 
     std::optional<Ticks> tolerance_;
-    Ticks last_earliest_ = 0;
     Ticks last_reference_ = 0;
     std::unordered_map<SourceId, Suspect> suspects_;
     std::size_t slipped_ = 0;

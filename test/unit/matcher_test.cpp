@@ -251,15 +251,16 @@ TEST_CASE("Whatever the faults and the batches, each fragment is in the one plac
     std::vector<std::vector<Header>> streams(inputs);
     std::map<std::uint64_t, std::string> expected;
     std::uint64_t duplicates = 0;
-    for (std::uint64_t sequence = 5; sequence < 150; ++sequence) {
+    const auto is_calm = [](std::uint64_t sequence) { return sequence % 100 >= 40; };  // For the short way.
+    for (std::uint64_t sequence = 5; sequence < 250; ++sequence) {
         for (SourceId source = 0; source < sources; ++source) {
             auto& stream = streams[source % inputs];
-            if (!dice.one_in(6) && sequence % 17 != 0) {
+            if (is_calm(sequence) || (!dice.one_in(6) && sequence % 17 != 0)) {
                 const Header header{
                     .source = source, .sequence = sequence, .timestamp = 1000 * sequence + dice.below(10)};
                 stream.push_back(header);
                 expected[sequence] += std::to_string(source);
-                if (dice.one_in(20)) {
+                if (!is_calm(sequence) && dice.one_in(20)) {
                     stream.emplace_back(header).flags = flag::duplicate;
                     ++duplicates;
                 }
@@ -268,7 +269,8 @@ TEST_CASE("Whatever the faults and the batches, each fragment is in the one plac
     }
     for (auto& stream : streams) {
         for (auto from = stream.begin(); stream.end() - from > 16; from += 16) {
-            std::shuffle(from, from + static_cast<std::ptrdiff_t>(dice.below(16)), std::mt19937_64{seed});
+            std::shuffle(from, from + static_cast<std::ptrdiff_t>(is_calm(from->sequence) ? 0 : dice.below(16)),
+                         std::mt19937_64{seed});
         }
     }
     const auto build = [&](std::uint64_t batch) {
