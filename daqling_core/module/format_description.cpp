@@ -134,6 +134,10 @@ Value write_sum(const FieldSum& sum) {
 
 }  // namespace
 
+FieldSum read_field_sum(const Value& value) { return read_sum(value); }
+
+Value write_field_sum(const FieldSum& sum) { return write_sum(sum); }
+
 PacketFormat read_format(const Value& value) {
     if (value.is_object()) {
         return read_object(value);

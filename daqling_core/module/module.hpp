@@ -77,7 +77,7 @@ public:
     /// Called once, when all inputs have ended.
     virtual void finish(Output& /*output*/) {}
 
-    Progress step(Context& context) final;
+    Progress step(Context& context) override;
 
 private:
     Ticks watermark_ = 0;

@@ -23,6 +23,18 @@ public:
     [[nodiscard]] bool has_room(std::size_t bytes) { return writer_.try_reserve(bytes) != nullptr; }
     [[nodiscard]] std::uint64_t ring_bytes() const { return writer_.ring().capacity(); }
 
+    /// Where what has been written ends.
+    [[nodiscard]] Position position() const { return writer_.position(); }
+    /// Publishes, and gives the position before which the lossless readers have released everything.
+    [[nodiscard]] Position released() { return writer_.released(); }
+    /// Waits until they have released everything before `position`. The module is held back, as by a full ring.
+    void await_release(Position position) {
+        writer_.require_release(position);
+        while (!writer_.has_room(0)) {
+            wait_for_space_(0);
+        }
+    }
+
     /// Room for a payload of up to `bytes`, to fill in place and then `commit`.
     [[nodiscard]] std::span<std::byte> reserve(std::size_t bytes) {
         std::byte* payload = writer_.try_reserve(bytes);

@@ -53,6 +53,8 @@ public:
     void use_card(std::string card) { spec_.card = std::move(card); }
     /// For a module that relies on the order of data time.
     void match_by_time() { spec_.matched_by_time = true; }
+    /// Exempts an input from that, so that its reader keeps no packet back until the next one vouches for its time.
+    void take_in_any_order(std::size_t input) { spec_.inputs.at(input).in_any_order = true; }
     /// Leaves something that was costly to find for `Context::findings`.
     void set_findings(Value findings) { spec_.findings = std::move(findings); }
 

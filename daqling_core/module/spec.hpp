@@ -19,6 +19,8 @@ struct InputSpec {
     std::vector<SourceId> sources;
     /// Its data come from the network, so a long quiet may mean that a detector has stopped.
     bool fed_live = false;
+    /// Only for the plan: the module needs no order of time from this input.
+    bool in_any_order = false;
 };
 
 /// Which of a module's copies one is.

@@ -34,7 +34,10 @@ TestBench::TestBench(ModuleType type, const std::string& settings, const std::ve
       run_{.number = 1, .folder = folder, .topology = Value::object()},
       log_{type_.name, {}} {
     for (const auto& stream : inputs) {
-        spec_.inputs.push_back({.from = fmt::format("input{}", spec_.inputs.size()), .stream = stream, .cursor = 0});
+        spec_.inputs.push_back({.from = fmt::format("input{}", spec_.inputs.size()),
+                                .stream = stream,
+                                .cursor = 0,
+                                .fed_live = stream.live});
     }
     Diagnostics diagnostics;
     const Value given = parse_document(settings, {"settings", std::filesystem::current_path()}, diagnostics);
@@ -61,7 +64,11 @@ TestBench::TestBench(ModuleType type, const std::string& settings, const std::ve
         const auto ring = make_ring(*spec_.output);
         writer_ = std::make_unique<RingWriter>(ring);
         collector_ = std::make_unique<RingReader>(ring, run_.number, 0);
-        driver_->connect_output(*writer_, [this](std::size_t /*bytes*/) { collect(); });
+        driver_->connect_output(*writer_, [this](std::size_t /*bytes*/) {
+            ++waits_;
+            collect();
+            collector_->release(collector_->position());
+        });
     }
     if (type_.acquire) {
         driver_->lend(type_.acquire(values));
@@ -115,6 +122,16 @@ std::string TestBench::send(const std::string& command, const std::string& argum
     return answer;
 }
 
+void TestBench::set_paused(bool paused) {
+    run();
+    driver_->set_paused(paused);
+}
+
+void TestBench::hold_output(bool held) {
+    holds_output_ = held;
+    collect();
+}
+
 void TestBench::stop() {
     driver_->set_stopping();
     finish();
@@ -138,7 +155,9 @@ void TestBench::collect() {
         written_.push_back({*record, {record->payload().begin(), record->payload().end()}});
         collector_->pop(*record);
     }
-    collector_->release(collector_->position());
+    if (!holds_output_) {
+        collector_->release(collector_->position());
+    }
 }
 
 }  // namespace daqling

@@ -51,6 +51,12 @@ public:
     /// Has the module carry out a command, whose arguments are a JSON object, and then runs it. Returns its answer.
     std::string send(const std::string& command, const std::string& arguments = "{}");
     void advance_clock(Duration duration) { now_ += duration; }
+    /// Runs the module, and then pauses or resumes the run.
+    void set_paused(bool paused);
+    /// While held, what the module writes is released only when it waits for that.
+    void hold_output(bool held);
+    /// How often the module has had to wait for its output's reader.
+    [[nodiscard]] std::uint64_t waits() const { return waits_; }
 
     /// All that the module has written, markers included.
     [[nodiscard]] const std::vector<StoredRecord>& records() const { return written_; }
@@ -77,6 +83,8 @@ private:
     std::unique_ptr<Context::Driver> driver_;
     std::unique_ptr<Module> module_;
     std::vector<StoredRecord> written_;
+    bool holds_output_ = false;
+    std::uint64_t waits_ = 0;
 };
 
 }  // namespace daqling

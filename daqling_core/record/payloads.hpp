@@ -44,6 +44,13 @@ struct Window {
     bool operator==(const Window&) const = default;
 };
 
+/// What a decision asks for, and why.
+struct Decision {
+    Window window;
+    /// From a merger, a bit for each of its inputs that asked; from a trigger board, the bits of its field; else 0.
+    std::uint64_t fired = 0;
+};
+
 struct EventOpening {
     Window window;
     std::uint64_t decision = 0;  ///< The number of the decision that asked for the event.
@@ -54,6 +61,7 @@ enum class Absence : std::uint32_t {
     not_started = 1,
     ended = 2,
     resync = 3,
+    prescaled = 4,
     lost = 16,
     silent = 17,
     no_answer = 18,  ///< The buffer that holds the source did not answer.

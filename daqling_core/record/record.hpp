@@ -26,7 +26,7 @@ constexpr Ticks saturating_subtract(Ticks time, Ticks span) { return time > span
 enum class Kind : std::uint16_t {
     fragment = 1,  ///< One packet of a source, unchanged.
     hits = 2,      ///< An array of `Hit`.
-    decision = 3,  ///< A `Window`. The sequence is its number.
+    decision = 3,  ///< A `Decision`, or only its `Window`. The sequence is its number.
     watermark =
         128,        ///< Nothing earlier than its timestamp will follow. Among decisions: no window that begins earlier.
     absence = 129,  ///< An `Absence`: why its source has no data from its timestamp until its next fragment.

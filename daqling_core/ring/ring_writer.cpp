@@ -40,14 +40,19 @@ Position RingWriter::begin_draft() {
 
 void RingWriter::end_draft(Position begun) { drafts_.erase(std::ranges::find(drafts_, begun, &Ring::Mark::position)); }
 
+Position RingWriter::released() {
+    publish();
+    return published_ - ring_->used_bytes();
+}
+
 bool RingWriter::has_room(std::size_t bytes) {
     const std::size_t stride = record_stride(bytes);
     if (stride > capacity_) {
         throw Error{R"(a record of {} bytes does not fit its ring of {} bytes. Raise "ring".)", bytes, capacity_};
     }
-    publish();
-    const Position limit = published_ - ring_->used_bytes() + capacity_;
-    if (position_ + stride > limit) {
+    const Position slowest = released();
+    const Position limit = slowest + capacity_;
+    if (position_ + stride > limit || slowest < required_) {
         return false;
     }
     // Claiming a part at a time leaves the rest of the ring to sampling readers, and bounds an unpublished batch.

@@ -51,6 +51,11 @@ public:
     /// Publishes, and looks at the readers' cursors to see whether a payload of `bytes` fits now.
     [[nodiscard]] bool has_room(std::size_t bytes);
 
+    /// Publishes, and gives the position before which the lossless readers have released everything.
+    [[nodiscard]] Position released();
+    /// Has `has_room` say no until `released` has reached `position`.
+    void require_release(Position position) { required_ = position; }
+
     /// Publishes, and tells the readers of `run` that nothing more will come.
     void finish(std::uint64_t run);
 
@@ -72,6 +77,7 @@ private:
     Position position_ = 0;
     Position published_ = 0;
     Position claim_ = 0;
+    Position required_ = 0;
     std::uint64_t records_ = 0;
     std::vector<Ring::Mark> drafts_;  ///< Oldest first.
 };

@@ -195,8 +195,9 @@ private:
         const ModuleEntry& entry = topology_.modules[index];
         ModuleSpec& spec = modules_[index].spec;
         std::string& advice = modules_[index].ring_advice;
-        for (const auto& input : entry.inputs) {
-            modules_[input.module].spec.matched_by_time |= spec.matched_by_time;
+        for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
+            modules_[entry.inputs[input].module].spec.matched_by_time |=
+                spec.matched_by_time && !spec.inputs[input].in_any_order;
         }
         if (!spec.output) {
             return;

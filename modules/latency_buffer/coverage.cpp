@@ -16,8 +16,9 @@ void Coverage::add(const Header& record) {
         return;
     }
     std::optional<Absence> reason;
-    if (std::exchange(absence_, std::nullopt) == Absence::silent) {
-        reason = Absence::silent;
+    if (const auto said = std::exchange(absence_, std::nullopt);
+        said == Absence::silent || said == Absence::prescaled) {
+        reason = said;
     } else if (!last_) {
         reason = Absence::not_started;
     } else if (record.sequence > last_->sequence + 1) {

@@ -5,7 +5,7 @@
 namespace daqling {
 namespace {
 
-class MultiplicityTrigger : public Processor {
+class MultiplicityTrigger : public Trigger {
 public:
     struct Settings : WindowSettings {
         Settings() : WindowSettings{.before = 2048, .after = 8192} {}
@@ -23,6 +23,7 @@ public:
             .at_least(1);
         module.setting("window", &Settings::window, "The hits must start within this span.").at_least(1);
         WindowSettings::describe(module);
+        describe_commands(module);
     }
 
     static void plan(const Settings& settings, Planner& planner) {
@@ -34,9 +35,9 @@ public:
     }
 
     MultiplicityTrigger(const Settings& settings, Context& context)
-        : decisions_{settings, context},
+        : Trigger{settings, context},
           coincidence_{
-              {settings.min_hits, settings.window.ticks(context.output().stream().clock_hz), decisions_.after()}},
+              {settings.min_hits, settings.window.ticks(context.output().stream().clock_hz), decisions().after()}},
           hits_{context.counter("hits")},
           late_{context.loss_counter("late", "hits came too late to be counted")} {}
 
@@ -48,19 +49,16 @@ public:
 
     void advance(Ticks watermark, Output& /*output*/) override {
         decide_before(watermark);
-        decisions_.advance(coincidence_.earliest_undecided());
+        decisions().advance(coincidence_.earliest_undecided());
     }
-
-    void mark(const Record& /*marker*/, Output& /*output*/) override {}
 
     void finish(Output& /*output*/) override { decide_before(end_of_time); }
 
 private:
     void decide_before(Ticks watermark) {
-        coincidence_.advance(watermark, [this](Ticks time) { decisions_.decide(time); });
+        coincidence_.advance(watermark, [this](Ticks time) { decisions().decide(time); });
     }
 
-    DecisionWriter decisions_;
     Coincidence coincidence_;
     Counter hits_;
     Counter late_;

@@ -9,7 +9,7 @@ namespace daqling {
 namespace {
 
 /// Decides at each multiple of a period that its input's data cover. README.md says what they cover.
-class PeriodicTrigger : public Processor {
+class PeriodicTrigger : public Trigger {
 public:
     struct Settings : WindowSettings {
         Settings() : WindowSettings{.before = 0, .after = 1} {}
@@ -23,6 +23,7 @@ public:
         module.accepts({Content::fragments, Content::hits});
         module.setting("period", &Settings::period, "The time from one decision to the next.").required().at_least(1);
         WindowSettings::describe(module);
+        describe_commands(module);
         module
             .setting("max_gap", &Settings::max_gap,
                      "A record without a span covers the time to its source's next, but no more than this.")
@@ -38,7 +39,7 @@ public:
     }
 
     PeriodicTrigger(const Settings& settings, Context& context)
-        : decisions_{settings, context},
+        : Trigger{settings, context},
           period_{settings.period.ticks(context.output().stream().clock_hz)},
           max_gap_{settings.max_gap.ticks(context.output().stream().clock_hz)} {}
 
@@ -62,7 +63,8 @@ public:
     }
 
     void mark(const Record& marker, Output& /*output*/) override {
-        if (marker.kind == Kind::absence && !is_loss(marker.as<Absence>())) {
+        if (marker.kind == Kind::absence && !is_loss(marker.as<Absence>()) &&
+            marker.as<Absence>() != Absence::prescaled) {
             Instants& source = instants_[marker.source];
             cover_from_latest(source, marker.timestamp);
             source = {.absent_since = marker.timestamp};
@@ -75,7 +77,7 @@ public:
             cover_from_latest(source, watermark);
         }
         decide_before(watermark);
-        decisions_.advance(std::max(watermark, next_ <= end_of_time / period_ ? next_ * period_ : 0));
+        decisions().advance(watermark, next_ <= end_of_time / period_ ? next_ * period_ : 0);
     }
 
     void finish(Output& /*output*/) override { decide_before(end_of_time); }
@@ -109,7 +111,7 @@ private:
         while (!covered_.empty() && covered_.begin()->first < limit) {
             const auto [first, end] = *covered_.begin();
             for (next_ = std::max(next_, first); next_ < std::min(end, limit); ++next_) {
-                decisions_.decide(next_ * period_);
+                decisions().decide(next_ * period_);
             }
             if (end > limit) {
                 break;
@@ -119,7 +121,6 @@ private:
         next_ = std::max(next_, limit);
     }
 
-    DecisionWriter decisions_;
     Ticks period_;
     Ticks max_gap_;
     std::uint64_t next_ = 0;                          ///< The first multiple that is not yet settled.

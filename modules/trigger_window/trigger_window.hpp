@@ -1,11 +1,12 @@
 #pragma once
 
 #include "daqling_core/module/module.hpp"
+#include "modules/trigger_window/decision_gate.hpp"
 
 namespace daqling {
 
 /// The settings that say what a trigger asks for around each decision's time. A trigger's `Settings` derive from it.
-struct WindowSettings {
+struct WindowSettings : GateSettings {
     DataSpan before;
     DataSpan after;
 
@@ -13,14 +14,19 @@ struct WindowSettings {
     static void describe(Description<Settings>& module) {
         module.setting("before", &WindowSettings::before, "The event begins this long before the decision's time.");
         module.setting("after", &WindowSettings::after, "The event ends this long after the decision's time.");
+        GateSettings::describe(module);
     }
 
     /// Describes the decisions of a trigger that may take `look_back` to decide about a time.
     void plan_decisions(Planner& planner, Ticks look_back) const {
-        Stream stream = planner.merged();
+        plan_decisions(planner, planner.merged(), look_back);
+    }
+
+    /// The same for a trigger that takes its time from `stream`, and not from all its inputs.
+    void plan_decisions(Planner& planner, Stream stream, Ticks look_back) const {
         const Ticks ticks_before = before.ticks(stream.clock_hz);
         stream.content = Content::decisions;
-        stream.max_payload = sizeof(Window);
+        stream.max_payload = sizeof(Decision);
         stream.volume = {};
         stream.delay = saturating_add(stream.delay, saturating_add(look_back, ticks_before));
         stream.longest_window = saturating_add(ticks_before, after.ticks(stream.clock_hz));
@@ -36,28 +42,47 @@ struct WindowSettings {
 class DecisionWriter {
 public:
     DecisionWriter(const WindowSettings& settings, Context& context)
-        : output_{context.output()},
-          before_{settings.before.ticks(output_.stream().clock_hz)},
-          after_{settings.after.ticks(output_.stream().clock_hz)},
-          decisions_{context.counter("decisions")} {}
+        : gate_{settings, context, DecisionGate::Role::decides},
+          before_{settings.before.ticks(context.output().stream().clock_hz)},
+          after_{settings.after.ticks(context.output().stream().clock_hz)} {}
 
+    [[nodiscard]] DecisionGate& gate() { return gate_; }
+    [[nodiscard]] Ticks before() const { return before_; }
     [[nodiscard]] Ticks after() const { return after_; }
 
-    /// Promises that there will be no decision for an earlier time.
-    void advance(Ticks time) { output_.watermark(saturating_subtract(time, before_)); }
+    /// Says that the data have reached `time`, and promises no decision for an earlier time, nor one before `next`.
+    void advance(Ticks time, Ticks next = 0) {
+        gate_.reach(time);
+        gate_.promise(saturating_subtract(std::max(time, next), before_));
+    }
 
-    void decide(Ticks time) {
+    DecisionGate::Verdict decide(Ticks time, SourceId source = 0, std::uint64_t fired = 0) {
+        const Decision decision{Window::around(time, before_, after_), fired};
         // While a buffer waits to answer a decision it reads no later watermark, so this one lets it free all it can.
-        advance(time);
-        output_.decision(time, Window::around(time, before_, after_));
-        ++decisions_;
+        gate_.promise(decision.window.begin);
+        return gate_.offer(time, source, bytes_of(decision));
     }
 
 private:
-    Output& output_;
+    DecisionGate gate_;
     Ticks before_;
     Ticks after_;
-    Counter decisions_;
+};
+
+/// A processor that makes decisions.
+class Trigger : public Gated<Processor> {
+public:
+    Trigger(const WindowSettings& settings, Context& context) : decisions_{settings, context} {}
+
+    Progress step(Context& context) final { return gate().end_step(Processor::step(context)); }
+    void mark(const Record& /*marker*/, Output& /*output*/) override {}
+
+protected:
+    DecisionGate& gate() final { return decisions_.gate(); }
+    DecisionWriter& decisions() { return decisions_; }
+
+private:
+    DecisionWriter decisions_;
 };
 
 }  // namespace daqling

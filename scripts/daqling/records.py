@@ -62,6 +62,7 @@ class Absence(IntEnum):
     NOT_STARTED = 1
     ENDED = 2
     RESYNC = 3
+    PRESCALED = 4
     LOST = 16
     SILENT = 17
     NO_ANSWER = 18
