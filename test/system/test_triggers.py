@@ -105,7 +105,9 @@ def test_vetoes_are_clean_but_reported_with_the_dead_time(daq):
     run = daq.last_run()
     counters = run.report["modules"]["trigger"]["counters"]
     assert [event.number for event in run.events()] == list(range(counters["decisions"]))
-    assert counters["decisions"] + counters["vetoed"] == -(-run.report["modules"]["gen"]["counters"]["records_out"] // 50)
+    assert counters["decisions"] + counters["vetoed"] == -(
+        -run.report["modules"]["gen"]["counters"]["records_out"] // 50
+    )
     assert counters["dead_ticks"] >= 9 * 5_000_000
     assert (run.report["status"], run.report["reproducible"]) == ("clean", False)
     assert any(remark.startswith("trigger: dead time") for remark in run.report["remarks"])
@@ -150,7 +152,7 @@ def test_each_packet_of_a_sparse_board_gives_its_event_without_waiting_for_the_n
             sent += 100
             wait_until(lambda events=number + 1: count(system, "builder", "events") == events)
         fire(3, 290, word=1)
-        fire(4, 212)
+        fire(4, 211)
     run = daq.last_run()
     assert contents(run) == [(10_000, [10, 11]), (110_000, [110, 111]), (210_000, [210, 211])]
     assert run.report["modules"]["trigger"]["counters"]["unmatched"] == 1
