@@ -16,7 +16,8 @@ daqling_add_module(event_builder SOURCES event_builder/event_builder.cpp)
 daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/packet_file.cpp
                                        file_reader/source_queues.cpp file_reader/survey.cpp)
 daqling_add_module(latency_buffer SOURCES latency_buffer/latency_buffer.cpp latency_buffer/coverage.cpp
-                                          latency_buffer/held_stream.cpp)
+                                          latency_buffer/held_fragments.cpp latency_buffer/held_hits.cpp
+                                          latency_buffer/held_stream.cpp latency_buffer/time_index.cpp)
 daqling_add_module(multiplicity_trigger SOURCES multiplicity_trigger/multiplicity_trigger.cpp)
 daqling_add_module(pcap_reader SOURCES pcap_reader/pcap_reader.cpp LIBRARIES packet_path PkgConfig::pcap)
 daqling_add_module(periodic_trigger SOURCES periodic_trigger/periodic_trigger.cpp)

@@ -83,6 +83,8 @@ public:
         return !stream().live && reader_->ring().used_bytes() + record_stride(stream().max_payload) > ring_bytes();
     }
     [[nodiscard]] std::uint64_t ring_bytes() const { return reader_->ring().capacity(); }
+    /// What it holds, and what it has yet to read.
+    [[nodiscard]] std::uint64_t unreleased_bytes() const { return head() - std::min(held_, position()); }
 
 private:
     friend class Context;

@@ -8,6 +8,8 @@
 #include "daqling_core/module/context.hpp"
 #include "daqling_core/module/description.hpp"
 #include "daqling_core/module/planner.hpp"
+#include "daqling_core/module/quiet_watch.hpp"
+#include "daqling_core/module/turn_check.hpp"
 #include "daqling_core/module/workers.hpp"
 
 namespace daqling {
@@ -70,7 +72,8 @@ class Processor : public Module {
 public:
     /// Called for each data record.
     virtual void process(const Record& record, Output& output) = 0;
-    /// Called when the earliest watermark of the inputs moves on. Unless overridden, it is passed on.
+    /// Called when the earliest watermark of the inputs moves on. Unless overridden, it is passed on. Where time is
+    /// matched it leaves out an input that `QuietWatch` finds silent, whose sources are then marked as absent.
     virtual void advance(Ticks watermark, Output& output) { output.watermark(watermark); }
     /// Called for each marker other than a watermark. Unless overridden, it is passed on.
     virtual void mark(const Record& marker, Output& output) { output.write(marker); }
@@ -80,7 +83,18 @@ public:
     Progress step(Context& context) final;
 
 private:
+    /// What it takes to match several inputs by time.
+    struct Matching {
+        QuietWatch quiet;
+        TurnCheck turns;
+    };
+
+    void watch_inputs(Context& context);
+    void catch_up(Context& context);
+    void read(std::size_t index, Context& context);
+
     Ticks watermark_ = 0;
+    std::optional<Matching> matching_;
 };
 
 /// Takes records, and has no output.

@@ -50,11 +50,16 @@ Stream Planner::merged(Content content) const {
     if (inputs_with(content).empty()) {
         refuse("", "needs an input of {}", name_of(content));
     }
-    Stream all{.content = content};
-    const InputSpec* first = nullptr;
-    for (const auto index : inputs_with(content)) {
+    return merged(inputs_with(content));
+}
+
+Stream Planner::merged(const std::vector<std::size_t>& inputs) const {
+    const InputSpec* first = &spec_.inputs.at(inputs.at(0));
+    Stream all{.content = first->stream.content};
+    // The windows of different triggers may overlap in any way.
+    all.longest_overlap = inputs.size() == 1 ? first->stream.longest_overlap : end_of_time;
+    for (const auto index : inputs) {
         const auto& input = spec_.inputs[index];
-        first = first == nullptr ? &input : first;
         if (input.stream.clock_hz != first->stream.clock_hz) {
             refuse("", R"(has inputs with different clocks: "{}" at {} Hz and "{}" at {} Hz)", first->from,
                    first->stream.clock_hz, input.from, input.stream.clock_hz);
@@ -72,6 +77,7 @@ Stream Planner::merged(Content content) const {
         all.volume += input.stream.volume;
         all.delay = std::max(all.delay, input.stream.delay);
         all.longest_window = std::max(all.longest_window, input.stream.longest_window);
+        all.ticks_per_sample = std::max(all.ticks_per_sample, input.stream.ticks_per_sample);
     }
     return all;
 }

@@ -32,6 +32,8 @@ public:
     [[nodiscard]] const InputSpec& only_input_with(Content content) const;
     /// The inputs that carry `content`, described as one stream. Refuses them if their clocks differ.
     [[nodiscard]] Stream merged(Content content) const;
+    /// The same for the inputs with these indices, which are at least one. It has the content of the first.
+    [[nodiscard]] Stream merged(const std::vector<std::size_t>& inputs) const;
     /// The same for all inputs. Refuses them if they carry different things.
     [[nodiscard]] Stream merged() const;
     /// Refuses inputs whose packets are not of the format with this name.
@@ -56,7 +58,7 @@ public:
     /// Leaves something that was costly to find for `Context::findings`.
     void set_findings(Value findings) { spec_.findings = std::move(findings); }
 
-    /// Says that the module may hold back this much data time of an input of fragments.
+    /// Says that the module may hold back this much data time of an input of fragments or hits.
     void hold(std::size_t input, Ticks ticks, std::string advice);
     void demand(Demand demand) { demands_.push_back(std::move(demand)); }
     [[nodiscard]] const std::vector<Demand>& demands() const { return demands_; }

@@ -52,6 +52,12 @@ Stream Stream::read(const Value& value) {
                   .volume = DataVolume::read(value.at("volume")),
                   .delay = value.at("delay").as_integer<Ticks>(),
                   .longest_window = value.at("longest_window").as_integer<Ticks>()};
+    if (const Value* overlap = value.find("longest_overlap")) {
+        stream.longest_overlap = overlap->as_integer<Ticks>();
+    }
+    if (const Value* ticks = value.find("ticks_per_sample")) {
+        stream.ticks_per_sample = ticks->as_integer<Ticks>();
+    }
     for (const auto& group : value.at("groups").as_list()) {
         stream.groups.push_back({read_format(group.at("format")), Ids::read(group.at("sources")),
                                  SettingType<std::optional<std::vector<SourceId>>>::read(group.at("expected"))});
@@ -75,7 +81,9 @@ Value Stream::write() const {
                           {"max_payload", max_payload},
                           {"volume", volume.write()},
                           {"delay", delay},
-                          {"longest_window", longest_window}});
+                          {"longest_window", longest_window},
+                          {"longest_overlap", longest_overlap},
+                          {"ticks_per_sample", ticks_per_sample}});
 }
 
 SourceList SourceList::read(const Value& value) {

@@ -49,9 +49,15 @@ struct Stream {
 
     // From these the plan sizes rings.
     std::uint32_t max_payload = 0;  ///< Of any record, markers included.
-    DataVolume volume;              ///< Of a stream of fragments.
+    DataVolume volume;              ///< Of a stream of fragments or hits.
     Ticks delay = 0;                ///< How far its watermark may trail that of the sources.
     Ticks longest_window = 0;       ///< Of a stream of decisions.
+    /// Of decisions: no window begins more than this before the end of an earlier one, and the watermark that
+    /// follows each decision says so.
+    Ticks longest_overlap = end_of_time;
+
+    /// Of hits: the ticks that each of their samples takes. With 0, a hit is an instant.
+    Ticks ticks_per_sample = 0;
 
     /// The sources of all groups, in order.
     [[nodiscard]] std::vector<SourceId> sources() const;

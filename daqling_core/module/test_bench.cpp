@@ -34,7 +34,10 @@ TestBench::TestBench(ModuleType type, const std::string& settings, const std::ve
       run_{.number = 1, .folder = folder, .topology = Value::object()},
       log_{type_.name, {}} {
     for (const auto& stream : inputs) {
-        spec_.inputs.push_back({.from = fmt::format("input{}", spec_.inputs.size()), .stream = stream, .cursor = 0});
+        spec_.inputs.push_back({.from = fmt::format("input{}", spec_.inputs.size()),
+                                .stream = stream,
+                                .cursor = 0,
+                                .fed_live = stream.live});
     }
     Diagnostics diagnostics;
     const Value given = parse_document(settings, {"settings", std::filesystem::current_path()}, diagnostics);

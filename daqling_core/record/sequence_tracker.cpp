@@ -104,9 +104,9 @@ Ticks SequenceTracker::widen(std::uint64_t time) const {
 Placement SequenceTracker::begin(const PacketStamp& stamp) {
     newest_ = stamp;
     first_sequence_ = newest_sequence_ = has_counter_ ? stamp.counter / counter_step_ : 0;
-    newest_time_ = stamp.time;
+    newest_time_ = widen(stamp.time);
     seen_.set(newest_sequence_ % remembered);
-    return {.sequence = newest_sequence_, .timestamp = stamp.time};
+    return {.sequence = newest_sequence_, .timestamp = newest_time_};
 }
 
 Placement SequenceTracker::jump(const PacketStamp& stamp) {

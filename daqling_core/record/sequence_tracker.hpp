@@ -36,6 +36,8 @@ public:
 
     explicit SequenceTracker(const PacketFormat& format);
 
+    /// Before the first packet: has its time put in the turn of the clock that is nearest to `time`.
+    void begin_near(Ticks time) { newest_time_ = time; }
     Verdict judge(const PacketStamp& stamp);
 
     [[nodiscard]] bool has_suspect() const { return suspect_.has_value(); }

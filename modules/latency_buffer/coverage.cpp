@@ -38,8 +38,12 @@ void Coverage::fill(const Header& record) {
     if (hole == holes_.end() || hole->first_sequence > record.sequence) {
         return;
     }
-    const Hole before{{hole->time.begin, record.timestamp}, hole->first_sequence, record.sequence, hole->reason};
-    const Hole after{{record.end(), hole->time.end}, record.sequence + 1, hole->end_sequence, Absence::lost};
+    // Nothing has vouched for its time, which must not put the holes out of order.
+    const auto [begin, end] = hole->time;
+    const Ticks from = std::min(std::max(record.timestamp, saturating_subtract(begin, 1)), end);
+    const Ticks to = std::max(std::min(record.end(), saturating_add(end, 1)), begin);
+    const Hole before{{begin, from}, hole->first_sequence, record.sequence, hole->reason};
+    const Hole after{{to, end}, record.sequence + 1, hole->end_sequence, Absence::lost};
     hole = holes_.erase(hole);
     if (after.first_sequence < after.end_sequence) {
         hole = holes_.insert(hole, after);
@@ -57,7 +61,9 @@ void Coverage::forget_before(Ticks time) {
 
 std::optional<Absence> Coverage::judge(Window window, bool has_ended) const {
     auto worst = judge_tail(window, has_ended);
-    for (const auto& [time, first_sequence, end_sequence, reason] : holes_) {
+    auto hole = std::ranges::partition_point(holes_, [&](const Hole& each) { return each.time.end < window.begin; });
+    for (; hole != holes_.end() && hole->time.begin <= window.end; ++hole) {
+        const auto& [time, first_sequence, end_sequence, reason] = *hole;
         const Ticks margin = shares_ticks_ && reason == Absence::lost ? 1 : 0;
         if (window.overlaps(Window{saturating_subtract(time.begin, margin), time.end + margin})) {
             worst = std::max(worst, std::optional{reason});

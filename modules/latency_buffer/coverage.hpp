@@ -12,7 +12,8 @@ namespace daqling {
 class Coverage {
 public:
     void add(const Header& record);
-    void note_absence(Absence reason) { absence_ = reason; }
+    /// A silence lasts until the next record, whatever else is said.
+    void note_absence(Absence reason) { absence_ = absence_ == Absence::silent ? absence_ : reason; }
     /// Forgets the holes that no window from `time` on can meet.
     void forget_before(Ticks time);
 
@@ -31,7 +32,7 @@ private:
     void fill(const Header& record);
     [[nodiscard]] std::optional<Absence> judge_tail(Window window, bool has_ended) const;
 
-    std::deque<Hole> holes_;
+    std::deque<Hole> holes_;          ///< In order of sequence, and so of time.
     std::optional<Header> last_;      ///< The record with the highest sequence.
     std::optional<Absence> absence_;  ///< What has been said of the time after it.
     /// Its clock is coarser than its packets, so a lost one may have had the very time of a neighbour.

@@ -30,7 +30,7 @@ public:
         if (window == 0) {
             planner.refuse("window", R"(has a "window" of less than one tick)");
         }
-        settings.plan_decisions(planner, window);
+        settings.plan_decisions(planner, window, settings.after.ticks(planner.merged().clock_hz));
     }
 
     MultiplicityTrigger(const Settings& settings, Context& context)

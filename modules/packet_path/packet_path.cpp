@@ -10,6 +10,7 @@ PacketPath::PacketPath(const ReaderSettings& settings, Context& context)
       output_{context.output()},
       header_bytes_{settings.format.header_bytes()},
       max_lag_{settings.max_lag.ticks(output_.stream().clock_hz)},
+      clock_range_{context.matched_by_time() ? range_of(settings.format.timestamp) : 0},
       malformed_{context.loss_counter(
           "malformed", "malformed: cut short, of a wrong length, or with a counter or time that fits no neighbour")},
       dropped_{context.loss_counter("dropped", "packets were dropped because the ring was full")},
@@ -17,6 +18,9 @@ PacketPath::PacketPath(const ReaderSettings& settings, Context& context)
           "unlearned", R"(packets came from more sources than can be learned. Is the "format" right?)")} {
     for (const auto id : output_.stream().sources()) {
         by_id_[id] = &sources_.emplace_back(Source{id, context.add_source(id), SequenceTracker{settings.format}, true});
+    }
+    if (clock_range_ != 0 && sources_.size() > 1) {
+        first_packets_.emplace(sources_.size(), clock_range_, max_lag_, output_.ring_bytes() / 4);
     }
 }
 
@@ -72,16 +76,62 @@ void PacketPath::take(const Burst::Packet& packet, Ticks arrival, std::vector<Co
         ++unlearned_;
         return;
     }
-    const auto verdict = source->tracker.judge(stamp);
+    if (!first_packets_) {
+        judge(*source, stamp, packet.payload, later);
+        return;
+    }
+    stamp.source = source->id;
+    first_packets_->add(stamp, packet.payload, source->expected);
+    if (first_packets_->are_enough()) {
+        release_first_packets();
+    }
+}
+
+void PacketPath::release_first_packets() {
+    if (const auto first = std::exchange(first_packets_, std::nullopt)) {
+        make_way();
+        if (const auto& earliest = first->earliest()) {
+            first_source_ = by_id_.at(earliest->source);
+            first_time_ = earliest->time;
+        }
+        for (const auto& [stamp, packet] : first->packets()) {
+            judge(*by_id_.at(stamp.source), stamp, {packet}, nullptr);
+        }
+    }
+}
+
+void PacketPath::line_up(Source& source, Ticks time) {
+    if (first_source_ == nullptr) {
+        first_source_ = is_stray(source) ? nullptr : &source;
+        first_time_ = time;
+        return;
+    }
+    const Ticks now = newest_ != 0 ? newest_ : first_time_;
+    const std::int64_t ahead = shortest_way(now % clock_range_, time, clock_range_);
+    const Ticks behind = ahead < 0 ? 0 - static_cast<Ticks>(ahead) : 0;
+    // Any further back, it is more likely a corrupt time, which the next packets will show.
+    if (behind > now && behind <= std::min(max_lag_, clock_range_ / 4) && !is_stray(source)) {
+        throw Error{R"(source {} begins just before a wrap of the clock, and source {} has begun after it. Start the )"
+                    R"(run again, or list them in "sources", which are waited for and lined up)",
+                    source.id, first_source_->id};
+    }
+    source.tracker.begin_near(now);
+}
+
+void PacketPath::judge(Source& source, const PacketStamp& stamp, const Pieces& packet, std::vector<Copy>* later) {
+    if (clock_range_ != 0 && source.account.received.value() == 0) {
+        line_up(source, stamp.time);
+    }
+    const auto verdict = source.tracker.judge(stamp);
     malformed_ += verdict.suspect_malformed ? 1 : 0;
     if (verdict.suspect) {
         make_way();
-        deliver(*source, *verdict.suspect, {source->suspect}, nullptr);
+        deliver(source, *verdict.suspect, {source.suspect}, nullptr);
     }
     if (verdict.packet) {
-        deliver(*source, *verdict.packet, packet.payload, later);
+        deliver(source, *verdict.packet, packet, later);
     } else {
-        packet.payload.copy_to(source->suspect);
+        packet.copy_to(source.suspect);
     }
     if (burst_in_room_ == nullptr &&
         bytes_written_ - bytes_at_last_burst_ >= bytes_between_watermarks + sources_.size() * sizeof(Header)) {
@@ -287,6 +337,7 @@ std::uint64_t PacketPath::never_seen() const {
 }
 
 void PacketPath::finish() {
+    release_first_packets();
     if (malformed_.value() == 0 &&
         std::ranges::none_of(sources_, [](const Source& source) { return source.account.received.value() > 0; })) {
         context_.report(Effect::none, "no packet came");

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "modules/packet_path/burst.hpp"
+#include "modules/packet_path/first_packets.hpp"
 #include "modules/packet_path/reader_settings.hpp"
 
 namespace daqling {
@@ -71,6 +72,10 @@ private:
     void take(const Burst::Packet& packet, Ticks arrival, std::vector<Copy>* later);
     [[nodiscard]] bool has_right_length(const Pieces& packet) const;
     Source* find_or_learn(SourceId id);
+    void judge(Source& source, const PacketStamp& stamp, const Pieces& packet, std::vector<Copy>* later);
+    void release_first_packets();
+    /// Has a source count from the same turn of the clock as the others, given the time in its first packet.
+    void line_up(Source& source, Ticks time);
     void deliver(Source& source, const Placement& placement, const Pieces& packet, std::vector<Copy>* later);
     [[nodiscard]] bool is_doubtful(const Source& source, const Header& header) const;
     void release_doubted(Source& source, bool mistimed);
@@ -92,6 +97,10 @@ private:
     Output& output_;
     std::uint32_t header_bytes_;
     Ticks max_lag_;
+    std::uint64_t clock_range_;  ///< 0 unless clocks are to be lined up.
+    std::optional<FirstPackets> first_packets_;
+    const Source* first_source_ = nullptr;
+    Ticks first_time_ = 0;
     Burst* burst_in_room_ = nullptr;
     std::size_t packet_in_hand_ = 0;
     std::deque<Source> sources_;

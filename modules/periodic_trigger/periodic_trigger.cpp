@@ -34,7 +34,7 @@ public:
             planner.refuse("period", R"(has a "period" of less than one tick)");
         }
         planner.require_distinct_sources(planner.merged().content);
-        settings.plan_decisions(planner, 0);
+        settings.plan_decisions(planner, 0, settings.period.ticks(planner.merged().clock_hz));
     }
 
     PeriodicTrigger(const Settings& settings, Context& context)

@@ -49,7 +49,8 @@ public:
         Stream hits = planner.merged();
         hits.content = Content::hits;
         hits.max_payload = HitFinder::max_hits_per_frame * sizeof(Hit);
-        hits.volume = {};
+        // The volume stays that of the frames. Hits can take nine times as much, but only if nothing is left but noise.
+        hits.ticks_per_sample = wibeth::ticks_per_sample;
         hits.delay += look_ahead;
         planner.set_output(std::move(hits));
     }

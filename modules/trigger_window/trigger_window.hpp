@@ -15,8 +15,9 @@ struct WindowSettings {
         module.setting("after", &WindowSettings::after, "The event ends this long after the decision's time.");
     }
 
-    /// Describes the decisions of a trigger that may take `look_back` to decide about a time.
-    void plan_decisions(Planner& planner, Ticks look_back) const {
+    /// Describes the decisions of a trigger that may take `look_back` to decide about a time. If its decisions
+    /// come in order of time and at least `spacing` apart, saying so lets long windows pass through small rings.
+    void plan_decisions(Planner& planner, Ticks look_back, Ticks spacing = 0) const {
         Stream stream = planner.merged();
         const Ticks ticks_before = before.ticks(stream.clock_hz);
         stream.content = Content::decisions;
@@ -24,6 +25,7 @@ struct WindowSettings {
         stream.volume = {};
         stream.delay = saturating_add(stream.delay, saturating_add(look_back, ticks_before));
         stream.longest_window = saturating_add(ticks_before, after.ticks(stream.clock_hz));
+        stream.longest_overlap = spacing == 0 ? end_of_time : saturating_subtract(stream.longest_window, spacing);
         if (stream.longest_window == 0) {
             planner.refuse("after", R"(would ask for empty events: "before" and "after" are both 0 ticks)");
         }
@@ -47,9 +49,10 @@ public:
     void advance(Ticks time) { output_.watermark(saturating_subtract(time, before_)); }
 
     void decide(Ticks time) {
-        // While a buffer waits to answer a decision it reads no later watermark, so this one lets it free all it can.
+        // While a buffer answers, it reads no further than the next decision. These watermarks let it free all it can.
         advance(time);
         output_.decision(time, Window::around(time, before_, after_));
+        output_.watermark(saturating_subtract(saturating_add(time, after_), output_.stream().longest_overlap));
         ++decisions_;
     }
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 
 import numpy as np
+from numpy.typing import NDArray
 
 _HEADER = struct.Struct("<IHHIIQQ")
 _WINDOW = struct.Struct("<QQ")
@@ -95,6 +96,13 @@ class Event:
     """For each missing source, why."""
     fragments: list[Record] = field(default_factory=list, repr=False)
     """By source and sequence."""
+    hit_records: list[Record] = field(default_factory=list, repr=False)
+
+    @property
+    def hits(self) -> NDArray[np.void]:
+        """The hits that overlap the window, by time, source and channel. Empty unless a buffer was given hits."""
+        hits = np.frombuffer(b"".join(record.payload for record in self.hit_records), STORED_HIT_DTYPE)
+        return hits[np.lexsort((hits["channel"], hits["source"], hits["time_start"]))].astype(HIT_DTYPE)
 
     @property
     def missing(self) -> list[int]:
@@ -125,6 +133,8 @@ def assemble_events(records: Iterable[Record | None]) -> Iterator[Event]:
                 event = Event(record.sequence, record.timestamp, _WINDOW.unpack_from(record.payload))
         elif event is None:
             continue
+        elif record.kind == Kind.HITS:
+            event.hit_records.append(record)
         elif record.kind < Kind.WATERMARK:
             event.fragments.append(record)
         elif record.kind == Kind.EVENT_CLOSE:

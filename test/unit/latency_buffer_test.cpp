@@ -56,7 +56,9 @@ TEST_CASE("A window in the future is waited for", "[buffer]") {
     bench.feed({0, 1, 2});
     bench.input().watermark(130);
     bench.run();
-    CHECK(bench.records().empty());
+    CHECK(bench.records(Kind::event_open).size() == 1);
+    CHECK(bench.fragments() == Numbers{1, 2});
+    CHECK(bench.records(Kind::event_close).empty());
     SECTION("until it is whole") {
         bench.feed({3});
         bench.input().watermark(140);
@@ -185,6 +187,7 @@ TEST_CASE("Fed live it gives up its oldest data and only their events say so", "
     CHECK(column(bench.records(Kind::fragment), &Header::sequence) == Numbers{900, 901});
     CHECK(column(bench.records(Kind::event_close), &Header::flags) == Numbers{flag::incomplete, 0});
     CHECK(bench.status().count("evicted") > 500);
+    CHECK(bench.status().count("too_old") == 1);
 }
 
 TEST_CASE("A frame behind the watermark is counted as late", "[buffer]") {
@@ -220,6 +223,55 @@ TEST_CASE("A frame is held until no decision can want it", "[buffer]") {
     bench.finish();
     CHECK(bench.fragments() == Numbers{2});
     CHECK(bench.missing() == Absent{{1, Absence::lost}});
+    CHECK(bench.status().count("too_old") == 1);
+}
+
+TEST_CASE("An answer frees what it has written unless a later window may want it", "[buffer]") {
+    BufferBench bench;
+    bench.ask(100, 1000);
+    bench.feed({0, 1, 2, 3});
+    bench.run();
+    CHECK(bench.held_bytes() == 4 * record_stride(8));
+    bench.input(1).watermark(130);
+    bench.run();
+    CHECK(bench.held_bytes() == record_stride(8));
+    bench.feed({4});
+    bench.finish();
+    CHECK(bench.fragments() == Numbers{0, 1, 2, 3, 4});
+    CHECK(bench.missing() == Absent{{1, Absence::ended}});
+}
+
+TEST_CASE("What comes once a window is whole changes nothing however slow the trigger", "[buffer]") {
+    BufferBench bench;
+    bench.feed({0, 2});
+    bench.input().watermark(130);
+    if (GENERATE(true, false)) {
+        bench.ask(100, 130);
+        bench.run();
+        bench.feed({1}, flag::reordered);
+        bench.input().write({.source = 9, .timestamp = 130}, {});
+    } else {
+        bench.feed({1}, flag::reordered);
+        bench.input().write({.source = 9, .timestamp = 130}, {});
+        bench.run();
+        bench.ask(100, 130);
+    }
+    bench.finish();
+    CHECK(bench.fragments() == Numbers{0, 2});
+    CHECK(bench.missing() == Absent{{1, Absence::lost}});
+}
+
+TEST_CASE("A buffer says how much time it holds and could hold", "[buffer]") {
+    BufferBench bench;
+    for (std::uint64_t n = 0; n < 10; ++n) {
+        bench.feed({n});
+        bench.run();
+    }
+    bench.input(1).watermark(130);
+    bench.run();
+    CHECK(bench.status().count("held_ns") == 70);
+    CHECK(bench.status().count("most_held_ns") == 100);
+    CHECK(bench.status().count("capacity_ns") == bench.input().ring_bytes() * 10 / record_stride(8));
 }
 
 }  // namespace daqling::test

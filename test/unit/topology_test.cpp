@@ -44,7 +44,8 @@ TEST_CASE("A ring holds what its buffer must wait for however small it is asked 
     const auto least = ring({"wib.ring=1"});
     CHECK(least > row * (4096 * 32 + 4096 + 2048 + 8192) / 2048);
     CHECK(least < ring({}));
-    CHECK(ring({"wib.ring=1", "trigger.after=10ms"}) > least + row * 300);
+    CHECK(ring({"wib.ring=1", "trigger.before=10ms"}) > least + row * 300);
+    CHECK(ring({"wib.ring=1", "trigger.after=10ms"}) == least);
     CHECK(ring({"wib.ring=1GiB"}) == 1U << 30U);
     CHECK(ring({"buffer.capacity=2GiB"}) >= 2U << 30U);
 }
@@ -102,7 +103,7 @@ TEST_CASE("An impossible graph is refused", "[topology]") {
         {R"(buffer.inputs=[{"from": "wib", "sampling": true}, "trigger"])", "cannot sample"},
         {R"(wib.format=counter)", R"(reads only the format "wibeth")"},
         {R"(wib.type=../emulator)", "no type of module"},
-        {R"(trigger.after=1000h)", "would need a ring of"},
+        {R"(trigger.before=1000h)", "would need a ring of"},
         {R"(trigger.window=1ns)", "less than one tick"},
         {R"(wib.replicas=2)", "not available in this version"},
         {R"(wbi.count=2)", R"(--set wbi.count: there is no module "wbi". Did you mean "wib"?)"},
