@@ -72,9 +72,10 @@ std::string Monitor::explain_deadlock(std::span<const ModuleSnapshot> modules) c
         slowest = ring.cursor(cursor) < ring.cursor(slowest) ? cursor : slowest;
     }
     const ModuleSpec& spec = plan_.modules[full].spec;
+    const std::string& farm = plan_.modules[full].replica_of;
     return fmt::format(
-        R"({0}: its ring of {1} is full, "{2}" holds it, and every module waits. Raise "ring" of "{0}".)", spec.name,
-        Size{spec.ring_bytes}.text(), spec.readers.at(slowest));
+        R"({0}: its ring of {1} is full, "{2}" holds it, and every module waits. Raise "ring" of "{3}".)", spec.name,
+        Size{spec.ring_bytes}.text(), spec.readers.at(slowest), farm.empty() ? spec.name : farm);
 }
 
 }  // namespace daqling

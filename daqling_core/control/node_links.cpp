@@ -40,7 +40,7 @@ bool NodeLinks::has_died(std::size_t node) const {
 }
 
 std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std::size_t, Value> arguments,
-                                        Duration timeout, std::vector<std::string>* answers) {
+                                        Duration timeout, Value::List* answers) {
     ++last_id_;
     for (auto& [node, value] : arguments) {
         send(node, command, std::move(value));
@@ -58,8 +58,8 @@ std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std
             }
             if (error != nullptr) {
                 faults.push_back(error->as_text());
-            } else if (const Value* answer = message->body.find("answer"); answer != nullptr && answers != nullptr) {
-                answers->push_back(answer->as_text());
+            } else if (const Value* more = message->body.find("answers"); more != nullptr && answers != nullptr) {
+                std::ranges::copy(more->as_list(), std::back_inserter(*answers));
             }
             continue;
         }

@@ -36,7 +36,7 @@ public:
     /// Sends `command` to each node in `arguments`, and waits for the answers. Returns a line for each node that
     /// refused it, died, or missed the deadline. What nodes have to say besides goes into `answers`.
     [[nodiscard]] std::vector<std::string> ask(const std::string& command, std::map<std::size_t, Value> arguments,
-                                               Duration timeout, std::vector<std::string>* answers = nullptr);
+                                               Duration timeout, Value::List* answers = nullptr);
     [[nodiscard]] std::vector<std::string> ask_all(const std::string& command, Duration timeout,
                                                    const Value& arguments = Value::object());
     /// Sends `command` to all, and waits for nobody. Its effect shows in the modules' status.

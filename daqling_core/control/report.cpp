@@ -30,6 +30,14 @@ public:
         }
     }
 
+    /// For the failure of a module that the run goes on without. One that only samples takes no data with it.
+    void add_borne_failure(const ModuleSpec& spec, std::string line) {
+        const auto is_lossless = [](const InputSpec& input) { return input.cursor.has_value(); };
+        const bool loses = spec.inputs.empty() || std::ranges::any_of(spec.inputs, is_lossless);
+        add(loses ? Effect::loss : Effect::none, std::move(line));
+        reproducible_ = false;
+    }
+
     [[nodiscard]] bool failed() const { return !failures_.empty(); }
     [[nodiscard]] bool reproducible() const { return reproducible_; }
     [[nodiscard]] Value remarks() const { return Value::list_of(remarks_); }
@@ -96,9 +104,18 @@ Value account_for_sources(const std::string& name, const ModuleSnapshot& module,
     return sources;
 }
 
-Value account_for_module(const ModuleSpec& spec, const ModuleSnapshot& module, Findings& findings) {
+Value account_for_module(const PlannedModule& planned, const ModuleSnapshot& module, const RunRecord& run,
+                         Findings& findings) {
+    const ModuleSpec& spec = planned.spec;
+    if (const auto death = run.borne_deaths.find(planned.process); death != run.borne_deaths.end()) {
+        findings.add_borne_failure(spec, fmt::format("{}: {}, and the run went on", spec.name, death->second));
+    }
     for (const auto& note : module.notes) {
-        findings.add(note.effect, fmt::format("{}: {}", spec.name, note.text));
+        if (note.effect == Effect::failure && planned.is_expendable) {
+            findings.add_borne_failure(spec, fmt::format("{}: failed, and the run went on: {}", spec.name, note.text));
+        } else {
+            findings.add(note.effect, fmt::format("{}: {}", spec.name, note.text));
+        }
     }
     for (const auto& counter : module.counters) {
         if (counter.value > 0 && !counter.meaning.empty()) {
@@ -106,6 +123,9 @@ Value account_for_module(const ModuleSpec& spec, const ModuleSnapshot& module, F
         }
     }
     Value entry = Value::object({{"type", spec.type}, {"counters", write_counters(module)}});
+    if (!planned.replica_of.empty()) {
+        entry.add("replica_of", planned.replica_of);
+    }
     if (spec.inputs.empty()) {
         entry.add("sources", account_for_sources(spec.name, module, findings));
     }
@@ -113,25 +133,62 @@ Value account_for_module(const ModuleSpec& spec, const ModuleSnapshot& module, F
 }
 
 /// Each end of a link counts for itself, so that a record that vanished between them shows.
-Value account_for_link(const InputSpec& input, const std::string& to, std::uint64_t written, ModuleSnapshot::Link link,
-                       Findings& findings) {
-    if (link.read + link.skipped != written) {
-        if (findings.failed() && link.read + link.skipped < written) {
+Value account_for_link(const InputSpec& input, const ModuleSnapshot& producer, const std::string& to,
+                       const ModuleSnapshot& consumer, ModuleSnapshot::Link link, Findings& findings) {
+    std::uint64_t written = producer.count("records_out");
+    if (producer.phase == Phase::failed) {
+        written = std::max(written, link.read + link.skipped);  // It may have died before it counted its last batch.
+    }
+    const bool is_excused = findings.failed() || has_failed(producer) || has_failed(consumer);
+    if (is_excused && link.read + link.skipped < written) {
+        if (input.cursor) {
             findings.add(Effect::loss, fmt::format("{}: never read {} of the {} records from {}", to,
                                                    written - link.read - link.skipped, written, input.from));
-            link.skipped = written - link.read;
-        } else {
-            findings.add(
-                Effect::failure,
-                fmt::format("{}: the counts do not balance: {} wrote {} records, of which it read {} and skipped {}",
-                            to, input.from, written, link.read, link.skipped));
         }
+        link.skipped = written - link.read;
+    }
+    if (link.read + link.skipped != written) {
+        findings.add(
+            Effect::failure,
+            fmt::format("{}: the counts do not balance: {} wrote {} records, of which it read {} and skipped {}", to,
+                        input.from, written, link.read, link.skipped));
     } else if (!input.cursor && link.skipped > 0) {
         findings.add(Effect::irreproducible,
                      fmt::format("{}: sampled {} of the {} records from {}", to, link.read, written, input.from));
     }
     return Value::object(
         {{"from", input.from}, {"to", to}, {"written", written}, {"read", link.read}, {"skipped", link.skipped}});
+}
+
+/// What each replica skips, another must have read.
+void account_for_shares(const Plan& plan, std::span<const ModuleSnapshot> modules,
+                        const std::unordered_map<std::string, const ModuleSnapshot*>& by_name, Findings& findings) {
+    struct Sum {
+        std::uint64_t read = 0;
+        bool is_excused = false;
+    };
+    std::map<std::pair<std::string, std::string>, Sum> sums;
+    for (std::size_t index = 0; index < modules.size(); ++index) {
+        const PlannedModule& module = plan.modules[index];
+        for (std::size_t link = 0; link < module.spec.inputs.size(); ++link) {
+            const InputSpec& input = module.spec.inputs[link];
+            if (input.share.rule != Share::Rule::all && input.cursor && input.sources.empty()) {
+                Sum& sum = sums[{module.replica_of, input.from}];
+                sum.read += modules[index].inputs.at(link).read;
+                sum.is_excused = sum.is_excused || findings.failed() || has_failed(modules[index]);
+            }
+        }
+    }
+    for (const auto& [names, sum] : sums) {
+        const auto& [farm, from] = names;
+        const ModuleSnapshot& producer = *by_name.at(from);
+        if (!sum.is_excused && !has_failed(producer) && sum.read != producer.count("records_out")) {
+            findings.add(
+                Effect::failure,
+                fmt::format("{}: the counts do not balance: {} wrote {} records, and the replicas together read {}",
+                            farm, from, producer.count("records_out"), sum.read));
+        }
+    }
 }
 
 /// From the folders themselves, so that the files of a module that died are listed too.
@@ -202,20 +259,21 @@ Value make_report(const Plan& plan, const RunRecord& run, std::span<const Module
         findings.add(Effect::failure, failure);
     }
     Value entries = Value::object();
-    std::unordered_map<std::string, std::uint64_t> written;
+    std::unordered_map<std::string, const ModuleSnapshot*> by_name;
     for (std::size_t index = 0; index < modules.size(); ++index) {
         const ModuleSpec& spec = plan.modules[index].spec;
-        entries.add(spec.name, account_for_module(spec, modules[index], findings));
-        written[spec.name] = modules[index].count("records_out");
+        entries.add(spec.name, account_for_module(plan.modules[index], modules[index], run, findings));
+        by_name[spec.name] = &modules[index];
     }
     Value links = Value::list();
     for (std::size_t index = 0; index < modules.size(); ++index) {
         const ModuleSpec& spec = plan.modules[index].spec;
         for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
-            links.push(account_for_link(spec.inputs[input], spec.name, written.at(spec.inputs[input].from),
-                                        modules[index].inputs.at(input), findings));
+            links.push(account_for_link(spec.inputs[input], *by_name.at(spec.inputs[input].from), spec.name,
+                                        modules[index], modules[index].inputs.at(input), findings));
         }
     }
+    account_for_shares(plan, modules, by_name, findings);
     return Value::object({{"run", run.info.number},
                           {"name", plan.name},
                           {"status", findings.status()},

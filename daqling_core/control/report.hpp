@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,8 @@ struct RunRecord {
     std::chrono::system_clock::time_point stopped;
     std::string ended_because;
     std::vector<std::string> failures;
+    /// By process: the deaths that did not stop the run.
+    std::map<std::size_t, std::string> borne_deaths;
 };
 
 /// Whether a module has failed, or says that the run has.

@@ -58,7 +58,8 @@ bool RunControl::start_group(const std::vector<std::size_t>& group) {
         if (phase == Phase::starting && !links_.has_died(module.process)) {
             faults.push_back(fmt::format("{}: did not start in {:.3g} s", module.spec.name, to_seconds(patience_)));
         }
-        all_started = all_started && (phase == Phase::running || phase == Phase::finished);
+        const bool is_given_up = module.is_expendable && (phase == Phase::failed || links_.has_died(module.process));
+        all_started = all_started && (phase == Phase::running || phase == Phase::finished || is_given_up);
     }
     if (!all_started) {
         fail(faults);
@@ -82,11 +83,18 @@ void RunControl::fail(const std::vector<std::string>& failures) {
 }
 
 std::vector<ModuleSnapshot> RunControl::look() {
-    for (std::size_t process = 0; process < mourned_.size(); ++process) {
-        if (!mourned_[process] && links_.has_died(process)) {
-            mourned_[process] = true;
-            left_damage_ = true;
-            fail({fmt::format(R"(process "{}" (pid {}) died)", plan_.processes[process], links_.pid(process))});
+    for (const auto& module : plan_.modules) {
+        const std::size_t process = module.process;
+        if (mourned_[process] || !links_.has_died(process)) {
+            continue;
+        }
+        mourned_[process] = true;
+        left_damage_ = true;
+        auto death = fmt::format(R"(process "{}" (pid {}) died)", plan_.processes[process], links_.pid(process));
+        if (module.is_expendable) {
+            record_.borne_deaths.emplace(process, std::move(death));
+        } else {
+            fail({death});
         }
     }
     auto modules = monitor_.snapshots();
@@ -123,12 +131,12 @@ bool RunControl::supervise() {
 }
 
 void RunControl::decide_whether_to_stop(const std::vector<ModuleSnapshot>& modules) {
-    if (std::ranges::any_of(modules, has_failed)) {
-        fail({});
-    }
     std::size_t finite = 0;
     std::size_t ended = 0;
     for (std::size_t index = 0; index < modules.size(); ++index) {
+        if (has_failed(modules[index]) && !plan_.modules[index].is_expendable) {
+            fail({});
+        }
         if (plan_.modules[index].spec.finite) {
             ++finite;
             ended += is_active(modules[index].phase) ? 0 : 1;

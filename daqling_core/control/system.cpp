@@ -9,6 +9,7 @@
 #include "daqling_core/control/run_folder.hpp"
 #include "daqling_core/node/node.hpp"
 #include "daqling_core/platform/installation.hpp"
+#include "daqling_core/topology/overrides.hpp"
 
 namespace daqling {
 namespace {
@@ -17,6 +18,8 @@ using std::chrono::milliseconds;
 
 /// For the deadline of configure: far below what any machine does.
 constexpr double ring_bytes_made_per_second = 100e6;
+/// A node answers `send` within a second. While the controller waits for a frozen one, it cannot watch over the run.
+constexpr Duration longest_wait_for_an_answer = std::chrono::seconds{5};
 
 void throw_if_any(const std::vector<std::string>& faults) {
     if (!faults.empty()) {
@@ -43,6 +46,10 @@ System::System(Plan plan, const Registry& registry, SystemOptions options)
       links_{endpoint_for(options_.launch, workspace_), plan_.processes, workspace_} {
     require_shared_memory(plan_, options_.shared_memory);
     options_.output = std::filesystem::absolute(options_.output);
+    if (options_.serves_clients) {
+        server_ = std::make_unique<ClientServer>(workspace_.folder(), plan_.name,
+                                                 [this](const Value& request) { return serve(request); });
+    }
     if (options_.launch == Launch::external) {
         return;
     }
@@ -127,7 +134,13 @@ void System::resume() { switch_state("resume", State::paused, State::running); }
 void System::switch_state(const std::string& command, State from, State to) {
     const std::scoped_lock lock{mutex_};
     require(from, command);
-    const auto faults = links_.ask_all(command, options_.patience);
+    std::map<std::size_t, Value> requests;
+    for (const auto& module : plan_.modules) {
+        if (!module.is_expendable || !links_.has_died(module.process)) {
+            requests.emplace(module.process, Value::object());
+        }
+    }
+    const auto faults = links_.ask(command, std::move(requests), options_.patience);
     state_ = to;
     if (!faults.empty()) {
         run_->fail(faults);
@@ -135,25 +148,83 @@ void System::switch_state(const std::string& command, State from, State to) {
     throw_if_any(faults);
 }
 
+std::vector<const PlannedModule*> System::modules_called(const std::string& name) const {
+    std::vector<const PlannedModule*> found;
+    std::vector<std::string> names;
+    for (const auto& module : plan_.modules) {
+        if (module.spec.name == name || (!name.empty() && module.replica_of == name)) {
+            found.push_back(&module);
+        }
+        if (module.spec.replica.index == 0) {
+            names.push_back(module.replica_of.empty() ? module.spec.name : module.replica_of);
+        }
+    }
+    if (found.empty()) {
+        throw ConfigError{fmt::format("there is no module {}.{}", Value{name}.brief(), suggest(name, names))};
+    }
+    return found;
+}
+
+const Command& System::command_of(const std::string& module, const std::string& command) const {
+    const ModuleType& type = registry_.at(modules_called(module).front()->spec.type);
+    try {
+        return type.command(command);
+    } catch (const Error& error) {
+        throw ConfigError{error.what()};
+    }
+}
+
 std::string System::send(const std::string& module, const std::string& command, const Value& arguments) {
     const std::scoped_lock lock{mutex_};
-    const auto found = std::ranges::find(plan_.modules, module, [](const auto& each) { return each.spec.name; });
-    if (found == plan_.modules.end()) {
-        std::vector<std::string> names;
-        std::ranges::transform(plan_.modules, std::back_inserter(names),
-                               [](const auto& each) { return each.spec.name; });
-        throw Error{"there is no module {}.{}", Value{module}.brief(), suggest(module, names)};
-    }
-    const Command& declared = registry_.at(found->spec.type).command(command);
-    const Value request = Value::object({{"module", module},
+    const Command& declared = command_of(module, command);
+    const Value request = Value::object({{"modules", Value::list()},
                                          {"name", command},
                                          {"arguments", declared.write_settings(declared.read_arguments(arguments))}});
     if (!run_) {
         throw Error{"{} takes commands only during a run", module};
     }
-    std::vector<std::string> answers;
-    throw_if_any(links_.ask("send", {{found->process, request}}, options_.patience, &answers));
-    return answers.at(0);
+    const auto targets = modules_called(module);
+    std::map<std::size_t, Value> requests;
+    for (const auto* target : targets) {
+        requests.try_emplace(target->process, request).first->second.find("modules")->push(target->spec.name);
+    }
+    Value::List answers;
+    auto faults =
+        links_.ask("send", std::move(requests), std::min(options_.patience, longest_wait_for_an_answer), &answers);
+    std::vector<std::string> lines;
+    for (const auto* target : targets) {
+        const std::string& name = target->spec.name;
+        const auto answer =
+            std::ranges::find_if(answers, [&](const Value& each) { return each.at("module").is(name); });
+        if (answer == answers.end()) {
+            continue;
+        }
+        if (const Value* refusal = answer->find("refusal")) {
+            faults.push_back(refusal->as_text());
+        } else {
+            lines.push_back((targets.size() > 1 ? name + ": " : "") + answer->at("text").as_text());
+        }
+    }
+    if (!faults.empty()) {
+        // The user must know which replicas have done it.
+        faults.insert(faults.end(), lines.begin(), lines.end());
+    }
+    throw_if_any(faults);
+    return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+Value System::serve(const Value& request) {
+    const Value& command = request.at("command");
+    if (command.is("status")) {
+        return status();
+    }
+    if (command.is("send")) {
+        const std::string& module = request.at("module").as_text();
+        const std::string& name = request.at("name").as_text();
+        const auto words = SettingType<std::vector<std::string>>::read(request.at("assignments"));
+        return send(module, name, read_assignments(words, command_of(module, name), request.at("folder").as_text()));
+    }
+    throw ConfigError{fmt::format("there is no request {}", command.brief())};
 }
 
 void System::request_stop(const std::string& reason) {
@@ -208,6 +279,7 @@ void System::shutdown() {
 
 void System::release() {
     shutdown();
+    server_.reset();
     const std::scoped_lock lock{mutex_};
     workspace_.remove();
 }
@@ -238,13 +310,18 @@ Value System::status() const {
         Value entry = Value::object({{"type", module.spec.type},
                                      {"state", name_of(state)},
                                      {"pid", links_.pid(module.process)},
+                                     {"on_failure", module.is_expendable ? "continue" : "stop"},
                                      {"counters", Value::object()}});
+        if (!module.replica_of.empty()) {
+            entry.add("replica_of", module.replica_of);
+        }
         if (monitor_) {
             monitor_->describe(index, snapshots[index], entry);
         }
         modules.add(module.spec.name, std::move(entry));
     }
-    return Value::object({{"state", name_of(state_)},
+    return Value::object({{"name", plan_.name},
+                          {"state", name_of(state_)},
                           {"run", last_run_.number == 0 ? Value{} : Value{last_run_.number}},
                           {"stopping", run_ && run_->stopping()},
                           {"alarms", write_alarms(plan_, snapshots)},

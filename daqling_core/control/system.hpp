@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "daqling_core/control/client_channel.hpp"
 #include "daqling_core/control/monitor.hpp"
 #include "daqling_core/control/node_links.hpp"
 #include "daqling_core/control/run_control.hpp"
@@ -29,6 +30,8 @@ struct SystemOptions {
     /// How long a command may go without an answer, and a stop without progress.
     Duration patience = std::chrono::seconds{10};
     std::filesystem::path shared_memory = "/dev/shm";
+    /// Other processes of this user can find the system, and send it requests.
+    bool serves_clients = false;
 };
 
 /// The controller of one topology, and its state machine:
@@ -60,6 +63,8 @@ public:
     void pause();
     void resume();
     /// Has a running module carry out one of its commands, and returns its answer. `arguments` is an object.
+    /// A farm's name reaches all its replicas, whose answers come a line each. Throws `ConfigError` for a wrong
+    /// request.
     std::string send(const std::string& module, const std::string& command, const Value& arguments);
     /// Tells the run to end, and returns at once. Without a run, or a second time, it does nothing.
     void request_stop(const std::string& reason = "it was told to stop");
@@ -82,6 +87,11 @@ public:
 
 private:
     void require(State state, std::string_view command) const;
+    /// The module of that name, or its replicas.
+    [[nodiscard]] std::vector<const PlannedModule*> modules_called(const std::string& name) const;
+    [[nodiscard]] const Command& command_of(const std::string& module, const std::string& command) const;
+    /// Carries out a client's request.
+    Value serve(const Value& request);
     void switch_state(const std::string& command, State from, State to);
     /// One look at the run. Returns whether there is none any more.
     bool supervise();
@@ -99,6 +109,7 @@ private:
     std::unique_ptr<RunControl> run_;
     RunInfo last_run_;
     Value report_;
+    std::unique_ptr<ClientServer> server_;  ///< Last, as its thread uses all the rest.
 };
 
 }  // namespace daqling

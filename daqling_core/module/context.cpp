@@ -11,6 +11,10 @@ Context::Context(const ModuleSpec& spec, const RunInfo& run, Status& status, Log
       status_{status},
       log_{log},
       now_{std::move(now)},
+      joins_events_{
+          spec.inputs.size() > 1 &&
+          std::ranges::any_of(spec.inputs, [](const InputSpec& input) { return is_framed(input.stream.content); })},
+      event_order_{spec.shares_by_itself ? Replica{} : spec.replica},
       records_in_{counter("records_in")},
       bytes_in_{counter("bytes_in")},
       records_out_{counter("records_out")},
@@ -27,6 +31,20 @@ std::vector<Input*> Context::inputs_with(Content content) {
         }
     }
     return found;
+}
+
+bool Context::is_next_in_order(const Input& input, const Record& record) {
+    if (input.is_within_event()) {
+        return true;
+    }
+    const bool was_disturbed = event_order_.is_disturbed();
+    const auto index = static_cast<std::size_t>(&input - inputs_.data());
+    const bool is_next = event_order_.is_next(inputs_, index, record, now_() - Clock::time_point{});
+    if (event_order_.is_disturbed() && !was_disturbed) {
+        report(Effect::irreproducible, fmt::format("event {} from {} was the first to come behind a higher number",
+                                                   record.sequence, input.name()));
+    }
+    return is_next;
 }
 
 Output& Context::output() {
@@ -59,20 +77,20 @@ void Context::clear_alarm(std::string_view name) {
 
 void Context::begin_step() {
     for (auto& input : inputs_) {
-        input.reader_->poll();
-        input.batch_start_ = input.position();
-        input.batch_end_ = input.position() + input.batch_bytes_;
+        input.begin_step();
     }
 }
 
 bool Context::end_step() {
     const std::scoped_lock turn{turns_};
-    publish();
+    if (output_) {
+        output_->writer_.publish();
+    }
     bool moved = false;
     for (auto& input : inputs_) {
-        moved = moved || input.position() != input.batch_start_;
-        input.reader_->release(std::min(input.held_, input.position()));
+        moved = input.end_step() || moved;
     }
+    update_counters();
     return moved;
 }
 
@@ -93,7 +111,7 @@ void Context::update_counters() {
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
         const auto& input = inputs_[index];
         Counter{status_.link(index).read}.set(input.records_);
-        Counter{status_.link(index).skipped}.set(input.unpicked_ + input.reader_->skipped());
+        Counter{status_.link(index).skipped}.set(input.skipped());
         records += input.records_;
         bytes += input.bytes_;
     }

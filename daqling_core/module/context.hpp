@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "daqling_core/module/event_order.hpp"
 #include "daqling_core/module/input.hpp"
 #include "daqling_core/module/log.hpp"
 #include "daqling_core/module/output.hpp"
@@ -28,6 +29,11 @@ public:
 
     [[nodiscard]] std::span<Input> inputs() { return inputs_; }
     [[nodiscard]] std::vector<Input*> inputs_with(Content content);
+    /// For a module that joins its inputs into one series: whether to pop `record` now, or else leave it in `input`.
+    /// That keeps events whole, and those of a farm in order.
+    [[nodiscard]] bool is_next(const Input& input, const Record& record) {
+        return !joins_events_ || is_next_in_order(input, record);
+    }
     [[nodiscard]] Output& output();
     [[nodiscard]] Log& log() { return log_; }
     /// The module's `Resource`, such as a socket, which is the same in every run.
@@ -75,6 +81,7 @@ private:
     Context(const ModuleSpec& spec, const RunInfo& run, Status& status, Log& log,
             std::function<Clock::time_point()> now);
 
+    bool is_next_in_order(const Input& input, const Record& record);
     void begin_step();
     bool end_step();
     void publish();
@@ -87,6 +94,8 @@ private:
     std::function<Clock::time_point()> now_;
     std::any resource_;
     std::vector<Input> inputs_;
+    bool joins_events_;
+    EventOrder event_order_;
     std::optional<Output> output_;
     Counter records_in_;
     Counter bytes_in_;

@@ -4,21 +4,23 @@
 #include <memory>
 #include <optional>
 
+#include "daqling_core/module/event_sampler.hpp"
 #include "daqling_core/module/spec.hpp"
+#include "daqling_core/platform/clock.hpp"
 #include "daqling_core/ring/ring_reader.hpp"
 
 namespace daqling {
 
 /// One ring that a module reads. Records that it has popped are released after each step, unless it holds them.
+/// It passes over the sources that the topology does not pick, and over the shares of the module's other replicas.
 class Input {
 public:
-    Input(const InputSpec& spec, std::shared_ptr<Ring> ring, std::uint64_t run, Doorbell* writer)
-        : spec_{spec},
-          reader_{std::make_unique<RingReader>(std::move(ring), run, spec.cursor, writer)},
-          batch_bytes_{std::min<std::uint64_t>(reader_->ring().capacity() / 8, 1U << 20U)} {}
+    Input(const InputSpec& spec, std::shared_ptr<Ring> ring, std::uint64_t run, Doorbell* writer);
 
     /// The module that it comes from.
     [[nodiscard]] const std::string& name() const { return spec_.from; }
+    /// The user's name of that module, if it is one of several replicas that divide the numbers. Else empty.
+    [[nodiscard]] const std::string& replica_of() const { return spec_.replica_of; }
     [[nodiscard]] const Stream& stream() const { return spec_.stream; }
     /// The sources to expect: those that the topology picks, else all of the stream's.
     [[nodiscard]] std::vector<SourceId> sources() const {
@@ -27,15 +29,10 @@ public:
 
     /// The next record, markers included; null when this step's batch is used up.
     [[nodiscard]] const Record* peek() {
-        while (reader_->position() < batch_end_) {
-            const Record* record = reader_->peek();
-            if (record == nullptr || picks(*record)) {
-                return record;
-            }
-            unpicked_ += record->is_data() ? 1 : 0;
-            reader_->pop(*record);
+        if (!is_contiguous_) {
+            return select();
         }
-        return nullptr;
+        return reader_->position() < batch_end_ ? reader_->peek() : nullptr;
     }
 
     /// Moves past the record that `peek` gave.
@@ -45,12 +42,18 @@ public:
             bytes_ += record.size;
         } else if (record.kind == Kind::watermark) {
             watermark_ = std::max(watermark_, record.timestamp);
+        } else if (record.kind == Kind::event_open || record.kind == Kind::event_close) {
+            within_event_ = record.kind == Kind::event_open;
         }
-        reader_->pop(record);
+        if (is_contiguous_) {
+            reader_->pop(record);
+        } else {
+            pop_selected();
+        }
     }
 
     /// Whether the run's last record has been popped.
-    [[nodiscard]] bool ended() const { return reader_->ended(); }
+    [[nodiscard]] bool ended() const { return reader_->ended() && !has_sampled_event(); }
     /// Whether it ended because its producer died, or because the run was aborted.
     [[nodiscard]] bool broken_off() const { return reader_->broken_off(); }
     /// The latest watermark popped; `end_of_time` once the input has ended.
@@ -58,24 +61,28 @@ public:
     /// The same, but the end does not change it.
     [[nodiscard]] Ticks stated_watermark() const { return watermark_; }
 
-    /// Whether each record lies in the ring right behind the one before. Not so if sources are picked; and a sampling
-    /// input gives copies, which are gone at the next `peek`.
-    [[nodiscard]] bool is_contiguous() const { return !reader_->sampling() && spec_.sources.empty(); }
+    /// Whether a record has been popped that opens an event, and not yet the one that closes it.
+    [[nodiscard]] bool is_within_event() const { return within_event_ && !ended(); }
+    [[nodiscard]] bool is_sampling() const { return reader_->sampling(); }
+    /// Whether the records that `peek` gives lie in the ring, where they can be held. If not they are copies, which
+    /// are gone at the next `peek`: so it is for a sampling input, and for one that picks sources among events.
+    [[nodiscard]] bool is_in_place() const {
+        return !is_sampling() && (spec_.sources.empty() || !is_framed(stream().content));
+    }
+    /// Whether, besides, each lies right behind the one before: nothing is passed over for a pick or a share.
+    [[nodiscard]] bool is_contiguous() const { return is_contiguous_; }
     /// Where the record that `peek` gives lies.
     [[nodiscard]] Position position() const { return reader_->position(); }
     /// Keeps everything from `position` on in the ring, until the next call. Without a position, nothing is kept.
     void hold_from(std::optional<Position> position) { held_ = position.value_or(Ring::detached); }
     /// A record that has been popped or passed over, and is held.
     [[nodiscard]] const Record& held_at(Position position) const { return Record::at(reader_->ring().at(position)); }
-    /// Whether `peek` gives this record, and does not pass over it.
-    [[nodiscard]] bool picks(const Record& record) const {
-        return spec_.sources.empty() || record.kind == Kind::watermark ||
-               std::ranges::binary_search(spec_.sources, record.source);
-    }
+    /// Whether the record's source is this module's, or it has none. Another replica's event does not show in this.
+    [[nodiscard]] bool picks(const Record& record) const { return is_contiguous_ || has_source_of(record); }
     /// Where what the producer had written at the start of this step ends.
     [[nodiscard]] Position head() const { return reader_->head(); }
     /// Whether all that has been popped or passed over.
-    [[nodiscard]] bool is_drained() const { return position() == head(); }
+    [[nodiscard]] bool is_drained() const { return position() == head() && !has_sampled_event(); }
     /// Whether its data come from the network, so that a long quiet may mean that a detector has stopped.
     [[nodiscard]] bool is_fed_live() const { return spec_.fed_live; }
     /// Whether its producer may be waiting for one of the ring's readers.
@@ -87,8 +94,24 @@ public:
 private:
     friend class Context;
 
+    void begin_step();
+    /// Returns whether it has moved on.
+    bool end_step();
+    [[nodiscard]] std::uint64_t skipped() const;
+
+    const Record* select();
+    void pop_selected();
+    /// These two give all records, whosever they are.
+    const Record* peek_any();
+    void pop_any(const Record& record);
+    [[nodiscard]] bool is_in_share(const Record& record) const;
+    [[nodiscard]] bool has_source_of(const Record& record) const;
+    const Record& narrow_closing(const Record& closing);
+    [[nodiscard]] bool has_sampled_event() const { return sampler_ && sampler_->has_event(); }
+
     const InputSpec& spec_;
     std::unique_ptr<RingReader> reader_;
+    bool is_contiguous_;
     std::uint64_t batch_bytes_;  ///< A step reads no more, so that space is released and commands are heard.
     Position batch_start_ = 0;
     Position batch_end_ = 0;
@@ -96,7 +119,20 @@ private:
     Ticks watermark_ = 0;
     std::uint64_t records_ = 0;
     std::uint64_t bytes_ = 0;
-    std::uint64_t unpicked_ = 0;
+    bool within_event_ = false;
+
+    // For an input that is not contiguous:
+    std::vector<SourceId> known_sources_;
+    const Record* selected_ = nullptr;  ///< What `peek` has found, before a closing is narrowed.
+    std::vector<std::byte> closing_;
+    std::uint64_t passed_over_ = 0;
+    bool within_others_event_ = false;
+    bool has_popped_ = false;
+
+    // For a sampling input:
+    std::optional<EventSampler> sampler_;
+    Clock::time_point step_ends_;
+    std::optional<Clock::time_point> gives_up_;
 };
 
 }  // namespace daqling

@@ -43,7 +43,7 @@ Progress Processor::step(Context& context) {
         // Where time is matched, an input that is ahead waits in its ring, and not in this module's memory.
         while (!context.matched_by_time() || input.watermark() <= watermark_) {
             const Record* record = input.peek();
-            if (record == nullptr) {
+            if (record == nullptr || !context.is_next(input, *record)) {
                 break;
             }
             if (record->is_data()) {
@@ -68,6 +68,9 @@ Progress Processor::step(Context& context) {
 Progress Sink::step(Context& context) {
     for (auto& input : context.inputs()) {
         while (const Record* record = input.peek()) {
+            if (!context.is_next(input, *record)) {
+                break;
+            }
             if (record->is_data()) {
                 consume(*record);
             } else {

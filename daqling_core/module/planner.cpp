@@ -105,7 +105,9 @@ void Planner::require_distinct_sources(Content content) const {
     for (const auto index : inputs_with(content)) {
         const auto& input = spec_.inputs[index];
         for (const auto source : input.sources.empty() ? input.stream.sources() : input.sources) {
-            if (const auto [owner, is_new] = owners.emplace(source, &input); !is_new) {
+            const auto [owner, is_new] = owners.emplace(source, &input);
+            const bool of_one_farm = !input.replica_of.empty() && input.replica_of == owner->second->replica_of;
+            if (!is_new && !(of_one_farm && is_framed(content))) {
                 refuse("", R"(gets source {} from both "{}" and "{}". Give one of their readers a "source_offset")",
                        source, owner->second->from, input.from);
             }

@@ -36,7 +36,7 @@ public:
     [[nodiscard]] Stream merged() const;
     /// Refuses inputs whose packets are not of the format with this name.
     void require_format(std::string_view name) const;
-    /// Refuses inputs with `content` that have a source in common.
+    /// Refuses inputs with `content` that have a source in common, unless they are the events or answers of one farm.
     void require_distinct_sources(Content content) const;
 
     /// Without this call, the output is described as `merged()`.
@@ -47,6 +47,18 @@ public:
     void set_listening() { spec_.listens = true; }
     /// Has each replica of the module shown all of its inputs, so that it finds its share by itself.
     void share_by_itself() { spec_.shares_by_itself = true; }
+    /// Has each replica shown all of the inputs that carry `content`. The other inputs are still shared.
+    void show_every_replica(Content content) {
+        for (const auto index : inputs_with(content)) {
+            spec_.inputs[index].to_every_replica = true;
+        }
+    }
+    /// Refuses more than one replica.
+    void forbid_replicas(std::string_view reason) const {
+        if (spec_.replica.count > 1) {
+            refuse("", R"(cannot have "replicas": {})", reason);
+        }
+    }
     /// For a module that has `Workers`.
     void set_workers(std::uint32_t count) { spec_.workers = count; }
     /// Has the module placed near a network card: an interface's name, a PCI address, or an IP address of the host.

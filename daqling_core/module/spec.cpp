@@ -9,6 +9,19 @@ using Names = SettingType<std::vector<std::string>>;
 using Numbers = SettingType<std::vector<std::uint32_t>>;
 using OptionalNumber = SettingType<std::optional<std::uint32_t>>;
 
+Share read_share(const Value& value) {
+    return {static_cast<Share::Rule>(value.at("rule").as_integer<std::uint8_t>()),
+            {value.at("index").as_integer<std::uint32_t>(), value.at("count").as_integer<std::uint32_t>()},
+            Numbers::read(value.at("others"))};
+}
+
+Value write_share(const Share& share) {
+    return Value::object({{"rule", static_cast<int>(share.rule)},
+                          {"index", share.part.index},
+                          {"count", share.part.count},
+                          {"others", Numbers::write(share.others)}});
+}
+
 }  // namespace
 
 ModuleSpec ModuleSpec::read(const Value& value) {
@@ -32,7 +45,8 @@ ModuleSpec ModuleSpec::read(const Value& value) {
     for (const auto& input : value.at("inputs").as_list()) {
         spec.inputs.push_back({input.at("from").as_text(), Stream::read(input.at("stream")),
                                OptionalNumber::read(input.at("cursor")), Numbers::read(input.at("sources")),
-                               input.at("fed_live").as_bool()});
+                               input.at("fed_live").as_bool(), input.at("replica_of").as_text(),
+                               input.at("to_every_replica").as_bool(), read_share(input.at("share"))});
     }
     if (!value.at("output").is_null()) {
         spec.output = Stream::read(value.at("output"));
@@ -47,7 +61,10 @@ Value ModuleSpec::write() const {
                                  {"stream", input.stream.write()},
                                  {"cursor", OptionalNumber::write(input.cursor)},
                                  {"sources", Numbers::write(input.sources)},
-                                 {"fed_live", input.fed_live}}));
+                                 {"fed_live", input.fed_live},
+                                 {"replica_of", input.replica_of},
+                                 {"to_every_replica", input.to_every_replica},
+                                 {"share", write_share(input.share)}}));
     }
     return Value::object({{"name", name},
                           {"type", type},

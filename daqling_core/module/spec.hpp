@@ -10,8 +10,32 @@
 
 namespace daqling {
 
+/// Which of a module's copies one is.
+struct Replica {
+    std::uint32_t index = 0;
+    std::uint32_t count = 1;
+
+    [[nodiscard]] bool takes(std::uint64_t number) const { return count == 1 || number % count == index; }
+    /// For a source that is not known before the run. The golden ratio spreads ids of any stride.
+    [[nodiscard]] bool takes_learned(SourceId source) const {
+        return (std::uint64_t{source * 0x9E3779B9U} * count) >> 32U == index;
+    }
+};
+
+/// How the replicas that read one ring divide it.
+struct Share {
+    enum class Rule : std::uint8_t { all, by_number, by_source };
+
+    Rule rule = Rule::all;
+    /// Its place among those replicas.
+    Replica part;
+    /// By source: the known sources that the others take, in order.
+    std::vector<SourceId> others;
+};
+
 struct InputSpec {
     std::string from;
+    /// For a replica that shares by source, and where sources of events are picked, it has only the module's sources.
     Stream stream;
     /// Its cursor in the ring. Without one, the input samples.
     std::optional<std::uint32_t> cursor;
@@ -19,14 +43,12 @@ struct InputSpec {
     std::vector<SourceId> sources;
     /// Its data come from the network, so a long quiet may mean that a detector has stopped.
     bool fed_live = false;
-};
-
-/// Which of a module's copies one is.
-struct Replica {
-    std::uint32_t index = 0;
-    std::uint32_t count = 1;
-
-    [[nodiscard]] bool takes(std::uint64_t number) const { return count == 1 || number % count == index; }
+    /// The user's name of the producer, if that is one of several replicas that have the same sources and divide the
+    /// numbers. Empty for replicas that divide the sources: those are read as any other modules are.
+    std::string replica_of;
+    /// Each replica of the module needs all of it.
+    bool to_every_replica = false;
+    Share share;
 };
 
 /// One module as planned: all that a node needs to host it.

@@ -23,6 +23,9 @@ enum class Content : std::uint8_t {
 
 std::string name_of(Content content);
 
+/// Whether its fragments lie between openings and closings.
+constexpr bool is_framed(Content content) { return content == Content::answers || content == Content::events; }
+
 /// How many sources a stream may learn during a run.
 inline constexpr std::uint32_t max_learned_sources = 4096;
 

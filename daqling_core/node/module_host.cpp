@@ -84,7 +84,7 @@ void ModuleHost::withdraw(Order order) {
     shared().doorbell.ring(Doorbell::command);
 }
 
-std::string ModuleHost::send(const std::string& name, const Value& arguments) {
+std::future<std::string> ModuleHost::send(const std::string& name, const Value& arguments) {
     const Command& command = type_.command(name);
     Mail mail{[this, &command, values = command.read_arguments(arguments),
                text = name + " " + arguments.dump()](Module* module) {
@@ -115,11 +115,7 @@ std::string ModuleHost::send(const std::string& name, const Value& arguments) {
         }
     }
     shared().doorbell.ring(Doorbell::command);
-    if (answer.wait_for(std::chrono::seconds{1}) == std::future_status::timeout) {
-        return fmt::format("{} is held up, and will do that as soon as it can. Its log will have its answer.",
-                           spec_.name);
-    }
-    return answer.get();
+    return answer;
 }
 
 std::deque<ModuleHost::Mail> ModuleHost::take_mail() {

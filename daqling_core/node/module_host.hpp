@@ -47,9 +47,8 @@ public:
     /// A module that is told to stop before it has started ends its run at once.
     void give(Order order);
     void withdraw(Order order);
-    /// Has the module carry out a command between two steps, and returns its answer. If the module is held up for a
-    /// second, the answer says so and the command waits. Throws what the module has refused it with.
-    std::string send(const std::string& name, const Value& arguments);
+    /// Has the module carry out a command between two steps. The result is its answer, or what it has refused with.
+    [[nodiscard]] std::future<std::string> send(const std::string& name, const Value& arguments);
     /// Whether its thread has not finished.
     [[nodiscard]] bool active() const;
 

@@ -68,9 +68,7 @@ void Node::execute(const Value& request, Value& reply) {
             hosts_.at(name.as_text())->start();
         }
     } else if (command.is("send")) {
-        reply.add(
-            "answer",
-            hosts_.at(request.at("module").as_text())->send(request.at("name").as_text(), request.at("arguments")));
+        reply.add("answers", send_to_modules(request));
     } else if (command.is("pause")) {
         give_all(ModuleHost::pause);
     } else if (command.is("resume")) {
@@ -88,6 +86,29 @@ void Node::execute(const Value& request, Value& reply) {
     } else {
         throw Error{"there is no command {}", command.brief()};
     }
+}
+
+Value Node::send_to_modules(const Value& request) {
+    std::map<std::string, std::future<std::string>> awaited;
+    for (const auto& name : request.at("modules").as_list()) {
+        awaited[name.as_text()] =
+            hosts_.at(name.as_text())->send(request.at("name").as_text(), request.at("arguments"));
+    }
+    const auto deadline = Clock::now() + std::chrono::seconds{1};
+    Value answers = Value::list();
+    for (auto& [name, answer] : awaited) {
+        Value entry = Value::object({{"module", name}});
+        try {
+            entry.add("text",
+                      answer.wait_until(deadline) == std::future_status::ready
+                          ? answer.get()
+                          : name + " is held up, and will do that as soon as it can. Its log will have its answer.");
+        } catch (const std::exception& error) {
+            entry.add("refusal", error.what());
+        }
+        answers.push(std::move(entry));
+    }
+    return answers;
 }
 
 void Node::allocate(const Value& specs) {

@@ -28,6 +28,8 @@ public:
 
 private:
     void execute(const Value& request, Value& reply);
+    /// A command to a module that is held up for a second waits, and the answer says so.
+    Value send_to_modules(const Value& request);
     void allocate(const Value& specs);
     void connect();
     void give_all(ModuleHost::Order order);

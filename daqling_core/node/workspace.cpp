@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <optional>
 
 #include "daqling_core/platform/error.hpp"
 
@@ -14,20 +15,23 @@ namespace {
 constexpr std::string_view name_template = "daqling-XXXXXX";
 constexpr std::string_view lock_name = "daqling.lock";
 
-/// A workspace gets its lock file already locked, so one that nobody has locked is dead.
-bool is_left_behind(const std::filesystem::path& folder) {
+/// Whether somebody locks one of the first `count` bytes, or any for 0. Empty unless it is a workspace of this user.
+std::optional<bool> is_locked(const std::filesystem::path& folder, std::uint32_t count) {
     const std::string name = folder.filename();
     struct stat status{};
     if (name.size() != name_template.size() || !name.starts_with("daqling-") || ::lstat(folder.c_str(), &status) != 0 ||
         !S_ISDIR(status.st_mode) || status.st_uid != ::geteuid()) {
-        return false;
+        return std::nullopt;
     }
     try {
-        return !File{folder / lock_name, O_RDWR}.locked_by_another(0, 0);
+        return File{folder / lock_name, O_RDWR}.locked_by_another(0, count);
     } catch (const Error&) {
-        return false;
+        return std::nullopt;
     }
 }
+
+/// A workspace gets its lock file already locked, so one that nobody has locked is dead.
+bool is_left_behind(const std::filesystem::path& folder) { return !is_locked(folder, 0).value_or(true); }
 
 }  // namespace
 
@@ -57,6 +61,17 @@ Workspace Workspace::join(const std::filesystem::path& folder, std::uint32_t nod
         throw Error{"node {} of {} is already running", node, folder.string()};
     }
     return {folder, std::move(lock), false};
+}
+
+std::vector<std::filesystem::path> Workspace::list(const std::filesystem::path& parent) {
+    std::vector<std::filesystem::path> folders;
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator{parent, ignored}) {
+        if (is_locked(entry.path(), 1).value_or(false)) {
+            folders.push_back(entry.path());
+        }
+    }
+    return folders;
 }
 
 Workspace::~Workspace() { remove(); }

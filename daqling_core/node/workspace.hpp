@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "daqling_core/platform/file.hpp"
 
@@ -16,6 +17,8 @@ public:
     static Workspace create(const std::filesystem::path& parent);
     /// Joins one as the node with this number.
     static Workspace join(const std::filesystem::path& folder, std::uint32_t node);
+    /// The folders in `parent` of this user's systems whose controllers are alive.
+    static std::vector<std::filesystem::path> list(const std::filesystem::path& parent);
 
     Workspace(const Workspace&) = delete;
     Workspace& operator=(const Workspace&) = delete;

@@ -71,10 +71,14 @@ const Record* RingReader::sample() {
             return &Record::at(copy_.data());
         }
     }
+    skip_to_head();
+    return nullptr;
+}
+
+void RingReader::skip_to_head() {
     const auto mark = ring_->mark();
     skipped_ += mark.records - std::min(mark.records, records_);
     move_to(mark);
-    return nullptr;
 }
 
 bool RingReader::overtaken() const {

@@ -51,6 +51,9 @@ public:
     /// Gives everything before `position` back to the writer.
     void release(Position position);
 
+    /// Has a sampling reader skip all that has been published.
+    void skip_to_head();
+
     /// Makes the next `poll` the last if the writer has died. This makes a system call, so it is for an idle reader.
     void check_writer();
     /// Makes the next `poll` the last.
@@ -58,6 +61,8 @@ public:
 
     /// Whether the last record of the run has been popped.
     [[nodiscard]] bool ended() const { return last_batch_ && position_ == head_; }
+    /// Whether nothing follows what `poll` has taken in.
+    [[nodiscard]] bool has_last_batch() const { return last_batch_; }
     /// Whether the stream was broken off, and not finished by its writer.
     [[nodiscard]] bool broken_off() const { return broken_off_; }
     [[nodiscard]] bool sampling() const { return cursor_ == nullptr; }

@@ -80,4 +80,29 @@ void apply_override(Value& document, const std::string& assignment, const Regist
     }
 }
 
+Value read_assignments(const std::vector<std::string>& words, const Command& command,
+                       const std::filesystem::path& folder) {
+    Diagnostics diagnostics;
+    Value arguments = Value::object();
+    for (const auto& word : words) {
+        const auto equals = word.find('=');
+        const std::string key = word.substr(0, equals);
+        const Origin origin{key, folder};
+        const Place place{std::make_shared<const Origin>(origin)};
+        if (equals == std::string::npos) {
+            diagnostics.add(place, "write KEY=VALUE, such as duration=2s");
+        } else if (arguments.find(key) != nullptr) {
+            diagnostics.add(place, "is given twice");
+        } else {
+            const auto found = std::ranges::find(command.settings, key, &Setting::name);
+            const Setting* setting = found == command.settings.end() ? nullptr : &*found;
+            diagnostics.attempt("the value is", [&] {
+                arguments.set(key, read_value(word.substr(equals + 1), setting, origin, diagnostics)).place = place;
+            });
+        }
+    }
+    diagnostics.throw_if_any();
+    return arguments;
+}
+
 }  // namespace daqling

@@ -11,4 +11,9 @@ namespace daqling {
 /// VALUE is JSON where it parses as that, else text. A path in it starts at the current folder.
 void apply_override(Value& document, const std::string& assignment, const Registry& registry, Diagnostics& diagnostics);
 
+/// The arguments of a command, from words of the form `KEY=VALUE`. Values are read as those of an override, but their
+/// paths start at `folder`. Throws `ConfigError`.
+Value read_assignments(const std::vector<std::string>& words, const Command& command,
+                       const std::filesystem::path& folder);
+
 }  // namespace daqling

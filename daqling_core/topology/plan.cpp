@@ -11,6 +11,8 @@
 #include "daqling_core/topology/order.hpp"
 #include "daqling_core/topology/overrides.hpp"
 #include "daqling_core/topology/placement.hpp"
+#include "daqling_core/topology/replicas.hpp"
+#include "daqling_core/topology/sharing.hpp"
 #include "daqling_core/topology/topology.hpp"
 
 namespace daqling {
@@ -43,27 +45,30 @@ std::string list_contents(const std::vector<Content>& contents) {
 class PlanMaker {
 public:
     PlanMaker(const Topology& topology, Diagnostics& diagnostics)
-        : topology_{topology},
+        : written_{topology},
+          topology_{spell_out_replicas(topology, diagnostics)},
           diagnostics_{diagnostics},
-          modules_(topology.modules.size()),
+          modules_(topology_.modules.size()),
+          splits_(modules_.size()),
           demands_(modules_.size()) {}
 
     Plan make() {
         const auto order = flow_order(topology_, diagnostics_);
         for (const auto index : order) {
-            plan_module(topology_.modules[index], index);
+            plan_module(index);
         }
+        settle_failure_policies();
         auto stages = start_order(topology_, live_modules(), diagnostics_);
         for (const auto index : order | std::views::reverse) {
             finish_module(index);
         }
         diagnostics_.throw_if_any();
 
-        Plan plan{.name = topology_.name, .topology = topology_.write()};
+        Plan plan{.name = topology_.name, .topology = written_.write()};
         std::vector<std::size_t> planned_index(order.size());
         std::unordered_map<std::string, std::size_t> processes;
         for (const auto index : order) {
-            const auto [process, is_new] = processes.emplace(topology_.modules[index].process, processes.size());
+            const auto [process, is_new] = processes.emplace(topology_.modules[index].process_name(), processes.size());
             if (is_new) {
                 plan.processes.push_back(process->first);
             }
@@ -86,43 +91,111 @@ private:
         return live;
     }
 
-    void plan_module(const ModuleEntry& entry, std::size_t index) {
-        if (entry.faulty) {
+    /// "on_failure" holds for a whole process.
+    void settle_failure_policies() {
+        std::unordered_map<std::string, const ModuleEntry*> stated;
+        for (const auto& entry : topology_.modules) {
+            if (!entry.on_failure) {
+                continue;
+            }
+            const ModuleEntry& first = *stated.emplace(entry.process_name(), &entry).first->second;
+            if (first.on_failure != entry.on_failure && entry.replica.index == 0) {
+                diagnostics_.add(entry.place, R"({} and {} share the process "{}", so they need the same "on_failure")",
+                                 first.subject(), entry.subject(), entry.process_name());
+            }
+        }
+        for (std::size_t index = 0; index < modules_.size(); ++index) {
+            const auto found = stated.find(topology_.modules[index].process_name());
+            modules_[index].is_expendable = found != stated.end() && found->second->on_failure == OnFailure::go_on;
+        }
+    }
+
+    /// Plans a module, or all replicas from the one at `first`.
+    void plan_module(std::size_t first) {
+        const ModuleEntry& entry = topology_.modules[first];
+        std::vector<Link> links;
+        if (entry.faulty || entry.replica.index > 0 || !link_inputs(entry, links)) {
             return;
         }
-        ModuleSpec spec{.name = entry.name,
-                        .type = entry.type->name,
-                        .settings = entry.type->write_settings(entry.settings),
-                        .cpus = entry.cpus};
-        if (!connect_inputs(entry, spec)) {
-            return;
-        }
-        Planner planner{spec, entry.given};
         try {
-            entry.type->plan(entry.settings, planner);
-            if (entry.type->has_output && !spec.output) {
-                spec.output = planner.merged();
+            // With all of the inputs: that shows how replicas share them, and what the rings must hold.
+            ModuleSpec whole = plan_with(entry, links);
+            if (entry.replica.count == 1) {
+                adopt(first, std::move(whole), links);
+            } else {
+                plan_replicas(first, whole, std::move(links));
             }
         } catch (const Invalid& invalid) {
             diagnostics_.add(invalid.place(), "{} {}", entry.subject(), invalid.what());
-            return;
         } catch (const std::exception& error) {
             diagnostics_.add(entry.place, "{}: {}", entry.subject(), error.what());
-            return;
+        }
+    }
+
+    void plan_replicas(std::size_t first, const ModuleSpec& whole, std::vector<Link> links) {
+        const ModuleEntry& entry = topology_.modules[first];
+        if (whole.output && whole.output->content == Content::decisions) {
+            throw Invalid{
+                entry.place,
+                R"(cannot have "replicas": decisions are numbered in one series. Give replicas to what feeds it)"};
+        }
+        for (std::size_t index = 0; index < links.size(); ++index) {
+            links[index].input.to_every_replica = whole.shares_by_itself || whole.inputs[index].to_every_replica;
+        }
+        const auto shares = share_out(links, entry.replica.count);
+        const auto shared_links = [](const std::vector<Link>& some) {
+            return std::ranges::count(some, false, [](const Link& link) { return link.input.to_every_replica; });
+        };
+        if (const auto idle = std::ranges::find(shares, 0, shared_links);
+            idle != shares.end() && shared_links(links) > 0) {
+            throw Invalid{entry.place, R"(has {} replicas, but sources for only {}. Lower "replicas")",
+                          entry.replica.count, idle - shares.begin()};
+        }
+        for (std::size_t index = 0; index < shares.size(); ++index) {
+            adopt(first + index, plan_with(topology_.modules[first + index], shares[index]), shares[index]);
+            splits_[first + index] = split_of(whole);
+        }
+    }
+
+    ModuleSpec plan_with(const ModuleEntry& entry, const std::vector<Link>& links) {
+        ModuleSpec spec{.name = entry.name,
+                        .type = entry.type->name,
+                        .settings = entry.type->write_settings(entry.settings),
+                        .replica = entry.replica,
+                        .cpus = entry.cpus};
+        std::ranges::transform(links, std::back_inserter(spec.inputs), &Link::input);
+        Planner planner{spec, entry.given};
+        entry.type->plan(entry.settings, planner);
+        if (entry.type->has_output && !spec.output) {
+            spec.output = planner.merged();
         }
         for (const auto& demand : planner.demands()) {
-            auto& largest = demands_[entry.inputs.at(demand.input).module];
+            auto& largest = demands_[links.at(demand.input).producer];
             largest = demand.bytes > largest.bytes ? demand : largest;
         }
-        modules_[index].fed_live = spec.listens || std::ranges::any_of(entry.inputs, [&](const InputEntry& input) {
-                                       return modules_[input.module].fed_live;
-                                   });
-        modules_[index].auto_cpus = entry.auto_cpus;
-        modules_[index].spec = std::move(spec);
+        return spec;
+    }
+
+    /// Puts a module into the plan, and gives it its places in its producers' rings.
+    void adopt(std::size_t index, ModuleSpec spec, const std::vector<Link>& links) {
+        for (std::size_t input = 0; input < links.size(); ++input) {
+            ModuleSpec& producer = modules_[links[input].producer].spec;
+            if (auto& cursor = spec.inputs[input].cursor) {
+                cursor = static_cast<std::uint32_t>(producer.readers.size());
+                producer.readers.push_back(spec.name);
+            } else {
+                producer.samplers.push_back(spec.name);
+            }
+        }
+        PlannedModule& module = modules_[index];
+        module.fed_live = spec.listens || std::ranges::any_of(spec.inputs, &InputSpec::fed_live);
+        module.auto_cpus = topology_.modules[index].auto_cpus;
+        module.replica_of = topology_.modules[index].replica_of;
+        module.spec = std::move(spec);
     }
 
     /// Returns whether all inputs are sound. Behind a faulty producer it fails without a word, as its fault is noted.
-    bool connect_inputs(const ModuleEntry& entry, ModuleSpec& spec) {
+    bool link_inputs(const ModuleEntry& entry, std::vector<Link>& links) {
         const auto& accepts = entry.type->accepts;
         if (accepts.empty() != entry.inputs.empty()) {
             if (accepts.empty()) {
@@ -133,23 +206,41 @@ private:
             }
             return false;
         }
+        bool sound = true;
         for (const auto& input : entry.inputs) {
-            diagnostics_.attempt(entry.subject(), [&] { connect(entry, input, spec); });
+            if (topology_.modules[input.module].replica.index == 0) {
+                std::vector<Link> more;
+                sound = diagnostics_.attempt(entry.subject(), [&] { more = links_to(entry, input); }) &&
+                        !more.empty() && sound;
+                std::ranges::move(more, std::back_inserter(links));
+            }
         }
-        return spec.inputs.size() == entry.inputs.size();
+        return sound;
     }
 
-    void connect(const ModuleEntry& entry, const InputEntry& input, ModuleSpec& spec) {
-        const ModuleEntry& producer_entry = topology_.modules[input.module];
-        const std::string& from = producer_entry.name;
-        if (producer_entry.type != nullptr && !producer_entry.type->has_output) {
-            throw Invalid{input.place, R"(cannot read "{}": a {} has no output)", from, producer_entry.type->name};
+    /// To the module that `input` names, or to all its replicas. None if that is faulty.
+    [[nodiscard]] std::vector<Link> links_to(const ModuleEntry& entry, const InputEntry& input) const {
+        const ModuleEntry& producer = topology_.modules[input.module];
+        const std::string& from = producer.replica_of.empty() ? producer.name : producer.replica_of;
+        if (producer.type != nullptr && !producer.type->has_output) {
+            throw Invalid{input.place, R"(cannot read "{}": a {} has no output)", from, producer.type->name};
         }
-        ModuleSpec& producer = modules_[input.module].spec;
-        if (!producer.output) {
-            return;
+        std::vector<Link> links;
+        for (std::size_t index = input.module; index < input.module + producer.replica.count; ++index) {
+            const ModuleSpec& spec = modules_[index].spec;
+            if (!spec.output) {
+                return {};
+            }
+            links.push_back({{.from = spec.name,
+                              .stream = *spec.output,
+                              .cursor = input.sampling ? std::nullopt : std::optional{0U},
+                              .fed_live = modules_[index].fed_live,
+                              .replica_of = splits_[index] == Share::Rule::by_number ? from : ""},
+                             index,
+                             spec.replica,
+                             splits_[index]});
         }
-        const Content content = producer.output->content;
+        const Content content = links.front().input.stream.content;
         if (std::ranges::find(entry.type->accepts, content) == entry.type->accepts.end()) {
             throw Invalid{input.place, R"(takes {}, but "{}" gives {})", list_contents(entry.type->accepts), from,
                           name_of(content)};
@@ -157,37 +248,10 @@ private:
         if (input.sampling && !entry.type->allows_sampling) {
             throw Invalid{input.place, R"(needs every record of "{}", so it cannot sample)", from};
         }
-        if (input.sampling && (content == Content::answers || content == Content::events)) {
-            throw Invalid{input.place, R"(cannot sample the {} of "{}" in this version)", name_of(content), from};
-        }
         if (!input.sources.empty()) {
-            check_picked_sources(input, from, *producer.output);
+            pick_sources(links, input.sources, from, input.place);
         }
-        InputSpec connected{.from = from,
-                            .stream = *producer.output,
-                            .sources = input.sources,
-                            .fed_live = modules_[input.module].fed_live};
-        if (input.sampling) {
-            producer.samplers.push_back(entry.name);
-        } else {
-            connected.cursor = static_cast<std::uint32_t>(producer.readers.size());
-            producer.readers.push_back(entry.name);
-        }
-        spec.inputs.push_back(std::move(connected));
-    }
-
-    static void check_picked_sources(const InputEntry& input, const std::string& from, const Stream& stream) {
-        if (stream.content != Content::fragments && stream.content != Content::hits) {
-            throw Invalid{input.place, R"(cannot pick sources among the {} of "{}")", name_of(stream.content), from};
-        }
-        const auto known = stream.sources();
-        for (const auto source : input.sources) {
-            if (!stream.learns_sources && !known.empty() && !std::ranges::binary_search(known, source)) {
-                throw Invalid{input.place,   R"(picks source {}, which "{}" does not have. Its ids go from {} to {})",
-                              source,        from,
-                              known.front(), known.back()};
-            }
-        }
+        return links;
     }
 
     /// What can be settled once all of a module's consumers are.
@@ -216,7 +280,8 @@ private:
         if (demand.bytes > wanted / 2) {
             advice = demand.advice;
         } else if (wanted > least) {
-            advice = fmt::format(R"({} "ring" of "{}")", entry.ring ? "Lower" : "Set a smaller", entry.name);
+            advice = fmt::format(R"({} "ring" of "{}")", entry.ring ? "Lower" : "Set a smaller",
+                                 entry.replica_of.empty() ? entry.name : entry.replica_of);
         }
         if (spec.ring_bytes > max_ring_bytes) {
             diagnostics_.add(entry.place, "{} would need a ring of {}, and the limit is {}. {}", entry.subject(),
@@ -224,9 +289,11 @@ private:
         }
     }
 
-    const Topology& topology_;
+    const Topology& written_;
+    Topology topology_;  ///< With its replicas spelled out.
     Diagnostics& diagnostics_;
     std::vector<PlannedModule> modules_;
+    std::vector<Share::Rule> splits_;
     std::vector<Planner::Demand> demands_;  ///< The largest on each module's ring.
 };
 
@@ -311,6 +378,7 @@ Value Plan::describe() const {
         }
         all.add(spec.name,
                 Value::object({{"type", spec.type},
+                               {"replica_of", module.replica_of.empty() ? Value{} : Value{module.replica_of}},
                                {"process", processes[module.process]},
                                {"inputs", std::move(inputs)},
                                {"output", spec.output ? name_of(spec.output->content) : Value{}},

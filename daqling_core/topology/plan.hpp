@@ -11,10 +11,12 @@ namespace daqling {
 
 struct PlannedModule {
     ModuleSpec spec;
-    std::size_t process = 0;  ///< An index into `Plan::processes`.
-    std::string ring_advice;  ///< What the user can do to make its ring smaller. May be empty.
-    bool fed_live = false;    ///< It listens to the network, or has data from a module that does.
-    bool auto_cpus = false;   ///< Its cores are for `place_modules` to choose.
+    std::size_t process = 0;     ///< An index into `Plan::processes`.
+    std::string ring_advice;     ///< What the user can do to make its ring smaller. May be empty.
+    bool fed_live = false;       ///< It listens to the network, or has data from a module that does.
+    bool auto_cpus = false;      ///< Its cores are for `place_modules` to choose.
+    std::string replica_of;      ///< The user's name, if it is a replica.
+    bool is_expendable = false;  ///< The run goes on if it fails.
 };
 
 /// A topology that has been checked, with all that follows from it.

@@ -58,7 +58,7 @@ public:
 private:
     /// Notes the module's name. Returns whether it is enabled.
     bool enrol(const std::string& name, const Value& body) {
-        ModuleEntry entry{.name = name, .place = body.place, .process = name};
+        ModuleEntry entry{.name = name, .place = body.place};
         Value key{name};
         key.place = body.place;
         diagnostics_.attempt("a module's name", [&] { checked_name(key); });
@@ -193,18 +193,23 @@ private:
             }
         });
         with_key(entry, body, "host", [](const Value& value) { refuse_for_now(value, "all modules run on one host"); });
-        with_key(entry, body, "replicas", [](const Value& value) {
-            if (value.as_integer(1U) > 1) {
-                refuse_for_now(value, "there is one of each module");
+        with_key(entry, body, "replicas", [&](const Value& value) {
+            entry.replica.count = value.as_integer(1U, max_replicas);
+            if (entry.replica.count > 1 && entry.type != nullptr && entry.type->accepts.empty()) {
+                throw Invalid{
+                    value.place,
+                    R"(is for modules that share their inputs, and a source has none. Write several, each with its own "sources")"};
             }
         });
-        with_key(entry, body, "on_failure", [](const Value& value) {
-            if (value.is("restart") || value.is("continue")) {
-                refuse_for_now(value, R"(every failure stops the run, as "stop" does)");
+        with_key(entry, body, "on_failure", [&](const Value& value) {
+            if (value.is("restart")) {
+                refuse_for_now(value, R"(choose "stop" or "continue")");
             }
-            if (!value.is("stop")) {
-                throw Invalid{value.place, "cannot be {}.{}", value.brief(), suggest(value.as_text(), {"stop"})};
+            if (!value.is("stop") && !value.is("continue")) {
+                throw Invalid{value.place, "cannot be {}.{}", value.brief(),
+                              suggest(value.as_text(), {"stop", "continue"})};
             }
+            entry.on_failure = value.is("stop") ? OnFailure::stop : OnFailure::go_on;
         });
     }
 
@@ -241,9 +246,17 @@ Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all
     Value module = Value::object({{"type", entry.type->name},
                                   {"inputs", std::move(inputs)},
                                   {"settings", entry.type->write_settings(entry.settings)},
-                                  {"process", entry.process},
                                   {"depends_on", std::move(depends_on)},
                                   {"cpus", entry.auto_cpus ? Value{"auto"} : Value::list_of(entry.cpus)}});
+    if (entry.replica.count == 1 || !entry.process.empty()) {
+        module.add("process", entry.process_name());
+    }
+    if (entry.replica.count > 1) {
+        module.add("replicas", entry.replica.count);
+    }
+    if (entry.on_failure) {
+        module.add("on_failure", entry.on_failure == OnFailure::stop ? "stop" : "continue");
+    }
     if (entry.ring) {
         module.add("ring", entry.ring->write());
     }

@@ -11,6 +11,7 @@
 namespace daqling {
 
 inline constexpr std::size_t max_modules = 10'000;
+inline constexpr std::uint32_t max_replicas = 64;
 inline constexpr std::uint64_t max_ring_bytes = std::uint64_t{16} << 40U;
 
 /// One module's mention of another.
@@ -24,7 +25,10 @@ struct InputEntry : Reference {
     bool sampling = false;
 };
 
-/// A module as the user described it.
+/// What the failure of a module, or the death of its process, does to the run.
+enum class OnFailure : std::uint8_t { stop, go_on };
+
+/// A module as the user described it, or one of its replicas.
 struct ModuleEntry {
     std::string name;
     Place place;
@@ -33,7 +37,10 @@ struct ModuleEntry {
     std::any settings;
     std::vector<InputEntry> inputs;
     std::vector<Reference> depends_on;
-    std::string process;
+    std::string process;  ///< Empty for one of its own.
+    Replica replica;
+    std::string replica_of;  ///< The user's name, once replicas are spelled out.
+    std::optional<OnFailure> on_failure;
     std::optional<Size> ring;
     std::vector<std::uint32_t> cpus;
     bool auto_cpus = false;
@@ -41,7 +48,10 @@ struct ModuleEntry {
     bool faulty = false;
 
     /// How a message about it begins.
-    [[nodiscard]] std::string subject() const { return fmt::format(R"(module "{}")", name); }
+    [[nodiscard]] std::string subject() const {
+        return fmt::format(R"(module "{}")", replica_of.empty() ? name : replica_of);
+    }
+    [[nodiscard]] const std::string& process_name() const { return process.empty() ? name : process; }
 };
 
 /// The enabled modules of a topology, in the order in which they were written.

@@ -44,6 +44,7 @@ public:
         if (!settings.address.is_v4() || !settings.source_address.is_v4()) {
             planner.refuse(settings.address.is_v4() ? "source_address" : "address", "sends only IPv4");
         }
+        planner.forbid_replicas("a device has one owner");
         settings.check(planner);
         settings.plan_device(planner);
     }

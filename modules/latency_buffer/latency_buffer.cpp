@@ -43,6 +43,7 @@ public:
         answers.max_payload = std::max(answers.max_payload, largest_event_marker(answers.most_sources()));
         planner.set_output(std::move(answers));
         planner.match_by_time();
+        planner.show_every_replica(Content::decisions);
     }
 
     LatencyBuffer(const Settings& /*settings*/, Context& context)

@@ -63,7 +63,12 @@ void bind_control(nb::module_& module) {
         .def(
             "__init__",
             [](System* self, const Plan& plan, const std::filesystem::path& output, double patience) {
-                new (self) System{plan, registry(), {output, Launch::external, from_seconds(patience)}};
+                new (self) System{plan,
+                                  registry(),
+                                  {.output = output,
+                                   .launch = Launch::external,
+                                   .patience = from_seconds(patience),
+                                   .serves_clients = true}};
             },
             "plan"_a, "output"_a, "patience"_a)
         .def_prop_ro("workspace", &System::workspace)
@@ -91,6 +96,20 @@ void bind_control(nb::module_& module) {
         .def(
             "status", [](const System& self) { return self.status().dump(); }, WithoutGil{})
         .def("report", [](const System& self) { return self.report().dump(); }, WithoutGil{});
+}
+
+void bind_client(nb::module_& module) {
+    nb::class_<SystemAddress>(module, "SystemAddress")
+        .def_ro("name", &SystemAddress::name)
+        .def_ro("pid", &SystemAddress::pid)
+        .def_ro("workspace", &SystemAddress::workspace);
+    module.def("find_systems", [] { return find_systems(); });
+    module.def(
+        "ask_system",
+        [](const SystemAddress& system, const std::string& request, double seconds) {
+            return ask_system(system, parse_json(request), from_seconds(seconds)).dump();
+        },
+        WithoutGil{});
 }
 
 void bind_storage(nb::module_& module) {
@@ -134,5 +153,6 @@ NB_MODULE(_core, module) {
     module.def("numa_node_of_card", numa_node_of_card);
     bind_topology(module);
     bind_control(module);
+    bind_client(module);
     bind_storage(module);
 }

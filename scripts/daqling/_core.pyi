@@ -42,6 +42,14 @@ class System:
     def status(self) -> str: ...
     def report(self) -> str: ...
 
+class SystemAddress:
+    name: str
+    pid: int
+    workspace: Path
+
+def find_systems() -> list[SystemAddress]: ...
+def ask_system(system: SystemAddress, request: str, seconds: float, /) -> str: ...
+
 class Chunk:
     stream: int
     offset: int

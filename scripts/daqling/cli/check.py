@@ -1,6 +1,7 @@
 import json
 
 from daqling import _core
+from daqling.cli.farms import by_farm, farm_names, label
 from daqling.cli.terminal import JsonOption, SetOption, TopologyArgument, console, load_plan, say, table
 from daqling.doctor.core_rules import cpu_list
 
@@ -13,18 +14,24 @@ def check(file: TopologyArgument, overrides: SetOption = None, as_json: JsonOpti
         return
     placed = any(module["cpus"] or module["numa_node"] is not None for module in plan["modules"].values())
     grid = table("module", "type", "process", "inputs", "gives", ">ring", *(("cores", ">node") if placed else ()))
-    for name, module in plan["modules"].items():
+    modules = plan["modules"]
+    for name, replicas in by_farm(modules).items():
+        module = replicas[0]
         gives = module["output"] or ""
         if not module["inputs"]:
             gives += f" of {module['sources']} source{'' if module['sources'] == 1 else 's'}"
-        ring = _core.format_size(module["ring_bytes"]) if module["output"] else ""
-        row = [name, module["type"], module["process"], ", ".join(module["inputs"]), gives, ring]
+        ring = _core.format_size(max(each["ring_bytes"] for each in replicas)) if module["output"] else ""
+        process = module["process"] if module["process"] == replicas[-1]["process"] else "one each"
+        inputs = farm_names((producer for each in replicas for producer in each["inputs"]), modules)
+        row = [label(name, replicas), module["type"], process, ", ".join(inputs), gives, ring]
         if placed:
-            row += [cpu_list(module["cpus"]) or "any", "" if module["numa_node"] is None else str(module["numa_node"])]
+            cpus = sorted({cpu for each in replicas for cpu in each["cpus"]})
+            nodes = sorted({each["numa_node"] for each in replicas} - {None})
+            row += [cpu_list(cpus) or "any", ",".join(map(str, nodes))]
         grid.add_row(*row)
     console.print(grid)
     say()
-    say("Start order: " + "; ".join(", ".join(group) for group in plan["start_order"]))
+    say("Start order: " + "; ".join(", ".join(farm_names(group, modules)) for group in plan["start_order"]))
     say(f"Shared memory: {_core.format_size(sum(module['ring_bytes'] for module in plan['modules'].values()))}")
     if plan["interrupt_cpus"]:
         say(f"Left for interrupts: core {cpu_list(plan['interrupt_cpus'])}")

@@ -9,7 +9,8 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from daqling.cli.terminal import console, say, table, with_prefix
+from daqling.cli.farms import Module, by_farm, label, merge_lines, total
+from daqling.cli.terminal import console, printable, say, table, with_prefix
 
 _BAR_WIDTH = 8
 _TALLIES = ("events", "decisions", "hits", "sent")
@@ -24,7 +25,7 @@ class _Row:
     cpu: str
     fill: float | None
     tally: str
-    losses: str
+    losses: dict[str, int]
 
 
 def tally(counters: dict[str, Any]) -> str:
@@ -32,33 +33,96 @@ def tally(counters: dict[str, Any]) -> str:
     return next((f"{counters[name]:,} {name}" for name in _TALLIES if name in counters), "")
 
 
-def _row(name: str, module: dict[str, Any], before: dict[str, Any], seconds: float) -> _Row:
-    def rate(counter: str) -> float:
-        return float(module["counters"][counter] - before["counters"][counter]) / seconds
+def state_of(replicas: list[Module], *, in_run: bool = True) -> str:
+    """The state that most needs attention, and how many of the replicas are in it unless all are."""
+    states = ["held back" if module.get("held_back") else module["state"] for module in replicas]
+    state = next((each for each in ("error", "held back", "paused", "running") if each in states), states[0])
+    word = "done" if state == "ready" and in_run else state
+    return word if states.count(state) == len(states) else f"{states.count(state)} {word}"
 
-    ring = module.get("ring")
+
+def ring_fill(replicas: list[Module]) -> float | None:
+    """Of the fullest."""
+    return max((each["ring"]["used"] / each["ring"]["bytes"] for each in replicas if "ring" in each), default=None)
+
+
+def state_cell(state: str) -> Text:
+    return Text(state, {"error": "bold red", "held back": "yellow"}.get(state.lstrip("0123456789 "), ""))
+
+
+def ring_cell(fill: float | None) -> Text:
+    if fill is None:
+        return Text()
+    bar = ("#" * round(fill * _BAR_WIDTH)).ljust(_BAR_WIDTH, ".")
+    return Text(f"{bar}{fill:5.0%}", "yellow" if fill > 0.8 else "")
+
+
+def _list_losses(losses: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {kind}" for kind, count in losses.items())
+
+
+def losses_cell(losses: dict[str, int]) -> Text:
+    return Text(_list_losses(losses), "bold red") if losses else Text("none", "green")
+
+
+def alarm_lines(alarms: list[dict[str, Any]], modules: dict[str, Module]) -> list[str]:
+    """The active ones, and then those that have cleared."""
+    return [
+        f"{heading}: {line}"
+        for heading, active in (("alarm", True), ("alarm cleared", False))
+        for line in merge_lines(
+            (f"{alarm['module']}: {alarm['text']}" for alarm in alarms if alarm["active"] == active), modules
+        )
+    ]
+
+
+def _news(before: dict[str, Any], status: dict[str, Any]) -> list[str]:
+    """The alarms that were raised or cleared between two looks, and the modules that failed."""
+    known = {(alarm["module"], alarm["name"]): alarm for alarm in before["alarms"]}
+    changes = []
+    for alarm in status["alarms"]:
+        earlier = known.get((alarm["module"], alarm["name"]), {"times": 0, "active": False})
+        raised = alarm["times"] > earlier["times"]
+        if raised:
+            changes.append({**alarm, "active": True})
+        if not alarm["active"] and (raised or earlier["active"]):
+            changes.append(alarm)
+    return alarm_lines(changes, status["modules"]) + [
+        f"{name} has failed, and the run goes on without it."
+        for name, module in status["modules"].items()
+        if module["state"] == "error" and before["modules"].get(name, {}).get("state") != "error"
+        if module["on_failure"] == "continue"
+    ]
+
+
+def _row(name: str, replicas: list[Module], before: list[Module], seconds: float) -> _Row:
+    counters, earlier = total(replicas, "counters"), total(before, "counters")
+
+    def rate(counter: str) -> float:
+        return (counters[counter] - earlier[counter]) / seconds
+
     # A source has only an output; for the others, the work is in what they take.
-    side = "in" if module["counters"]["records_in"] else "out"
-    state = "held back" if module["held_back"] else module["state"].replace("ready", "done")
+    side = "in" if counters["records_in"] else "out"
     return _Row(
-        name,
-        state,
+        label(name, replicas),
+        state_of(replicas),
         with_prefix(rate(f"records_{side}"), "Hz"),
         with_prefix(rate(f"bytes_{side}"), "B/s"),
         f"{rate('cpu_seconds'):.0%}",
-        ring["used"] / ring["bytes"] if ring else None,
-        tally(module["counters"]),
-        ", ".join(f"{count:,} {kind}" for kind, count in module["losses"].items()),
+        ring_fill(replicas),
+        tally(counters),
+        total(replicas, "losses"),
     )
 
 
 class LiveView:
-    """Call `update` often. It looks at the status only when it is time to show it."""
+    """Call `update` often. Alarms are shown at once, and the rates when it is time."""
 
     def __init__(self, status: Callable[[], dict[str, Any]]) -> None:
         self._status = status
         self._live = Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
         self._last = status()
+        self._told: dict[str, Any] = {"alarms": [], "modules": {}}
         self._started = self._last_time = time.monotonic()
 
     def __enter__(self) -> Self:
@@ -71,21 +135,25 @@ class LiveView:
             self._live.stop()
 
     def update(self) -> None:
+        status = self._status()
+        for line in _news(self._told, status):
+            say(line, "bold yellow")
+        self._told = status
         now = time.monotonic()
         elapsed = now - self._started
         # A log file gets a line a second at first, and then one every ten.
         if now - self._last_time < (1 if self._live or elapsed < 10 else 10):
             return
-        status = self._status()
+        before = by_farm(self._last["modules"])
         rows = [
-            _row(name, module, self._last["modules"][name], now - self._last_time)
-            for name, module in status["modules"].items()
+            _row(name, replicas, before[name], now - self._last_time)
+            for name, replicas in by_farm(status["modules"]).items()
         ]
         self._last, self._last_time = status, now
         minutes, seconds = divmod(int(elapsed), 60)
         clock = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" + (" stopping" if status["stopping"] else "")
         if self._live:
-            self._live.update(self._table(clock, rows), refresh=True)
+            self._live.update(self._table(clock, rows, status), refresh=True)
         else:
             say(f"{clock}  " + " | ".join(map(self._phrase, rows)))
 
@@ -93,18 +161,17 @@ class LiveView:
     def _phrase(row: _Row) -> str:
         ring = "" if row.fill is None else f"ring {row.fill:.0%}"
         state = "" if row.state == "running" else row.state
-        parts = (state, row.record_rate, row.byte_rate, ring, row.tally, row.losses and f"LOSS {row.losses}")
+        losses = f"LOSS {_list_losses(row.losses)}" if row.losses else ""
+        parts = (state, row.record_rate, row.byte_rate, ring, row.tally, losses)
         return f"{row.name}: " + ", ".join(filter(None, parts))
 
     @staticmethod
-    def _table(clock: str, rows: list[_Row]) -> Group:
+    def _table(clock: str, rows: list[_Row], status: dict[str, Any]) -> Group:
         grid = table("module", "state", ">records", ">data", ">CPU", "ring", ">so far", "losses")
         for row in rows:
-            ring = Text()
-            if row.fill is not None:
-                bar = ("#" * round(row.fill * _BAR_WIDTH)).ljust(_BAR_WIDTH, ".")
-                ring = Text(f"{bar}{row.fill:5.0%}", "yellow" if row.fill > 0.8 else "")
-            state = Text(row.state, {"error": "bold red", "held back": "yellow"}.get(row.state, ""))
-            losses = Text(row.losses, "bold red") if row.losses else Text("none", "green")
-            grid.add_row(row.name, state, row.record_rate, row.byte_rate, row.cpu, ring, row.tally, losses)
-        return Group(Text(clock), grid)
+            rates = (row.record_rate, row.byte_rate, row.cpu)
+            grid.add_row(
+                row.name, state_cell(row.state), *rates, ring_cell(row.fill), row.tally, losses_cell(row.losses)
+            )
+        alarms = alarm_lines([alarm for alarm in status["alarms"] if alarm["active"]], status["modules"])
+        return Group(Text(clock), grid, *(Text(printable(line), "bold yellow") for line in alarms))

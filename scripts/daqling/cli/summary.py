@@ -7,7 +7,8 @@ from typing import Any
 
 import daqling
 from daqling._core import format_size
-from daqling.cli.live import tally
+from daqling.cli.farms import by_farm, label, merge_lines, total
+from daqling.cli.live import alarm_lines, tally
 from daqling.cli.terminal import Exit, command_line, complain, console, say, short_path, table
 
 EXIT_FOR_STATUS = {"clean": Exit.CLEAN, "lossy": Exit.LOSSY, "failed": Exit.FAILED}
@@ -15,12 +16,13 @@ _STYLES = {"clean": "bold green", "lossy": "bold yellow", "failed": "bold red"}
 _VERDICTS = {"clean": "It is clean.", "lossy": "It is lossy.", "failed": "It failed."}
 
 
-def print_report(report: dict[str, Any], more_problems: Sequence[str] = (), *, as_errors: bool = True) -> None:
+def print_report(report: dict[str, Any], deaths: Sequence[str] = (), *, as_errors: bool = True) -> None:
     grid = table("module", ">records in", ">records out", ">data out", ">CPU", ">made")
-    for name, module in report["modules"].items():
-        counters = module["counters"]
+    modules = report["modules"]
+    for name, replicas in by_farm(modules).items():
+        counters = total(replicas, "counters")
         grid.add_row(
-            name,
+            label(name, replicas),
             f"{counters['records_in']:,}",
             f"{counters['records_out']:,}",
             format_size(counters.get("file_bytes", counters["bytes_out"])),
@@ -29,9 +31,12 @@ def print_report(report: dict[str, Any], more_problems: Sequence[str] = (), *, a
         )
     console.print(grid)
     say()
-    for remark in report["remarks"]:
+    is_clean = report["status"] == "clean"
+    for remark in merge_lines([*report["remarks"], *(deaths if is_clean else ())], modules):
         say(f"note: {remark}")
-    for problem in (*report["problems"], *more_problems):
+    for line in alarm_lines(report.get("alarms", []), modules):
+        say(line, "yellow")
+    for problem in merge_lines([*report["problems"], *(() if is_clean else deaths)], modules):
         (complain if as_errors and report["status"] == "failed" else say)(f"problem: {problem}")
     verdict = f"Run {report['run']} ended after {report['seconds']:.1f} s because {report['ended_because']}."
     say(f"{verdict} {_VERDICTS[report['status']]}", _STYLES[report["status"]])

@@ -1,0 +1,136 @@
+#include "daqling_core/module/input.hpp"
+
+#include "daqling_core/record/payloads.hpp"
+
+namespace daqling {
+namespace {
+
+/// A sampling module may take any time over a record. Its steps must end all the same, so that it hears commands.
+constexpr Duration longest_sampling_step = std::chrono::milliseconds{100};
+/// Nor may it keep the run from ending: it skips what is left this long after its producer has finished.
+constexpr Duration sampling_after_the_end = std::chrono::seconds{1};
+
+}  // namespace
+
+Input::Input(const InputSpec& spec, std::shared_ptr<Ring> ring, std::uint64_t run, Doorbell* writer)
+    : spec_{spec},
+      reader_{std::make_unique<RingReader>(std::move(ring), run, spec.cursor, writer)},
+      is_contiguous_{spec.cursor && spec.sources.empty() && spec.share.rule == Share::Rule::all},
+      batch_bytes_{std::min<std::uint64_t>(reader_->ring().capacity() / 8, 1U << 20U)} {
+    if (spec.share.rule == Share::Rule::by_source) {
+        known_sources_ = spec.stream.sources();
+    }
+    if (is_sampling() && is_framed(spec.stream.content)) {
+        sampler_.emplace(*reader_);
+    }
+}
+
+void Input::begin_step() {
+    reader_->poll();
+    batch_start_ = position();
+    batch_end_ = position() + batch_bytes_;
+    has_popped_ = false;
+    if (!is_sampling()) {
+        return;
+    }
+    const auto now = Clock::now();
+    step_ends_ = now + longest_sampling_step;
+    if (!reader_->has_last_batch()) {
+        return;
+    }
+    gives_up_ = gives_up_.value_or(now + sampling_after_the_end);
+    if (now > *gives_up_) {
+        reader_->skip_to_head();
+        if (sampler_) {
+            sampler_->lose_track();
+        }
+    }
+}
+
+bool Input::end_step() {
+    if (spec_.share.rule == Share::Rule::by_number && !is_sampling()) {
+        // While this module waits for something else, another replica may be waiting for the rest of its event.
+        (void)select();
+    }
+    reader_->release(std::min(held_, position()));
+    return has_popped_ || position() != batch_start_;
+}
+
+std::uint64_t Input::skipped() const {
+    return passed_over_ + reader_->skipped() + (sampler_ ? sampler_->skipped() : 0);
+}
+
+const Record* Input::select() {
+    while (const Record* record = peek_any()) {
+        if (is_in_share(*record) && has_source_of(*record)) {
+            selected_ = record;
+            return record->kind == Kind::event_close && !spec_.sources.empty() ? &narrow_closing(*record) : record;
+        }
+        if (record->kind == Kind::event_open || record->kind == Kind::event_close) {
+            within_others_event_ = record->kind == Kind::event_open;
+        }
+        passed_over_ += record->is_data() ? 1 : 0;
+        pop_any(*record);
+    }
+    return nullptr;
+}
+
+void Input::pop_selected() {
+    pop_any(*selected_);
+    has_popped_ = true;
+    if (is_sampling() && Clock::now() > step_ends_) {
+        batch_end_ = 0;
+    }
+}
+
+const Record* Input::peek_any() {
+    if (sampler_) {
+        return batch_end_ != 0 ? sampler_->peek() : nullptr;
+    }
+    return position() < batch_end_ ? reader_->peek() : nullptr;
+}
+
+void Input::pop_any(const Record& record) {
+    if (sampler_) {
+        sampler_->pop(record);
+    } else {
+        reader_->pop(record);
+    }
+}
+
+bool Input::is_in_share(const Record& record) const {
+    if (spec_.share.rule != Share::Rule::by_number || record.kind == Kind::watermark) {
+        return true;
+    }
+    if (record.kind != Kind::event_open && (within_event_ || within_others_event_)) {
+        return within_event_;
+    }
+    return spec_.share.part.takes(record.sequence);
+}
+
+bool Input::has_source_of(const Record& record) const {
+    if (record.kind == Kind::watermark || record.kind == Kind::event_open || record.kind == Kind::event_close) {
+        return true;
+    }
+    if (!spec_.sources.empty()) {
+        return std::ranges::binary_search(spec_.sources, record.source);
+    }
+    const Share& share = spec_.share;
+    return share.rule != Share::Rule::by_source || std::ranges::binary_search(known_sources_, record.source) ||
+           (share.part.takes_learned(record.source) && !std::ranges::binary_search(share.others, record.source));
+}
+
+const Record& Input::narrow_closing(const Record& closing) {
+    std::vector<Missing> missing;
+    std::ranges::copy_if(closing.items<Missing>(), std::back_inserter(missing),
+                         [&](const Missing& each) { return std::ranges::binary_search(spec_.sources, each.source); });
+    Header header = closing;
+    header.size = static_cast<std::uint32_t>(std::span{missing}.size_bytes());
+    header.flags =
+        static_cast<std::uint16_t>((header.flags & ~(flag::incomplete | flag::cut)) | closing_flags(missing));
+    closing_.resize(record_stride(header.size));
+    std::ranges::copy(std::as_bytes(std::span{missing}), std::ranges::copy(bytes_of(header), closing_.begin()).out);
+    return Record::at(closing_.data());
+}
+
+}  // namespace daqling
