@@ -87,7 +87,7 @@ void Processor::read(std::size_t index, Context& context) {
     // Where time is matched, an input that is ahead waits in its ring, and not in this module's memory.
     while (!context.matched_by_time() || input.watermark() <= watermark_) {
         const Record* record = input.peek();
-        if (record == nullptr) {
+        if (record == nullptr || !context.is_next(input, *record)) {
             break;
         }
         if (matching_) {
@@ -108,6 +108,9 @@ void Processor::read(std::size_t index, Context& context) {
 Progress Sink::step(Context& context) {
     for (auto& input : context.inputs()) {
         while (const Record* record = input.peek()) {
+            if (!context.is_next(input, *record)) {
+                break;
+            }
             if (record->is_data()) {
                 consume(*record);
             } else {

@@ -36,6 +36,7 @@ public:
         }
         Stream stream = planner.merged();
         stream.max_payload = sizeof(Decision);
+        stream.longest_overlap = end_of_time;
         if (settings.join) {
             Ticks sum = 0;
             for (const auto& input : planner.inputs()) {
