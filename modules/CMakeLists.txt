@@ -20,7 +20,10 @@ daqling_add_module(latency_buffer SOURCES latency_buffer/latency_buffer.cpp late
 daqling_add_module(multiplicity_trigger SOURCES multiplicity_trigger/multiplicity_trigger.cpp)
 daqling_add_module(pcap_reader SOURCES pcap_reader/pcap_reader.cpp LIBRARIES packet_path PkgConfig::pcap)
 daqling_add_module(periodic_trigger SOURCES periodic_trigger/periodic_trigger.cpp)
-daqling_add_module(recorder SOURCES recorder/recorder.cpp recorder/stream_chunker.cpp)
+daqling_add_module(recorder SOURCES recorder/recorder.cpp recorder/directories.cpp recorder/file_series.cpp
+                                    recorder/history.cpp recorder/on_command.cpp recorder/part.cpp
+                                    recorder/schedule.cpp recorder/stream_chunker.cpp)
+set_target_properties(recorder_module PROPERTIES UNITY_BUILD ON)
 daqling_add_module(tcp_reader SOURCES tcp_reader/tcp_reader.cpp tcp_reader/connection.cpp tcp_reader/packet_cutter.cpp
                                       tcp_reader/tcp_ports.cpp LIBRARIES packet_path)
 daqling_add_module(tpg SOURCES tpg/tpg.cpp LIBRARIES hit_finder)

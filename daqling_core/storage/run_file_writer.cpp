@@ -1,6 +1,7 @@
 #include "daqling_core/storage/run_file_writer.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daqling_core/platform/error.hpp"
@@ -17,7 +18,26 @@ File create_unfinished(const std::filesystem::path& path) {
     if (std::filesystem::exists(path)) {
         throw Error{"{} exists, and a run file never replaces another", path.string()};
     }
-    return File{path.string().append(unfinished_suffix), O_WRONLY | O_CREAT | O_EXCL};
+    std::filesystem::path name = path.string().append(unfinished_suffix);
+    const auto folder = std::filesystem::absolute(path).parent_path();
+    const int nameless = ::open(folder.c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+    return nameless >= 0 ? File::adopt(nameless, std::move(name)) : File{name, O_WRONLY | O_CREAT | O_EXCL};
+}
+
+struct stat status_of(const File& file) {
+    struct stat status{};
+    if (::fstat(file.descriptor(), &status) != 0) {
+        throw Error{"cannot examine {}: {}", file.path().string(), system_message()};
+    }
+    return status;
+}
+
+void give_name(const File& file) {
+    const std::string self = fmt::format("/proc/self/fd/{}", file.descriptor());
+    if (status_of(file).st_nlink == 0 &&
+        ::linkat(AT_FDCWD, self.c_str(), AT_FDCWD, file.path().c_str(), AT_SYMLINK_FOLLOW) != 0) {
+        throw Error{"cannot create {}: {}", file.path().string(), system_message()};
+    }
 }
 
 /// Writes the header and `head`, so that `head` ends at `header.data_offset + head.size()`.
@@ -64,6 +84,7 @@ std::uint64_t RunFileWriter::write_description(std::string_view description, Io 
         }
     }
     file_.write_at(0, buffer.bytes());
+    give_name(file_);
     return buffer.bytes().size();
 }
 
@@ -135,11 +156,28 @@ void RunFileWriter::preallocate(std::uint64_t end) {
     // Writes that grow a file go one at a time and cost three times the CPU. A refusal here only costs that speed:
     // if the disk is really full, the write says so.
     const std::uint64_t from = std::max(allocated_, queue_.submitted_end());
-    allocated_ = end + std::min<std::uint64_t>(end, 1U << 30U);
+    allocated_ = end + std::min<std::uint64_t>({end, most_ahead_, 1U << 30U});
     (void)::fallocate(file_.descriptor(), 0, static_cast<off_t>(from), static_cast<off_t>(allocated_ - from));
 }
 
+std::uint64_t RunFileWriter::spare_bytes() const {
+    return saturating_subtract(static_cast<std::uint64_t>(status_of(file_).st_blocks) * 512, bytes_appended());
+}
+
+void RunFileWriter::forget_unwritten() {
+    queue_.settle();
+    const std::uint64_t end = queue_.completed_end();
+    if (last_index_ >= end) {
+        throw Error{"cannot write the index of {}", file_.path().string()};
+    }
+    std::erase_if(unindexed_, [&](const ChunkHeader& header) { return header.offset >= end; });
+    queue_.rewind();
+    file_.resize(end);
+    allocated_ = end;
+}
+
 void RunFileWriter::close() {
+    most_ahead_ = 0;
     index_if_due(true);
     append({.type = ChunkType::end}, {}, false);
     queue_.settle();

@@ -13,7 +13,8 @@
 namespace daqling {
 
 /// Writes a run file. It never replaces a file, and its name ends in `unfinished_suffix` until `close` has succeeded.
-/// If it is destroyed before that, the file keeps every chunk that was written whole.
+/// If it is destroyed before that, the file keeps every chunk that was written whole. Where the file system allows, the
+/// file appears only when it has its description.
 class RunFileWriter {
 public:
     /// Identifies a chunk. The memory that it borrows is free again once `is_written`.
@@ -47,6 +48,21 @@ public:
     [[nodiscard]] bool is_written(Ticket ticket) const { return ticket < queue_.completed(); }
     [[nodiscard]] bool idle() const { return queue_.completed() == queue_.submitted(); }
     [[nodiscard]] std::uint64_t bytes_written() const { return queue_.completed_end(); }
+    [[nodiscard]] std::uint64_t bytes_appended() const { return queue_.submitted_end(); }
+    /// Whether an append would wait.
+    [[nodiscard]] bool full() const { return queue_.full(); }
+
+    /// Limits the space that it sets aside from now on, beyond what is appended.
+    void preallocate_at_most(std::uint64_t bytes) { most_ahead_ = bytes; }
+    /// The space that is set aside and not yet used.
+    [[nodiscard]] std::uint64_t spare_bytes() const;
+
+    /// The `errno` of a failed write or sync, or 0.
+    [[nodiscard]] int error() const { return queue_.error(); }
+    /// Waits until the kernel is done with all borrowed memory. After a failure, `is_written` is then final.
+    void settle() noexcept { queue_.settle(); }
+    /// After a failure: cuts the file behind its last sound chunk, so that it can be closed. Tickets are then void.
+    void forget_unwritten();
 
     /// Writes the index and the end, syncs, and gives the file its name.
     void close();
@@ -65,6 +81,7 @@ private:
     std::vector<ChunkHeader> unindexed_;
     std::uint64_t last_index_ = 0;
     std::uint64_t allocated_ = 0;
+    std::uint64_t most_ahead_ = UINT64_MAX;
     bool closed_ = false;
 };
 

@@ -1,6 +1,7 @@
 #include "daqling_core/storage/write_queue.hpp"
 
 #include <liburing.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -44,7 +45,7 @@ void WriteQueue::append(const Pieces& pieces) {
     }
     write.end = submitted_end_;
     issue(slot);
-    reap();
+    take_results({});
 }
 
 void WriteQueue::issue(std::size_t slot) {
@@ -66,7 +67,8 @@ void WriteQueue::issue(std::size_t slot) {
 void WriteQueue::start_sync() {
     synced_ = completed_;
     if (!ring_) {
-        file_.sync();
+        error_ = ::fdatasync(file_.descriptor()) == 0 ? 0 : errno;
+        throw_if_failed();
     } else {
         syncing_ = true;
         io_uring_sqe* entry = ::io_uring_get_sqe(ring_.get());
@@ -145,6 +147,12 @@ void WriteQueue::settle() noexcept {
     while (in_kernel_ > 0) {
         take_results(std::chrono::seconds{1});
     }
+}
+
+void WriteQueue::rewind() {
+    submitted_ = sync_wanted_ = completed_;
+    submitted_end_ = completed_end_;
+    error_ = 0;
 }
 
 void WriteQueue::throw_if_failed() const {

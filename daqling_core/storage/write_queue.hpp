@@ -31,6 +31,7 @@ public:
     [[nodiscard]] const std::string& refusal() const { return refusal_; }
 
     /// The queue must not be full. The pieces must stay as they are until `completed()` has passed this write.
+    /// It throws only for an earlier failure, and has then written nothing.
     void append(const Pieces& pieces);
     /// Has `reap` sync the file once all that is submitted by now is written.
     void sync_soon() { sync_wanted_ = sync_wanted_ > synced_ ? sync_wanted_ : submitted_; }
@@ -38,6 +39,10 @@ public:
     void reap(Duration timeout = {});
     /// Waits until the kernel is done with every write, and throws nothing.
     void settle() noexcept;
+    /// After a failure and `settle`: goes on behind the last write that has succeeded with all those before it.
+    void rewind();
+    /// The `errno` of the first failure, or 0.
+    [[nodiscard]] int error() const { return error_; }
 
     [[nodiscard]] std::uint64_t submitted() const { return submitted_; }
     /// The number of writes that have succeeded, with all those before them.

@@ -20,7 +20,8 @@ const Setting* find_setting(const Value& module, const std::string& name, const 
 }
 
 Value read_value(const std::string& text, const Setting* setting, const Origin& origin, Diagnostics& diagnostics) {
-    const bool is_textual = setting != nullptr && (setting->type() == "text" || setting->type() == "path");
+    const bool is_textual = setting != nullptr && (setting->type() == "text" || setting->type() == "path" ||
+                                                   (setting->type() == "path or paths" && !text.starts_with('[')));
     if (is_textual && !text.starts_with('"') && text != "null") {
         return text;
     }

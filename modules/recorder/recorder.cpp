@@ -1,134 +1,146 @@
 #include <algorithm>
 
-#include "daqling_core/module/module.hpp"
-#include "daqling_core/platform/installation.hpp"
 #include "modules/pacer/pacer.hpp"
-#include "modules/recorder/stream_chunker.hpp"
+#include "modules/recorder/on_command.hpp"
+#include "modules/recorder/recorder_settings.hpp"
 
 namespace daqling {
 namespace {
 
-constexpr Duration flush_period = std::chrono::seconds{1};
+/// An idle module may be stepped a quarter of a second late. That leaves the disk a third of the promised second.
+constexpr Duration flush_period = std::chrono::milliseconds{400};
 
-/// Writes all its inputs to one run file, each in the order in which it came.
+/// Writes its inputs to run files, each in the order in which it came.
 class Recorder : public Module {
 public:
     static constexpr bool has_output = false;
 
-    struct Settings {
-        std::string mode = "continuous";
-        std::optional<std::filesystem::path> directory;
-        Rate max_rate;
-        std::string io = "direct";
-    };
+    using Settings = RecorderSettings;
+    struct NoArguments {};
 
     static void describe(Description<Settings>& module) {
-        module.summary("Writes its inputs to a run file, with checksums.");
+        module.summary("Writes its inputs to run files, with checksums: all the time, or on command.");
         module.accepts({Content::fragments, Content::hits, Content::decisions, Content::answers, Content::events});
-        module.setting("mode", &Settings::mode, "When it records.").one_of({"continuous"});
-        module.setting("directory", &Settings::directory,
-                       "Write into a folder for each run in this one, and not into the run's own folder.");
-        module.setting(
-            "max_rate", &Settings::max_rate,
-            R"(Write no faster than this, such as "200 MB/s", to spare a shared disk or to rehearse a slow one.)");
-        module
-            .setting("io", &Settings::io,
-                     R"("direct" is io_uring with O_DIRECT, where granted; "plain" goes through the page cache.)")
-            .one_of({"direct", "plain"});
+        Settings::describe(module);
+        auto arguments = module.command("record", &Recorder::record,
+                                        R"(On command: writes a new file, from "history" before now.)");
+        arguments.setting("duration", &OnCommand::Request::duration, "Until this long after now.").required();
+        arguments.setting("start", &OnCommand::Request::start,
+                          R"(Record from this timestamp instead, for "duration". It may be past or to come.)");
+        module.command("stop_recording", &Recorder::stop_recording,
+                       "On command: ends the recording now, and drops those that are to come.");
     }
 
     static void plan(const Settings& settings, Planner& planner) {
         if (!settings.max_rate.is_max() && (!settings.max_rate.of_bytes || settings.max_rate.per_second < 1e3)) {
             planner.refuse("max_rate", R"(needs "max_rate" in bytes or bits, such as "200 MB/s", and at least 1 kB/s)");
         }
+        if (settings.is_on_command()) {
+            OnCommand::plan(settings.history, planner);
+        } else if (settings.history.ticks(1e9) > 0) {
+            planner.refuse("history", R"(has a "history", which only the "mode" "on_command" uses)");
+        }
     }
 
     Recorder(const Settings& settings, Context& context)
-        : file_{make_folder(settings, context) / (context.name() + ".0000.daq"), describe_file(context).dump(),
-                settings.io == "direct" ? RunFileWriter::Io::direct : RunFileWriter::Io::plain},
-          pacer_{settings.max_rate.per_second},
-          file_bytes_{context.counter("file_bytes")} {
+        : files_{file_options(settings), context}, pacer_{settings.max_rate.per_second} {
         for (auto& input : context.inputs()) {
-            streams_.emplace_back(input, static_cast<std::uint32_t>(streams_.size()), file_);
+            chunkers_.emplace_back(input, static_cast<std::uint32_t>(chunkers_.size()), files_, context);
         }
-        if (settings.directory) {
-            context.report_folder(file_.path().parent_path());
-        }
-        if (!file_.fallback().empty()) {
-            context.report(Effect::none, "uses plain writes, which cost more CPU: " + file_.fallback());
+        if (settings.is_on_command()) {
+            on_command_.emplace(settings.history, files_, chunkers_, context);
+        } else {
+            files_.current();
         }
     }
 
     Progress step(Context& context) override {
         const auto now = Clock::now();
-        const std::uint64_t taken = take(now);
-        const bool ended = std::ranges::all_of(context.inputs(), &Input::ended);
-        if (ended || now >= next_flush_) {
-            std::ranges::for_each(streams_, &StreamChunker::flush);
-            next_flush_ = now + flush_period;
-            file_.sync_soon();
-        }
-        // With writes under way and nothing new, the disk is the thing to wait for.
-        file_.reap(taken == 0 ? std::chrono::milliseconds{1} : Duration{});
-        std::ranges::for_each(streams_, &StreamChunker::release);
-        if (ended) {
-            file_.close();
-        }
-        file_bytes_.set(file_.bytes_written());
-        if (ended) {
+        const std::uint64_t share = (pacer_.allowance(now) + chunkers_.size() - 1) / chunkers_.size();
+        const std::uint64_t taken = on_command_ ? on_command_->take(share) : take(share, context);
+        pacer_.spend(taken, now);
+        if (on_command_ ? on_command_->ended() : std::ranges::all_of(context.inputs(), &Input::ended)) {
+            std::ranges::for_each(chunkers_, &StreamChunker::leave_file);
+            if (on_command_) {
+                on_command_->finish();
+            }
             return Progress::done();
         }
-        if (!file_.idle()) {
-            return Progress::idle(Duration{});
+        if (now >= next_flush_) {
+            std::ranges::for_each(chunkers_, &StreamChunker::flush);
+            next_flush_ = now + flush_period;
+            files_.sync_soon();
+        }
+        // With writes under way and nothing new, the disk is the thing to wait for.
+        const bool has_news = on_command_ && !std::ranges::all_of(context.inputs(), &Input::is_drained);
+        files_.tend(taken == 0 && !has_news ? std::chrono::milliseconds{1} : Duration{});
+        release(context);
+        files_.close_unused();
+        if (taken > 0) {
+            return Progress::busy();
         }
         // The framework steps an idle module several times a second, which is enough for the flush.
-        return Progress::idle(pacer_.wait(now));
+        return Progress::idle(files_.idle() && share > 0 ? std::nullopt : std::optional{wait(now)});
     }
 
 private:
-    static std::filesystem::path make_folder(const Settings& settings, Context& context) {
-        if (!settings.directory) {
-            return context.run().folder;
-        }
-        auto folder = *settings.directory / context.run().folder.filename();
-        std::error_code error;
-        if (std::filesystem::create_directories(folder, error); error) {
-            throw Error{"cannot make the folder {}: {}", folder.string(), error.message()};
-        }
-        return folder;
+    static FileSeries::Options file_options(const Settings& settings) {
+        return {.directories = settings.directory.all,
+                .floor = settings.min_free_space,
+                .limits = {settings.max_file_size.value_or(Size{Part::unlimited}).bytes,
+                           settings.max_file_events.value_or(Part::unlimited)},
+                .longest = settings.max_file_duration,
+                .io = settings.io == "direct" ? RunFileWriter::Io::direct : RunFileWriter::Io::plain};
     }
 
-    static Value describe_file(Context& context) {
-        Value streams = Value::list();
-        for (const auto& input : context.inputs()) {
-            Value stream = input.stream().write();
-            stream.add("module", input.name());
-            streams.push(std::move(stream));
+    std::string record(const OnCommand::Request& request) { return on_command().record(request); }
+    std::string stop_recording(const NoArguments& /*arguments*/) { return on_command().stop(); }
+
+    OnCommand& on_command() {
+        if (!on_command_) {
+            throw Error{R"(records all the time. Its commands are for the "mode" "on_command")"};
         }
-        return Value::object({{"run", context.run().number},
-                              {"recorder", context.name()},
-                              {"part", 0},
-                              {"software", std::string{version()}},
-                              {"streams", std::move(streams)},
-                              {"topology", context.run().topology}});
+        return *on_command_;
     }
 
-    /// Takes a batch of each input, as far as `max_rate` allows.
-    std::uint64_t take(Clock::time_point now) {
-        const std::uint64_t share = (pacer_.allowance(now) + streams_.size() - 1) / streams_.size();
-        std::uint64_t taken = 0;
-        for (auto& stream : streams_) {
-            taken += stream.take(share);
+    /// Takes a batch of each input, but no more than about `budget` bytes of it. Returns the bytes taken.
+    std::uint64_t take(std::uint64_t budget, Context& context) {
+        std::uint64_t total = 0;
+        auto chunker = chunkers_.begin();
+        for (auto& input : context.inputs()) {
+            std::uint64_t taken = 0;
+            while (const Record* record = taken < budget ? input.peek() : nullptr) {
+                chunker->add(*record, input.position());
+                taken += record->bytes().size();
+                input.pop(*record);
+                chunker->flush_if_full();
+            }
+            total += taken;
+            ++chunker;
         }
-        pacer_.spend(taken, now);
-        return taken;
+        return total;
     }
 
-    RunFileWriter file_;
-    std::deque<StreamChunker> streams_;
+    /// Gives the rings back whatever has reached the disk, or is not wanted.
+    void release(Context& context) {
+        for (std::size_t index = 0; index < chunkers_.size(); ++index) {
+            chunkers_[index].tend();
+            Input& input = context.inputs()[index];
+            input.hold_from(
+                chunkers_[index].needs_from().value_or(on_command_ ? on_command_->needs_from(index) : input.position()));
+        }
+    }
+
+    [[nodiscard]] Duration wait(Clock::time_point now) const {
+        return files_.idle() ? pacer_.wait(now).value_or(Duration{}) : Duration{};
+    }
+
+    // They end in reverse order, and the files are closed last.
+    FileSeries files_;
+    std::deque<StreamChunker> chunkers_;
+    std::optional<OnCommand> on_command_;
     Pacer pacer_;
     Clock::time_point next_flush_ = Clock::now() + flush_period;
-    Counter file_bytes_;
 };
 
 }  // namespace

@@ -3,47 +3,74 @@
 #include <deque>
 #include <vector>
 
-#include "daqling_core/module/input.hpp"
-#include "daqling_core/storage/run_file_writer.hpp"
+#include "modules/recorder/file_series.hpp"
 
 namespace daqling {
 
-/// Cuts one input into the chunks of a run file.
+/// Cuts one input into chunks, and takes them to the recorder's files in their order. It changes files only between
+/// events, unless a write fails: then all that was not written goes to the next file.
 ///
 /// Bulk data stay in the ring and go to the disk from there. Other streams are gathered in a buffer: those with
 /// records to leave out, and those that are mostly watermarks, of which only the last of each run is worth keeping.
 class StreamChunker {
 public:
-    StreamChunker(Input& input, std::uint32_t stream, RunFileWriter& file);
+    StreamChunker(Input& input, std::uint32_t stream, FileSeries& files, Context& context);
+    StreamChunker(const StreamChunker&) = delete;
+    StreamChunker& operator=(const StreamChunker&) = delete;
+    ~StreamChunker();
 
-    /// Takes the input's batch, but stops once it has `budget` bytes. Returns the bytes taken.
-    std::uint64_t take(std::uint64_t budget);
+    /// `record` lies at `position`, right behind the one before unless there was a `flush` in between.
+    void add(const Record& record, Position position);
+    /// Call it after each `add`, once the record counts as read.
+    void flush_if_full() {
+        if (pending_.records().size() >= chunk_bytes_) {
+            flush();
+        }
+    }
     /// Sends what it has to the file.
     void flush();
-    /// Gives the ring back whatever has reached the disk.
-    void release();
+    /// Forgets what has reached the disk, and lets go of a retired file.
+    void tend();
+    /// Waits until all is written, and lets go of its file.
+    void leave_file();
+
+    /// From where on the ring must be kept.
+    [[nodiscard]] std::optional<Position> needs_from() const;
+    /// Whether a further chunk would have to wait for the disk.
+    [[nodiscard]] bool is_busy() const { return part_ && part_->file().full(); }
 
 private:
-    struct UnderWay {
-        RunFileWriter::Ticket ticket;
-        Position position;
+    struct Chunk {
+        std::span<const std::byte> in_ring;
+        Position position = 0;
+        std::vector<std::byte> gathered;
+        ChunkContents contents;
+        RunFileWriter::Ticket ticket = 0;
+
+        [[nodiscard]] std::span<const std::byte> records() const { return in_ring.empty() ? gathered : in_ring; }
     };
 
+    void begin_between_events(const Record& record);
     void gather(const Record& record);
+    void send();
+    void forget_written();
 
-    Input& input_;
     std::uint32_t stream_;
-    RunFileWriter& file_;
+    FileSeries& files_;
     bool in_place_;
     std::size_t chunk_bytes_;
-    ChunkContents contents_;
+    bool counts_records_;  ///< Towards the limit of a file. Otherwise events count.
 
-    std::span<const std::byte> pending_;  ///< In the ring.
-    Position pending_position_ = 0;
-    std::deque<UnderWay> under_way_;
-
-    std::vector<std::byte> gathered_;
+    std::shared_ptr<Part> part_;
+    Chunk pending_;
     std::size_t trailing_watermark_bytes_ = 0;
+    std::deque<Chunk> unwritten_;
+    std::size_t sent_ = 0;  ///< How many of those are under way to `part_`.
+    bool in_event_ = false;
+    std::uint64_t event_bytes_ = 0;  ///< Of the current or the last event.
+
+    Counter recorded_;
+    Counter lost_;
 };
 
 }  // namespace daqling

@@ -1,4 +1,4 @@
-add_executable(daq-bench main.cpp reception.cpp ring_bench.cpp tpg_bench.cpp udp_bench.cpp)
+add_executable(daq-bench main.cpp reception.cpp recorder_bench.cpp ring_bench.cpp tpg_bench.cpp udp_bench.cpp)
 target_link_libraries(daq-bench PRIVATE daqling::core hit_finder packet_path wibeth_frames Boost::headers
                                         PkgConfig::zeromq)
 install(TARGETS daq-bench RUNTIME DESTINATION bin)

@@ -15,6 +15,7 @@ struct Options {
     std::size_t rounds = 7;
     double seconds = 0.25;  ///< For one turn of a contestant that is limited by time.
     std::string tpg_peer;
+    std::string directory;  ///< On the disk to measure.
 };
 
 struct Contestant {
@@ -53,6 +54,7 @@ inline void hold_contest(const std::string& work, const std::string& unit, const
         Value::object({{"work", work}, {"unit", unit}, {"rate", median(rates.front())}, {"baselines", baselines}}));
 }
 
+void bench_recorder(const Options& options);
 void bench_ring(const Options& options);
 void bench_tpg(const Options& options);
 

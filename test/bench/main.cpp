@@ -9,7 +9,7 @@ int main(int argc, char** argv) {
     using namespace daqling::bench;
     try {
         const std::map<std::string, void (*)(const Options&)> parts{
-            {"ring", bench_ring}, {"tpg", bench_tpg}, {"udp", bench_udp},
+            {"recorder", bench_recorder}, {"ring", bench_ring}, {"tpg", bench_tpg}, {"udp", bench_udp},
 #ifdef HAVE_XDP
             {"xdp", bench_xdp},
 #endif
@@ -18,10 +18,10 @@ int main(int argc, char** argv) {
 #endif
         };
         const std::vector<std::string> arguments{argv, argv + argc};
-        if (arguments.size() != 5 || !parts.contains(arguments[1])) {
-            throw daqling::Error{"use `daq bench`, or: daq-bench PART ROUNDS SECONDS TPG_PEER"};
+        if (arguments.size() != 6 || !parts.contains(arguments[1])) {
+            throw daqling::Error{"use `daq bench`, or: daq-bench PART ROUNDS SECONDS TPG_PEER DIRECTORY"};
         }
-        parts.at(arguments[1])({std::stoul(arguments[2]), std::stod(arguments[3]), arguments[4]});
+        parts.at(arguments[1])({std::stoul(arguments[2]), std::stod(arguments[3]), arguments[4], arguments[5]});
         return 0;
     } catch (const std::exception& error) {
         (void)std::fprintf(stderr, "daq-bench: %s\n", error.what());

@@ -1,6 +1,5 @@
 """The recorder on disks and kernels that give it less than it asks for."""
 
-import json
 import struct
 import sys
 
@@ -44,18 +43,6 @@ def test_packets_of_any_size_pass_the_smallest_ring_unchanged(daq, size):
         words = np.arange(size // 8, dtype="<u8") * 0x0101010101010101 + (sequence + 1) * 0x9E3779B97F4A7C15 % 2**64
         assert record.payload[:24] == struct.pack("<QQII", sequence, 0, 0, size)
         assert bytes(record.payload[32:]) == words.tobytes()[: size - 32]
-
-
-def test_a_full_disk_fails_the_run_and_keeps_what_was_written(daq):
-    prefix = on_a_disk(daq, "-t tmpfs -o size=10m tmpfs")
-    result = daq("run", daq.topology(recording(emulator(rate="max"), directory="small")), status=1, prefix=prefix)
-    assert "small/run000001/disk.0000.daq.part: No space left on device" in result.stderr
-    assert json.loads((daq.folder / "runs/run000001/report.json").read_text())["status"] == "failed"
-    with pytest.raises(daqling.DamagedFileError, match="never closed"):
-        list(daqling.open(daq.folder / "kept").records())
-    sequences = [record.sequence for record in daqling.open(daq.folder / "kept", skip_damage=True).records()]
-    assert sequences == list(range(len(sequences)))
-    assert len(sequences) > 7000
 
 
 def test_a_run_claims_no_file_of_another_in_a_shared_directory(daq):

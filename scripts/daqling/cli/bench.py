@@ -17,6 +17,7 @@ Result = dict[str, Any]
 class Part(StrEnum):
     RING = "ring"
     TPG = "tpg"
+    RECORDER = "recorder"
     UDP = "udp"
     XDP = "xdp"
     DPDK = "dpdk"
@@ -34,6 +35,12 @@ def bench(
             metavar="PROGRAM", exists=True, dir_okay=False, help="Another hit finder, to run on the same frames."
         ),
     ] = None,
+    directory: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", exists=True, file_okay=False, help="A folder on the disk that the recorder is measured on."
+        ),
+    ] = Path(),
     as_json: JsonOption = False,
 ) -> None:
     """Measure this machine: the parts against their peers, and a whole system. It takes a few minutes."""
@@ -42,7 +49,7 @@ def bench(
     install_missing_parts(" ".join(missing.values()))
     results = []
     for part in parts:
-        for result in [{"note": missing[part]}] if part in missing else _measure(part, quick, tpg_peer):
+        for result in [{"note": missing[part]}] if part in missing else _measure(part, quick, tpg_peer, directory):
             results.append(result)
             if not as_json:
                 _print(result)
@@ -59,17 +66,18 @@ def _why_missing(part: Part) -> str | None:
     return None
 
 
-def _measure(part: Part, quick: bool, tpg_peer: Path | None) -> Iterator[Result]:
-    return _measure_system(quick) if part is Part.SYSTEM else _run_program(part, quick, tpg_peer)
+def _measure(part: Part, quick: bool, tpg_peer: Path | None, directory: Path) -> Iterator[Result]:
+    return _measure_system(quick) if part is Part.SYSTEM else _run_program(part, quick, tpg_peer, directory)
 
 
-def _run_program(part: Part, quick: bool, tpg_peer: Path | None) -> Iterator[Result]:
+def _run_program(part: Part, quick: bool, tpg_peer: Path | None, directory: Path) -> Iterator[Result]:
     effort = ["1", "0.05"] if quick else ["9", "0.25"]
     command = [
         str(_core.installation_prefix() / "bin/daq-bench"),
         part,
         *effort,
         str(tpg_peer.resolve() if tpg_peer else ""),
+        str(directory.resolve()),
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         yield from map(json.loads, process.stdout or [])

@@ -17,8 +17,10 @@ def disks(host: Host, needs: Needs) -> Iterator[Finding]:
     rates = {module.name: module.bytes_per_second or 0.0 for module in needs.modules}
     recorded: dict[Path, float] = {}
     for recorder in needs.of_type("recorder"):
-        folder = Path(recorder.settings["directory"] or needs.output)
-        recorded[folder] = recorded.get(folder, 0) + sum(rates[name] for name in recorder.inputs)
+        given = recorder.settings["directory"] or needs.output
+        folders = [Path(each) for each in (given if isinstance(given, list) else [given])]
+        for folder in folders:
+            recorded[folder] = recorded.get(folder, 0) + sum(rates[name] for name in recorder.inputs) / len(folders)
     for folder in dict.fromkeys([needs.output, *recorded]):
         elsewhere = "another --output" if folder == needs.output else 'another "directory"'
         takes_data = folder in recorded or not needs.modules
