@@ -1,6 +1,7 @@
 #include "daqling_core/storage/write_queue.hpp"
 
 #include <liburing.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +12,11 @@ namespace daqling {
 namespace {
 
 constexpr std::uint64_t sync_tag = WriteQueue::depth;
+
+bool passes_size_limit(std::uint64_t end) {
+    rlimit limit{};
+    return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur;
+}
 
 }  // namespace
 
@@ -93,6 +99,9 @@ void WriteQueue::submit() {
 bool WriteQueue::account(Write& write, std::int64_t result) {
     if (result == -EINTR || result == -EAGAIN) {
         return true;
+    }
+    if (result == -EINVAL && passes_size_limit(write.end)) {
+        result = -EFBIG;  // The limit has cut the write to a length that O_DIRECT refuses.
     }
     if (result <= 0) {
         error_ = error_ != 0 ? error_ : static_cast<int>(result == 0 ? ENOSPC : -result);

@@ -159,8 +159,8 @@ void FileSeries::note_failures() {
             directories_.give_up(part->directory());
         }
         if (error != EFBIG && error != ENOSPC && error != EDQUOT) {
-            context_.report(Effect::loss, fmt::format("{} may be damaged. Check it with `daq verify`",
-                                                      part->file().path().string()));
+            context_.report(Effect::loss,
+                            fmt::format("{} may be damaged. Check it with `daq verify`", part->file().path().string()));
         }
     }
 }
@@ -263,7 +263,8 @@ void FileSeries::collect(std::size_t most_left) {
         try {
             bytes_of_closed_ += background_.front().get();
         } catch (const Error& error) {
-            const auto text = fmt::format("{}. That file is not closed: `daq recover` makes a sound copy", error.what());
+            const auto text =
+                fmt::format("{}. That file is not closed: `daq recover` makes a sound copy", error.what());
             ++write_errors_;
             context_.raise_alarm("file not closed", text);
             context_.report(Effect::loss, text);

@@ -74,7 +74,7 @@ private:
     Context& context_;
     Directories directories_;
     Value description_;
-    std::vector<Open> open_;  ///< Only the last may not be retired.
+    std::vector<Open> open_;                             ///< Only the last may not be retired.
     std::deque<std::future<std::uint64_t>> background_;  ///< Each gives the bytes that it has added to the files.
     std::uint64_t bytes_of_closed_ = 0;
     bool continues_ = true;

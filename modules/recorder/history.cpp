@@ -21,7 +21,8 @@ History::History(Input& input, Ticks length, Schedule& schedule, FileSeries& fil
       alarm_{"short history of " + input.name()},
       cursor_{input.position()},
       not_recorded_{context.counter("not_recorded")},
-      overrun_{context.loss_counter("overrun", "records of a recording were given up, as the disk fell a whole ring behind")} {}
+      overrun_{context.loss_counter("overrun",
+                                    "records of a recording were given up, as the disk fell a whole ring behind")} {}
 
 History::~History() {
     Counter left = finished_ < schedule_.size() ? context_.counter("unwritten") : not_recorded_;
@@ -146,11 +147,12 @@ void History::note_shortage(Ticks held) {
         return;
     }
     const double ratio = static_cast<double>(length_) / static_cast<double>(held);
-    const Size needed{static_cast<std::uint64_t>(std::min(1.1 * ratio * static_cast<double>(input_.ring_bytes()), 0x1p60))};
-    context_.raise_alarm(alarm_, fmt::format(R"(the ring of "{0}" holds only {1:.3g} s of "history". )"
-                                             R"(Set "ring" of "{0}" to {2} or more)",
-                                             input_.name(), static_cast<double>(held) / input_.stream().clock_hz,
-                                             needed.text()));
+    const Size needed{
+        static_cast<std::uint64_t>(std::min(1.1 * ratio * static_cast<double>(input_.ring_bytes()), 0x1p60))};
+    context_.raise_alarm(
+        alarm_, fmt::format(R"(the ring of "{0}" holds only {1:.3g} s of "history". )"
+                            R"(Set "ring" of "{0}" to {2} or more)",
+                            input_.name(), static_cast<double>(held) / input_.stream().clock_hz, needed.text()));
 }
 
 std::optional<bool> History::has_more_before(Ticks end) {

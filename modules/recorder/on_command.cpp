@@ -18,7 +18,8 @@ void OnCommand::plan(DataSpan history, Planner& planner) {
         }
         // The history may take three quarters of the ring, and the plan adds a quarter to what is asked for.
         const Ticks ticks = history.ticks(input.stream.clock_hz);
-        planner.hold(index, saturating_add(ticks, ticks / 8), fmt::format(R"(Shorten "history" of "{}")", planner.name()));
+        planner.hold(index, saturating_add(ticks, ticks / 8),
+                     fmt::format(R"(Shorten "history" of "{}")", planner.name()));
     }
     planner.match_by_time();
 }

@@ -22,8 +22,8 @@ public:
         module.summary("Writes its inputs to run files, with checksums: all the time, or on command.");
         module.accepts({Content::fragments, Content::hits, Content::decisions, Content::answers, Content::events});
         Settings::describe(module);
-        auto arguments = module.command("record", &Recorder::record,
-                                        R"(On command: writes a new file, from "history" before now.)");
+        auto arguments =
+            module.command("record", &Recorder::record, R"(On command: writes a new file, from "history" before now.)");
         arguments.setting("duration", &OnCommand::Request::duration, "Until this long after now.").required();
         arguments.setting("start", &OnCommand::Request::start,
                           R"(Record from this timestamp instead, for "duration". It may be past or to come.)");
@@ -126,8 +126,8 @@ private:
         for (std::size_t index = 0; index < chunkers_.size(); ++index) {
             chunkers_[index].tend();
             Input& input = context.inputs()[index];
-            input.hold_from(
-                chunkers_[index].needs_from().value_or(on_command_ ? on_command_->needs_from(index) : input.position()));
+            input.hold_from(chunkers_[index].needs_from().value_or(on_command_ ? on_command_->needs_from(index)
+                                                                               : input.position()));
         }
     }
 

@@ -104,7 +104,8 @@ void bench_recorder(const Options& options) {
     const auto wanted = static_cast<std::uint64_t>(options.seconds * 0x1p32);
     const std::uint64_t bytes = round_up(std::min(wanted, space(directory).available / 4) + 1, write_bytes);
     const Registry registry;
-    std::vector<Contestant> contestants{{"recorder", [&] { return record(registry.at("recorder"), bytes, directory); }}};
+    std::vector<Contestant> contestants{
+        {"recorder", [&] { return record(registry.at("recorder"), bytes, directory); }}};
     if (run_fio(write_bytes, directory)) {
         const auto measure = [&] {
             const auto rate = run_fio(bytes, directory);
@@ -112,8 +113,9 @@ void bench_recorder(const Options& options) {
         };
         contestants.push_back({"fio, io_uring, O_DIRECT", measure, 0.9});
     } else {
-        print_line(Value::object({{"note", "The recorder has no peer here: fio is not installed, or is refused "
-                                           "io_uring or O_DIRECT."}}));
+        print_line(Value::object({{"note",
+                                   "The recorder has no peer here: fio is not installed, or is refused "
+                                   "io_uring or O_DIRECT."}}));
     }
     hold_contest("recorder, with checksums, 7200 B", "Gb/s", contestants, options);
 }

@@ -49,7 +49,9 @@ def test_two_commands_give_two_files_while_events_go_on(daq):
             if window:  # On a very busy machine, the answer comes only in the log.
                 assert records[0].timestamp <= int(window[1]) + 500_000
                 assert records[-1].timestamp < int(window[2])
-    assert [event.number for event in run.events()] == list(range(run.report["modules"]["builder"]["counters"]["events"]))
+    assert [event.number for event in run.events()] == list(
+        range(run.report["modules"]["builder"]["counters"]["events"])
+    )
 
 
 def test_neither_the_history_nor_a_slow_recording_makes_a_live_reader_drop(daq):

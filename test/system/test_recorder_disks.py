@@ -107,11 +107,11 @@ def test_start_is_refused_below_the_floor(daq):
     assert kept_files(daq) == []
 
 
-@pytest.mark.parametrize("io", ["direct", "plain"])
-def test_after_a_short_and_a_failed_write_the_rest_goes_to_the_next_file(daq, io):
+@pytest.mark.parametrize(("io", "ragged"), [("direct", 0), ("direct", 77), ("plain", 77)])
+def test_after_a_short_and_a_failed_write_the_rest_goes_to_the_next_file(daq, io, ragged):
     with daq.system(recording({**emulator(rate="max"), "ring": "4MiB"}, io=io, max_rate="20 MB/s")) as system:
         # The write that crosses this limit comes back short, and the one for its rest fails.
-        limit = (counters(system)["file_bytes"] // 4096 + 900) * 4096
+        limit = (counters(system)["file_bytes"] // 4096 + 900) * 4096 + ragged
         resource.prlimit(system.status()["modules"]["disk"]["pid"], resource.RLIMIT_FSIZE, (limit, limit))
         wait_until(lambda: counters(system)["files"] >= 3)
         system.controller.request_stop("of the test")
@@ -139,7 +139,11 @@ def test_a_burst_faster_than_the_disk_waits_in_the_ring(daq):
 
 def test_five_million_tiny_fragments_wait_for_a_slow_recorder_in_bounded_memory(daq):
     (daq.folder / "tiny").write_bytes(bytes(16 * 50_000))
-    source = {"type": "file_reader", "settings": {"path": "tiny", "format": {"size": 16}, "repeat": 100}, "ring": "4MiB"}
+    source = {
+        "type": "file_reader",
+        "settings": {"path": "tiny", "format": {"size": 16}, "repeat": 100},
+        "ring": "4MiB",
+    }
     with daq.system(recording(source, max_rate="150 MB/s")) as system:
         pids = [module["pid"] for module in system.status()["modules"].values()]
         most = 0
@@ -176,6 +180,9 @@ def test_bench_measures_it_against_fio_and_leaves_no_file(daq):
     (result,) = json.loads(daq("bench", "recorder", "--quick", "--json", "--directory", "a:b").stdout)
     assert min(result["rate"], result["baselines"][0]["rate"]) > 0
     assert list((daq.folder / "a:b").iterdir()) == []
-    note, alone = json.loads(daq("bench", "recorder", "--quick", "--json", prefix=["env", "PATH=/nowhere"]).stdout)
+    for needed in ("readlink", "dirname"):
+        (daq.folder / needed).symlink_to(shutil.which(needed))
+    without_fio = ["env", f"PATH={daq.folder}"]
+    note, alone = json.loads(daq("bench", "recorder", "--quick", "--json", prefix=without_fio).stdout)
     assert "fio is not installed" in note["note"]
     assert alone["baselines"] == []

@@ -178,7 +178,8 @@ TEST_CASE("No file ends inside an event of any input, however they interleave", 
         CHECK(all == from_to(0, made.at(input)));
     }
     for (std::size_t part = 0; seed % 2 == 0 && part + 1 < files.size(); ++part) {
-        CHECK(files[part].sequences(Kind::event_open, 0).size() + files[part].sequences(Kind::event_open, 1).size() == 7);
+        CHECK(files[part].sequences(Kind::event_open, 0).size() + files[part].sequences(Kind::event_open, 1).size() ==
+              7);
     }
 }
 
