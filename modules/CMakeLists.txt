@@ -29,7 +29,8 @@ daqling_add_module(multiplicity_trigger SOURCES multiplicity_trigger/multiplicit
 daqling_add_module(pcap_reader SOURCES pcap_reader/pcap_reader.cpp LIBRARIES packet_path PkgConfig::pcap)
 daqling_add_module(periodic_trigger SOURCES periodic_trigger/periodic_trigger.cpp LIBRARIES trigger_window)
 daqling_add_module(prescaler SOURCES prescaler/prescaler.cpp LIBRARIES trigger_window)
-daqling_add_module(recorder SOURCES recorder/recorder.cpp recorder/stream_chunker.cpp)
+file(GLOB sources CONFIGURE_DEPENDS recorder/*.cpp)
+daqling_add_module(recorder SOURCES ${sources})
 daqling_add_module(software_trigger SOURCES software_trigger/software_trigger.cpp LIBRARIES trigger_window)
 daqling_add_module(tcp_reader SOURCES tcp_reader/tcp_reader.cpp tcp_reader/connection.cpp tcp_reader/packet_cutter.cpp
                                       tcp_reader/tcp_ports.cpp LIBRARIES packet_path)

@@ -1,6 +1,8 @@
 #include "daqling_core/storage/write_queue.hpp"
 
 #include <liburing.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -10,6 +12,11 @@ namespace daqling {
 namespace {
 
 constexpr std::uint64_t sync_tag = WriteQueue::depth;
+
+bool passes_size_limit(std::uint64_t end) {
+    rlimit limit{};
+    return ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur;
+}
 
 }  // namespace
 
@@ -44,7 +51,7 @@ void WriteQueue::append(const Pieces& pieces) {
     }
     write.end = submitted_end_;
     issue(slot);
-    reap();
+    take_results({});
 }
 
 void WriteQueue::issue(std::size_t slot) {
@@ -66,7 +73,8 @@ void WriteQueue::issue(std::size_t slot) {
 void WriteQueue::start_sync() {
     synced_ = completed_;
     if (!ring_) {
-        file_.sync();
+        error_ = ::fdatasync(file_.descriptor()) == 0 ? 0 : errno;
+        throw_if_failed();
     } else {
         syncing_ = true;
         io_uring_sqe* entry = ::io_uring_get_sqe(ring_.get());
@@ -91,6 +99,9 @@ void WriteQueue::submit() {
 bool WriteQueue::account(Write& write, std::int64_t result) {
     if (result == -EINTR || result == -EAGAIN) {
         return true;
+    }
+    if (result == -EINVAL && passes_size_limit(write.end)) {
+        result = -EFBIG;  // The limit has cut the write to a length that O_DIRECT refuses.
     }
     if (result <= 0) {
         error_ = error_ != 0 ? error_ : static_cast<int>(result == 0 ? ENOSPC : -result);
@@ -145,6 +156,12 @@ void WriteQueue::settle() noexcept {
     while (in_kernel_ > 0) {
         take_results(std::chrono::seconds{1});
     }
+}
+
+void WriteQueue::rewind() {
+    submitted_ = sync_wanted_ = completed_;
+    submitted_end_ = completed_end_;
+    error_ = 0;
 }
 
 void WriteQueue::throw_if_failed() const {
