@@ -14,6 +14,7 @@ daqling_add_module(emulator SOURCES emulator/emulator.cpp emulator/fault_schedul
                                     emulator/faulty_source.cpp LIBRARIES wibeth_frames)
 daqling_add_module(event_builder SOURCES event_builder/event_builder.cpp)
 daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/packet_file.cpp
+                                       file_reader/recorded_stream.cpp file_reader/run_player.cpp
                                        file_reader/source_queues.cpp file_reader/survey.cpp)
 daqling_add_module(latency_buffer SOURCES latency_buffer/latency_buffer.cpp latency_buffer/coverage.cpp
                                           latency_buffer/held_stream.cpp)

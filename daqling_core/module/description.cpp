@@ -64,7 +64,8 @@ void Setting::read(const Value& value, std::any& settings) const {
         throw Invalid{invalid.place(), R"({}. It may also be "{}")", invalid.what(), word_};
     }
     check_bounds(get_(settings));
-    if (std::error_code error; existing_file_ && !value.is_null() && !is_regular_file(value.as_path(), error)) {
+    if (std::error_code error; existing_file_ && !value.is_null() && !is_regular_file(value.as_path(), error) &&
+                               !is_directory(value.as_path(), error)) {
         throw Invalid{value.place, "names {}: {}", value.as_path().string(),
                       error ? error.message() : "not a plain file"};
     }

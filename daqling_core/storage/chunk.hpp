@@ -28,7 +28,7 @@ enum class ChunkType : std::uint16_t {
 
 /// What is in a chunk of records.
 struct ChunkContents {
-    Ticks earliest = end_of_time;  ///< Of the timestamps of its data records.
+    Ticks earliest = end_of_time;  ///< Of the timestamps of its data records, and of the events that close in it.
     Ticks latest = 0;
     std::uint64_t first_event = 0;  ///< The number of the first event that opens in it.
     std::uint64_t payload_bytes = 0;
@@ -36,9 +36,11 @@ struct ChunkContents {
     std::uint32_t events = 0;   ///< Those that open in it.
 
     void add(const Header& record) {
-        if (record.is_data()) {
+        if (record.is_data() || record.kind == Kind::event_close) {
             earliest = std::min(earliest, record.timestamp);
             latest = std::max(latest, record.timestamp);
+        }
+        if (record.is_data()) {
             payload_bytes += record.size;
             ++records;
         } else if (record.kind == Kind::event_open && events++ == 0) {

@@ -1,33 +1,22 @@
-#include <fcntl.h>
-
-#include <algorithm>
-#include <queue>
-#include <set>
-
 #include "daqling_core/module/module.hpp"
-#include "daqling_core/storage/chunk.hpp"
-#include "modules/file_reader/silence_watch.hpp"
-#include "modules/file_reader/source_queues.hpp"
+#include "modules/file_reader/packet_player.hpp"
+#include "modules/file_reader/run_player.hpp"
 
 namespace daqling {
 namespace {
 
-/// Plays a file of raw packets, with its sources merged by time.
+/// Tells raw packets from a run, and leaves the rest to the player of each.
 class FileReader : public Source {
 public:
-    struct Settings {
-        std::filesystem::path path;
-        PacketFormat format;
-        std::uint64_t repeat = 1;
-        SourceList sources;
-        SourceId source_offset = 0;
-        DataSpan max_lag{std::chrono::seconds{1}};
-    };
+    using Settings = PlaySettings;
 
     static void describe(Description<Settings>& module) {
-        module.summary("Plays a file of raw packets, with its sources merged by time.");
-        module.setting("path", &Settings::path, "The file.").required().existing_file();
-        module.setting("format", &Settings::format, "A preset's name, a JSON file or an object.").required();
+        module.summary("Plays a file of raw packets, or replays what a run has recorded.");
+        module.setting("path", &Settings::path, "A file of raw packets, a run file or a run's folder.")
+            .required()
+            .existing_file();
+        module.setting("format", &Settings::format, "Of raw packets: a preset's name, a JSON file or an object.");
+        module.setting("module", &Settings::module, "Of a run: the recorded module to replay, if there are several.");
         module
             .setting("repeat", &Settings::repeat,
                      "Play it this many times. Time and sequence run on, in the record headers only.")
@@ -38,265 +27,40 @@ public:
         module.setting("source_offset", &Settings::source_offset, "Added to every id.");
         module
             .setting("max_lag", &Settings::max_lag,
-                     "An expected source that falls this far behind the newest is silent.")
+                     "Of raw packets: an expected source that falls this far behind the newest is silent.")
             .at_least(1);
     }
 
     static void plan(const Settings& settings, Planner& planner) {
-        check_file(settings, planner);
-        PacketFile file{settings.path, settings.format};
-        const Survey survey = Survey::of(file, settings.repeat > 1);
-        std::set<std::uint64_t> ids{settings.sources.ids.begin(), settings.sources.ids.end()};
-        for (const auto& [id, extent] : survey.sources) {
-            ids.insert(id);
-        }
-        if (ids.size() > max_sources) {
-            planner.refuse("sources", "has more than {} sources", max_sources);
-        }
-        SourceGroup group{settings.format, {}};
-        for (const auto id : ids) {
-            if (id + settings.source_offset > std::numeric_limits<SourceId>::max()) {
-                planner.refuse("source_offset", R"(has a "source_offset" that takes source {} past 32 bits)", id);
-            }
-            group.sources.push_back(static_cast<SourceId>(id + settings.source_offset));
-        }
-        if (!settings.sources.ids.empty()) {
-            for (auto& id : group.expected.emplace(settings.sources.ids)) {
-                id += settings.source_offset;
-            }
-        }
-        planner.set_output({.clock_hz = settings.format.clock_hz,
-                            .groups = {std::move(group)},
-                            .max_payload = survey.largest_packet,
-                            .volume = survey.volume});
-        planner.set_findings(survey.write());
-        planner.set_finite();
-    }
-
-    FileReader(const Settings& settings, Context& context)
-        : context_{context},
-          settings_{settings},
-          file_{settings.path, settings.format},
-          survey_{Survey::read(context.findings())},
-          max_lag_{settings.max_lag.ticks(settings.format.clock_hz)},
-          silence_{max_lag_},
-          malformed_{context.loss_counter("malformed",
-                                          "malformed: cut short, or with a counter or time that fits no neighbour")} {
-        context.counter("dropped");
-        if (file_.size() != survey_.file_bytes) {
-            throw Error{"{} has changed since the topology was checked", settings.path.string()};
-        }
-        for (const auto& [id, extent] : survey_.sources) {
-            const bool expected = std::ranges::binary_search(settings.sources.ids, id);
-            feeds_.push_back({id + settings.source_offset, context.add_source(id + settings.source_offset), expected});
+        if (is_run(settings)) {
+            RunPlayer::plan(settings, planner);
+        } else if (!settings.format) {
+            planner.refuse("", R"(needs the setting "format", as {} is not a run file)", settings.path.string());
+        } else if (settings.module) {
+            planner.refuse("module", R"(cannot pick a "module", as {} is not a run file)", settings.path.string());
+        } else {
+            PacketPlayer::plan(settings, *settings.format, planner);
         }
     }
 
-    Progress generate(Output& output) override {
-        if (by_time_.empty() && !begin_pass(output)) {
-            return Progress::done();
+    FileReader(const Settings& settings, Context& context) {
+        if (settings.format && !is_run(settings)) {
+            player_ = std::make_unique<PacketPlayer>(settings, *settings.format, context);
+        } else {
+            player_ = std::make_unique<RunPlayer>(settings, context);
         }
-        for (std::uint64_t bytes = 0; bytes < bytes_between_watermarks && !by_time_.empty();) {
-            const auto [time, source] = by_time_.top();
-            by_time_.pop();
-            silence_.observe(time, [&](const SilenceWatch::Gap& gap) { declare_silent(gap, output); });
-            bytes += write_next(source, output);
-            line_up(source, output);
-        }
-        if (!by_time_.empty()) {
-            output.watermark(by_time_.top().first);
-        }
-        return Progress::busy();
     }
 
-    /// A stop does not leave as lost a packet that is only out of order.
-    void finish(Output& output) override {
-        for (std::size_t source = 0; queues_ && source < feeds_.size(); ++source) {
-            while (queues_->front(source) != nullptr &&
-                   queues_->fills_gap_before(source, feeds_[source].highest_sequence)) {
-                write_next(source, output);
-            }
-            if (const Feed& feed = feeds_[source]; !feed.absent) {
-                output.absence(feed.id, feed.end.value_or(0), Absence::ended);
-            }
-        }
-    }
+    Progress generate(Output& output) override { return player_->generate(output); }
+    void finish(Output& output) override { player_->finish(output); }
 
 private:
-    struct Feed {
-        SourceId id;
-        SourceCounters account;
-        bool expected;
-        bool absent = false;  ///< The stream has been told why nothing follows its latest packet.
-        bool was_silent = false;
-        std::optional<Ticks> end;  ///< Of its latest packet.
-        Ticks next_time = 0;
-        // Of this pass, as the file has them:
-        std::uint64_t packets = 0;
-        std::uint64_t lowest_sequence = std::numeric_limits<std::uint64_t>::max();
-        std::uint64_t highest_sequence = 0;
-        std::uint64_t sequence_shift = 0;
-    };
-
-    static void check_file(const Settings& settings, const Planner& planner) {
-        std::array<char, chunk_marker.size()> start{};
-        if (File{settings.path, O_RDONLY}.read_at(0, std::as_writable_bytes(std::span{start})) > 0 &&
-            start == chunk_marker) {
-            planner.refuse("path", "cannot replay the run file {} in this version. It reads raw packets",
-                           settings.path.string());
-        }
-        if (!settings.format.fixed_size && settings.format.size.empty()) {
-            planner.refuse("format", R"(needs a "size" in its "format", to cut the file into packets)");
-        }
+    static bool is_run(const Settings& settings) {
+        return is_directory(settings.path) || begins_as_run_file(settings.path) ||
+               (!settings.format && settings.path.extension() == ".daq");
     }
 
-    /// Returns false if there is no further pass.
-    bool begin_pass(Output& output) {
-        if (passes_ == 0) {
-            report_gaps_in_file(output);
-        } else if (passes_ == settings_.repeat || feeds_.empty()) {
-            return false;
-        } else {
-            run_on();
-        }
-        ++passes_;
-        malformed_ += survey_.whole_bytes < survey_.file_bytes ? 1 : 0;
-        queues_ = std::make_unique<SourceQueues>(file_, survey_, max_lag_, malformed_);
-        for (std::size_t source = 0; source < feeds_.size(); ++source) {
-            line_up(source, output);
-        }
-        for (std::size_t source = 0; passes_ == 1 && source < feeds_.size(); ++source) {
-            if (feeds_[source].expected) {
-                silence_.expect({{by_time_.top().first, feeds_[source].next_time}, source});
-            }
-        }
-        if (!by_time_.empty()) {
-            output.watermark(by_time_.top().first);
-        }
-        return true;
-    }
-
-    void report_gaps_in_file(Output& output) {
-        if (survey_.whole_bytes < survey_.file_bytes) {
-            context_.report(Effect::loss, fmt::format("the last {} bytes of {}, from byte {} on, are no whole packet",
-                                                      survey_.file_bytes - survey_.whole_bytes, settings_.path.string(),
-                                                      survey_.whole_bytes));
-        }
-        const auto is_stray = [&](const Feed& feed) { return !feed.expected && !settings_.sources.ids.empty(); };
-        if (const auto strays = std::ranges::count_if(feeds_, is_stray); strays > 0) {
-            context_.report(Effect::none, fmt::format(R"(sources that are not in "sources": {}, the first of them {})",
-                                                      strays, std::ranges::find_if(feeds_, is_stray)->id));
-        }
-        for (const auto id : settings_.sources.ids) {
-            if (!survey_.sources.contains(id)) {
-                context_.add_source(id + settings_.source_offset);
-                output.absence(id + settings_.source_offset, 0, Absence::silent);
-                context_.report(Effect::loss,
-                                fmt::format("source {} is expected, but silent: the file has nothing of it",
-                                            id + settings_.source_offset));
-            }
-        }
-    }
-
-    /// Makes the next pass begin where this one ended.
-    void run_on() {
-        std::uint64_t most_packets = 0;
-        for (auto& feed : feeds_) {
-            most_packets = std::max(most_packets, std::exchange(feed.packets, 0));
-            feed.sequence_shift += std::exchange(feed.highest_sequence, 0) - feed.lowest_sequence + 1;
-        }
-        const Ticks length = saturating_subtract(latest_, earliest_);
-        const Ticks mean_step = std::max<Ticks>(1, length / std::max<std::uint64_t>(1, most_packets - 1));
-        time_shift_ += length + (settings_.format.span > 0 ? settings_.format.span : mean_step);
-    }
-
-    /// Gives the source its turn in the merge, and says what lies between its last packet and its next.
-    void line_up(std::size_t source, Output& output) {
-        Feed& feed = feeds_[source];
-        const auto* packet = queues_->front(source);
-        std::optional<Absence> absence;
-        if (packet == nullptr) {
-            // Between passes, instants simply go on. Spans may leave a hole.
-            if (passes_ == settings_.repeat || settings_.format.span > 0) {
-                absence = passes_ == settings_.repeat ? Absence::ended : Absence::resync;
-            }
-            feed.next_time = end_of_time;
-        } else {
-            if (packet->placement.lost > 0 || (packet->placement.flags & flag::resync) != 0) {
-                absence = packet->placement.lost > 0 ? Absence::lost : Absence::resync;
-            }
-            feed.next_time = queues_->earliest_ahead(source) + time_shift_;
-            by_time_.emplace(feed.next_time, source);
-        }
-        // Between passes, the next time is not known yet.
-        if (feed.expected && feed.end && (packet != nullptr || passes_ == settings_.repeat)) {
-            silence_.expect({{*feed.end, feed.next_time}, source});
-        }
-        if (absence) {
-            feed.absent = true;
-            output.absence(feed.id, feed.end.value_or(0), *absence);
-        }
-    }
-
-    /// Returns the bytes that it took in the ring.
-    std::size_t write_next(std::size_t source, Output& output) {
-        Feed& feed = feeds_[source];
-        auto [offset, size, placement] = *queues_->front(source);
-        queues_->pop(source);
-        if (placement.time_went_back && context_.matched_by_time()) {
-            throw Error{"the time of source {} jumps back to {}, at byte {} of {}, and this topology matches by time",
-                        feed.id, placement.timestamp, offset, settings_.path.string()};
-        }
-        Header header{.size = size,
-                      .source = feed.id,
-                      .span = settings_.format.span,
-                      .sequence = placement.sequence + feed.sequence_shift,
-                      .timestamp = placement.timestamp + time_shift_};
-        if (feed.packets++ == 0 && feed.end && header.span > 0 && feed.next_time != *feed.end) {
-            placement.flags |= flag::resync;  // This source does not cover the whole length of the file.
-        }
-        header.flags = placement.flags;
-        file_.read(offset, output.reserve(size));
-        output.commit(header);
-
-        feed.account.count(placement);
-        feed.absent = false;
-        feed.lowest_sequence = std::min(feed.lowest_sequence, placement.sequence);
-        feed.highest_sequence = std::max(feed.highest_sequence, placement.sequence);
-        if (!header.has(flag::mistimed)) {
-            feed.end = std::max(feed.end.value_or(0), header.end());
-            earliest_ = std::min(earliest_, placement.timestamp);
-            latest_ = std::max(latest_, placement.timestamp);
-        }
-        return record_stride(size);
-    }
-
-    void declare_silent(const SilenceWatch::Gap& gap, Output& output) {
-        Feed& feed = feeds_[gap.source];
-        feed.absent = true;
-        output.absence(feed.id, gap.time.begin, Absence::silent);
-        if (!std::exchange(feed.was_silent, true)) {
-            context_.report(Effect::loss, fmt::format(R"(source {} was silent for more than "max_lag", from time {})",
-                                                      feed.id, gap.time.begin));
-        }
-    }
-
-    using Turn = std::pair<Ticks, std::size_t>;
-
-    Context& context_;
-    Settings settings_;
-    PacketFile file_;
-    Survey survey_;
-    Ticks max_lag_;
-    SilenceWatch silence_;
-    Counter malformed_;
-    std::vector<Feed> feeds_;
-    std::unique_ptr<SourceQueues> queues_;
-    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> by_time_;
-    std::uint64_t passes_ = 0;
-    Ticks earliest_ = end_of_time;  ///< As the file has it.
-    Ticks latest_ = 0;              ///< As the file has it.
-    Ticks time_shift_ = 0;
+    std::unique_ptr<Source> player_;
 };
 
 }  // namespace

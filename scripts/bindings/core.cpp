@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -10,7 +11,9 @@
 #include "daqling_core/control/system.hpp"
 #include "daqling_core/platform/card.hpp"
 #include "daqling_core/platform/installation.hpp"
-#include "daqling_core/storage/run_file_reader.hpp"
+#include "daqling_core/readback/catalog.hpp"
+#include "daqling_core/readback/recover.hpp"
+#include "daqling_core/readback/verify.hpp"
 
 namespace daqling {
 namespace {
@@ -104,20 +107,55 @@ void bind_storage(nb::module_& module) {
         .def_prop_ro("first_event", [](const ChunkHeader& chunk) { return chunk.contents.first_event; })
         .def_prop_ro("events", [](const ChunkHeader& chunk) { return chunk.contents.events; });
 
-    nb::class_<RunFileReader>(module, "RunFileReader")
+    nb::class_<Damage>(module, "Damage")
+        .def_prop_ro("text",
+                     [](const Damage& damage) { return nb::steal(PyUnicode_DecodeFSDefault(damage.text.c_str())); })
+        .def_ro("harmless", &Damage::harmless);
+
+    nb::class_<ChunkCursor>(module, "ChunkCursor")
         .def(nb::init<const std::filesystem::path&>())
-        .def_prop_ro("description", &RunFileReader::description)
-        .def("next", &RunFileReader::next)
-        .def("index", &RunFileReader::index)
-        .def("read", [](const RunFileReader& reader, const ChunkHeader& chunk) {
-            nb::bytes data{static_cast<const void*>(nullptr), chunk.data_bytes};
+        .def("next", &ChunkCursor::next)
+        .def("take_damage", &ChunkCursor::take_damage)
+        .def("read", [](ChunkCursor& cursor, const ChunkHeader& chunk) -> nb::object {
+            const nb::bytes data{static_cast<const void*>(nullptr), chunk.data_bytes};
             const std::span into{static_cast<std::byte*>(const_cast<void*>(data.data())), data.size()};
+            bool sound = false;
             {
                 const nb::gil_scoped_release release;
-                reader.read(chunk, into);
+                sound = cursor.read(chunk, into);
             }
-            return data;
+            return sound ? nb::object{data} : nb::none();
         });
+}
+
+void bind_readback(nb::module_& module) {
+    nb::class_<Part>(module, "Part")
+        .def_ro("path", &Part::path)
+        .def_ro("recorder", &Part::recorder)
+        .def_ro("number", &Part::number)
+        .def_ro("missing_before", &Part::missing_before)
+        .def_ro("recovered", &Part::recovered);
+
+    nb::class_<Track>(module, "Track")
+        .def_ro("stream", &Track::stream)
+        .def_ro("parts", &Track::parts, nb::rv_policy::copy)
+        .def_ro("left_out", &Track::left_out);
+
+    nb::class_<Catalog>(module, "Catalog")
+        .def(nb::init<const std::filesystem::path&>())
+        .def("parts", &Catalog::parts, nb::rv_policy::copy)
+        .def("damage", &Catalog::damage, nb::rv_policy::copy)
+        .def("description", [](const Catalog& self, const std::string& name) { return self.description(name).dump(); })
+        .def("description_of", [](const Catalog& self, const Part& part) { return self.description_of(part).dump(); })
+        .def("tracks", &Catalog::tracks);
+
+    nb::class_<Verdict::Totals>(module, "Totals")
+        .def_ro("records", &Verdict::Totals::records)
+        .def_ro("bytes", &Verdict::Totals::bytes)
+        .def_ro("events", &Verdict::Totals::events);
+    nb::class_<Verdict>(module, "Verdict").def_ro("streams", &Verdict::streams).def_ro("damage", &Verdict::damage);
+    module.def("verify_file", verify_file, WithoutGil{});
+    module.def("recover_file", recover_file, WithoutGil{});
 }
 
 }  // namespace
@@ -135,4 +173,5 @@ NB_MODULE(_core, module) {
     bind_topology(module);
     bind_control(module);
     bind_storage(module);
+    bind_readback(module);
 }

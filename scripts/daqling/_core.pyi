@@ -52,10 +52,44 @@ class Chunk:
     first_event: int
     events: int
 
-class RunFileReader:
+class Damage:
+    text: str
+    harmless: bool
+
+class ChunkCursor:
     def __init__(self, path: str | PathLike[str], /) -> None: ...
-    @property
-    def description(self) -> str: ...
     def next(self) -> Chunk | None: ...
-    def index(self) -> list[Chunk]: ...
-    def read(self, chunk: Chunk, /) -> bytes: ...
+    def take_damage(self) -> list[Damage]: ...
+    def read(self, chunk: Chunk, /) -> bytes | None: ...
+
+class Part:
+    path: Path
+    recorder: str
+    number: int
+    missing_before: int
+    recovered: list[str] | None
+
+class Track:
+    stream: int
+    parts: list[Part]
+    left_out: set[int]
+
+class Catalog:
+    def __init__(self, path: str | PathLike[str], /) -> None: ...
+    def parts(self) -> list[Part]: ...
+    def damage(self) -> list[Damage]: ...
+    def description(self, recorder: str, /) -> str: ...
+    def description_of(self, part: Part, /) -> str: ...
+    def tracks(self, module: str, /) -> list[Track]: ...
+
+class Totals:
+    records: int
+    bytes: int
+    events: int
+
+class Verdict:
+    streams: list[Totals]
+    damage: list[Damage]
+
+def verify_file(path: str | PathLike[str], streams: int, /) -> Verdict: ...
+def recover_file(path: str | PathLike[str], to: str | PathLike[str], description: str, /) -> None: ...

@@ -3,7 +3,8 @@
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum, IntFlag
+from enum import Enum, IntEnum, IntFlag, auto
+from operator import attrgetter
 
 import numpy as np
 
@@ -113,30 +114,82 @@ def parse_records(data: bytes) -> Iterator[Record]:
         offset += (size + 7) & ~7
 
 
-def assemble_events(records: Iterable[Record | None]) -> Iterator[Event]:
-    """Groups a stream into events. None stands for a part that is lost; an event with such a hole is not complete."""
+class Break(Enum):
+    """Why a stream's next chunk does not follow on the last."""
+
+    LOSS = auto()
+    LEAP = auto()
+
+
+def assemble_events(chunks: Iterable[bytes | Break], first: int, last: int) -> Iterator[int | Event]:
+    """The events with these numbers. An event with a loss is not complete.
+
+    Each is announced by its number before it is read, so that a merge need not hold an event of every stream.
+    """
     event: Event | None = None
-    for record in records:
-        if record is None or record.kind == Kind.EVENT_OPEN:
-            if event is not None:
+    unpack, watermark, opens, closes = (
+        _HEADER.unpack_from,
+        *map(int, (Kind.WATERMARK, Kind.EVENT_OPEN, Kind.EVENT_CLOSE)),
+    )
+    incomplete, cut = int(Flag.INCOMPLETE), int(Flag.CUT)
+    for data in chunks:
+        if isinstance(data, Break):
+            if event is not None and data is Break.LOSS:
                 yield _sorted(event)
             event = None
-            if record is not None:
-                event = Event(record.sequence, record.timestamp, _WINDOW.unpack_from(record.payload))
-        elif event is None:
             continue
-        elif record.kind < Kind.WATERMARK:
-            event.fragments.append(record)
-        elif record.kind == Kind.EVENT_CLOSE:
-            event.complete = not record.flags & Flag.INCOMPLETE
-            event.cut = bool(record.flags & Flag.CUT)
-            event.reasons = {source: Absence(reason) for source, reason in _MISSING.iter_unpack(record.payload)}
-            yield _sorted(event)
-            event = None
+        view, offset = memoryview(data), 0
+        while offset < len(data):
+            size, kind, flags, source, span, sequence, timestamp = unpack(data, offset)
+            at = offset + 32
+            offset = at + ((size + 7) & ~7)
+            if kind == opens:
+                if event is not None:
+                    yield _sorted(event)
+                if sequence > last:
+                    return
+                event = None
+                if sequence >= first:
+                    yield sequence
+                    event = Event(sequence, timestamp, _WINDOW.unpack_from(data, at))
+            elif event is None:
+                continue
+            elif kind < watermark:
+                event.fragments.append(Record(kind, flags, source, span, sequence, timestamp, view[at : at + size]))
+            elif kind == closes:
+                if sequence == event.number:
+                    event.timestamp = timestamp  # That of the opening may be provisional.
+                    event.complete = not flags & incomplete
+                    event.cut = bool(flags & cut)
+                    if size:
+                        missing = _MISSING.iter_unpack(view[at : at + size])
+                        event.reasons = {source: Absence(reason) for source, reason in missing}
+                yield _sorted(event)
+                if event.number == last:
+                    return
+                event = None
     if event is not None:
         yield _sorted(event)
 
 
+def find_strays(chunks: Iterable[bytes | Break]) -> Iterator[Record]:
+    """The flagged fragments between events."""
+    inside = False
+    for data in chunks:
+        if isinstance(data, Break):
+            inside = False
+            continue
+        for record in parse_records(data):
+            if record.kind in (Kind.EVENT_OPEN, Kind.EVENT_CLOSE):
+                inside = record.kind == Kind.EVENT_OPEN
+            elif not inside and record.kind < Kind.WATERMARK and record.flags & _STRAY:
+                yield record
+
+
+_STRAY = int(Flag.LATE | Flag.DUPLICATE | Flag.MISTIMED)
+_FRAGMENT_ORDER = attrgetter("source", "sequence")
+
+
 def _sorted(event: Event) -> Event:
-    event.fragments.sort(key=lambda fragment: (fragment.source, fragment.sequence))
+    event.fragments.sort(key=_FRAGMENT_ORDER)
     return event

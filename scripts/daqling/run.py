@@ -2,7 +2,7 @@
 
 import heapq
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,11 +11,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from daqling._core import Chunk, DamagedFileError, Error
-from daqling.records import HIT_DTYPE, STORED_HIT_DTYPE, Event, Kind, Record, assemble_events, parse_records
-from daqling.run_file import RunFile
+from daqling._core import Catalog, Damage, DamagedFileError, Error, Track
+from daqling.records import (
+    HIT_DTYPE,
+    STORED_HIT_DTYPE,
+    Break,
+    Event,
+    Kind,
+    Record,
+    assemble_events,
+    find_strays,
+    parse_records,
+)
+from daqling.run_file import Piece, RunFile, Stored, events_from, events_within, pieces_of, records_within
 
-_SUFFIXES = (".daq", ".daq.part")
+_END = 2**64
 
 
 def open(path: str | PathLike[str], *, skip_damage: bool = False) -> "Run":
@@ -31,18 +41,14 @@ class Run:
     """Made by `daqling.open`."""
 
     def __init__(self, path: Path, *, skip_damage: bool = False) -> None:
-        if not path.exists():
-            raise Error(f"there is no {path}")
+        self.catalog = Catalog(path)
         self.path = path
         self.folder = path if path.is_dir() else path.parent
         self.damage: list[str] = []
         self._skip_damage = skip_damage
-        self.files: list[RunFile] = []
-        for file in self._list_files() if path.is_dir() else [path]:
-            try:
-                self.files.append(RunFile(file))
-            except DamagedFileError as error:
-                self._on_damage(error)
+        self.files = [RunFile(self.catalog, part) for part in self.catalog.parts()]
+        for damage in self.catalog.damage():
+            self._on_damage(damage)
 
     def __repr__(self) -> str:
         return f"daqling.open({str(self.path)!r})"
@@ -50,8 +56,12 @@ class Run:
     @cached_property
     def report(self) -> dict[str, Any]:
         """The run's report. Empty if the run never ended, or if a file was moved away from its report."""
-        report = self._read_report()
-        return report if all(file.description["run"] == report.get("run") for file in self.files) else {}
+        try:
+            report: dict[str, Any] = json.loads((self.folder / "report.json").read_bytes())
+            runs = {description["run"] for description in self._descriptions}
+            return report if runs <= {report["run"], None} else {}
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return {}
 
     @property
     def topology(self) -> dict[str, Any]:
@@ -63,131 +73,114 @@ class Run:
         )
         return topology
 
-    @property
+    @cached_property
     def streams(self) -> dict[str, dict[str, Any]]:
         """For each module that was recorded, the description of its stream: content, clock, formats and sources."""
-        return {stream["module"]: stream for file in self.files for stream in file.streams}
+        streams: dict[str, dict[str, Any]] = {}
+        for description in self._descriptions:
+            for stream in description["streams"]:
+                name = _without_replica(stream["module"])
+                groups = streams.setdefault(name, {**stream, "module": name, "groups": []})["groups"]
+                groups += [group for group in stream["groups"] if group not in groups]
+        return streams
 
-    def records(self, module: str | None = None) -> Iterator[Record]:
-        """What was recorded from `module`, in the order in which it came; without a name, from each module in turn."""
+    def records(self, module: str | None = None, *, start: int = 0, end: int = _END) -> Iterator[Record]:
+        """What was recorded from `module`, in the order in which it came; without a name, from each module in turn.
+
+        With `start` or `end`, only the records with a timestamp from the one up to the other.
+        """
         modules = self._modules(module, None)
-        return (
-            record
-            for name in modules
-            for record in self._stream(name)
-            if record is not None and record.kind < Kind.WATERMARK
-        )
+        return (record for name in modules for record in self._records(name, start, end))
 
-    def events(self, module: str | None = None) -> Iterator[Event]:
-        """The events by number: those of `module`, or of every builder that was recorded."""
-        streams = [assemble_events(self._stream(name)) for name in self._event_modules(module)]
-        return heapq.merge(*streams, key=lambda event: event.number)
+    def events(
+        self, module: str | None = None, *, first: int = 0, last: int = _END, start: int = 0, end: int = _END
+    ) -> Iterator[Event]:
+        """The events by number: those of `module`, or of every builder that was recorded.
+
+        `first` and `last` limit their numbers, both included, and `start` up to `end` their timestamps.
+        """
+        streams = []
+        for track in self._event_tracks(module):
+            pieces = pieces_of(track.parts, track.stream)
+            pieces = events_from(pieces, first) if first > 0 else pieces
+            wanted = events_within(pieces, start, end) if start > 0 or end < _END else pieces
+            streams.append(assemble_events(self._read(wanted), first, last))
+        merged = heapq.merge(*streams, key=lambda item: item if isinstance(item, int) else item.number)
+        return (event for event in merged if isinstance(event, Event) and start <= event.timestamp < end)
 
     def event(self, number: int, module: str | None = None) -> Event:
-        """One event. The chunks before it are passed over unread."""
-        for name in self._event_modules(module):
-            for event in assemble_events(self._stream(name, _from_event(number))):
-                if event.number == number:
-                    return event
-                if event.number > number:
-                    break
+        """One event, found by the index."""
+        for event in self.events(module, first=number, last=number):
+            return event
         raise Error(f"{self.path} has no event {number}")
+
+    def strays(self, module: str | None = None) -> Iterator[Record]:
+        """The fragments that a builder has put into no event, because they were late or duplicates."""
+        tracks = self._event_tracks(module)
+        return (record for track in tracks for record in find_strays(self._read(pieces_of(track.parts, track.stream))))
 
     def hits(self, module: str | None = None, *, start: int = 0, end: int = 2**64) -> NDArray[np.void]:
         """The hits by time, source and channel: all of them, or those that begin from tick `start` up to `end`."""
         stored = bytearray()
         for name in self._modules(module, ("hits",)):
             # A record has the time of its earliest hit. Its others begin within the stream's delay of that.
-            for record in self._stream(name, _within(start - self.streams[name]["delay"], end)):
-                if record is not None and record.kind == Kind.HITS:
+            for record in self._records(name, start - self.streams[_without_replica(name)]["delay"], end):
+                if record.kind == Kind.HITS:
                     stored += record.payload
         hits = np.frombuffer(stored, STORED_HIT_DTYPE)
         hits = hits[(hits["time_start"] >= max(start, 0)) & (hits["time_start"] < end)].astype(HIT_DTYPE)
         return hits[np.lexsort((hits["channel"], hits["source"], hits["time_start"]))]
 
-    def _read_report(self) -> dict[str, Any]:
-        path = self.folder / "report.json"
-        try:
-            report: dict[str, Any] = json.loads(path.read_bytes())
-        except FileNotFoundError:
-            return {}
-        except ValueError as error:
-            self._on_damage(DamagedFileError(f"{path} is damaged: {error}"))
-            return {}
-        return report
+    @cached_property
+    def _descriptions(self) -> list[dict[str, Any]]:
+        recorders = dict.fromkeys(file.part.recorder for file in self.files)
+        return [json.loads(self.catalog.description(recorder)) for recorder in recorders]
 
-    def _list_files(self) -> list[Path]:
-        # Copies from a Mac bring a hidden "._" twin of each file.
-        found = {
-            file.name: file
-            for file in self.folder.iterdir()
-            if file.name.endswith(_SUFFIXES) and not file.name.startswith(".")
-        }
-        if not found and not (self.folder / "topology.json").exists():
-            runs = sorted(self.folder.glob("run[0-9]*"))
-            raise Error(f"{self.folder} is not a run's folder." + (f" Did you mean {runs[-1]}?" if runs else ""))
-        for entry in self._read_report().get("files", []):
-            file = self.folder / entry["path"]
-            if file.name in found or not file.name.endswith(_SUFFIXES):
-                continue
-            if file.exists():
-                found[file.name] = file
-            else:
-                self._on_damage(DamagedFileError(f"{file} is in the report, but it is not there"))
-        return [found[name] for name in sorted(found)]
-
-    def _on_damage(self, error: DamagedFileError) -> None:
+    def _on_damage(self, damage: Damage) -> None:
         if not self._skip_damage:
-            raise error
-        if str(error) not in self.damage:
-            self.damage.append(str(error))
+            raise DamagedFileError(damage.text)
+        if damage.text not in self.damage:
+            self.damage.append(damage.text)
 
     def _modules(self, module: str | None, contents: tuple[str, ...] | None) -> list[str]:
         names = [name for name, stream in self.streams.items() if contents is None or stream["content"] in contents]
-        if module is not None and module not in names:
+        if module is not None and not (_without_replica(module) in names and self.catalog.tracks(module)):
             what = contents[0] if contents else "records"
             raise Error(f'{self.path} has no {what} of "{module}". It has those of: {", ".join(names) or "no module"}')
         return names if module is None else [module]
 
-    def _event_modules(self, module: str | None) -> list[str]:
+    def _event_tracks(self, module: str | None) -> list[Track]:
         builders = self._modules(None, ("events",)) if module is None else []
-        return builders or self._modules(module, ("events", "answers"))
+        names = builders or self._modules(module, ("events", "answers"))
+        return [track for name in names for track in self.catalog.tracks(name)]
 
-    def _stream(self, module: str, wanted: Callable[[Chunk], bool] = lambda _: True) -> Iterator[Record | None]:
-        """None stands for a damaged part. Each source comes from one recorder, however many took it."""
-        recorders: dict[str, list[RunFile]] = {}
-        for file in self.files:
-            if any(stream["module"] == module for stream in file.streams):
-                recorders.setdefault(file.description["recorder"], []).append(file)
-        shares = {name: files[0].share_of(module) for name, files in recorders.items()}
-        taken: set[int] = set()
-        for name in sorted(recorders, key=lambda name: (shares[name].sampled, bool(shares[name].sources))):
-            for file in recorders[name]:
-                index = [stream["module"] for stream in file.streams].index(module)
-                for data in file.read(_of_stream(index, wanted), self._on_damage):
-                    if data is None:
-                        yield None
-                    else:
-                        yield from (record for record in parse_records(data) if record.source not in taken)
-            if not shares[name].sources:
-                return
-            taken |= shares[name].sources
+    def _records(self, module: str, start: int, end: int) -> Iterator[Record]:
+        shares = [self._records_of(track, start, end) for track in self.catalog.tracks(module)]
+        if self.streams[_without_replica(module)]["content"] == "decisions":
+            return heapq.merge(*shares, key=lambda record: record.sequence)
+        return (record for share in shares for record in share)
+
+    def _records_of(self, track: Track, start: int, end: int) -> Iterator[Record]:
+        left_out, markers = track.left_out, int(Kind.WATERMARK)
+        for data in self._read(records_within(pieces_of(track.parts, track.stream), start, end)):
+            for record in () if isinstance(data, Break) else parse_records(data):
+                if record.kind < markers and start <= record.timestamp < end and record.source not in left_out:
+                    yield record
+
+    def _read(self, pieces: Iterable[Piece | None]) -> Iterator[bytes | Break]:
+        for piece in pieces:
+            if piece is None:
+                yield Break.LEAP
+            elif isinstance(piece, Stored):
+                data = piece.cursor.read(piece.chunk)
+                for damage in piece.cursor.take_damage():
+                    self._on_damage(damage)
+                yield Break.LOSS if data is None else data
+            else:
+                self._on_damage(piece)
+                if not piece.harmless:
+                    yield Break.LOSS
 
 
-def _of_stream(index: int, wanted: Callable[[Chunk], bool]) -> Callable[[Chunk], bool]:
-    return lambda chunk: chunk.stream == index and wanted(chunk)
-
-
-def _within(start: int, end: int) -> Callable[[Chunk], bool]:
-    return lambda chunk: chunk.records > 0 and chunk.latest >= start and chunk.earliest < end
-
-
-def _from_event(number: int) -> Callable[[Chunk], bool]:
-    reached = False
-
-    def wanted(chunk: Chunk) -> bool:
-        nonlocal reached
-        reached = reached or (chunk.events > 0 and chunk.first_event + chunk.events > number)
-        return reached
-
-    return wanted
+def _without_replica(module: str) -> str:
+    return module.partition("-")[0]

@@ -1,71 +1,92 @@
-"""One run file: its description, and its chunks in order."""
+"""The chunks of run files, and which of them a search needs."""
 
 import json
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from daqling import _core
 
-OnDamage = Callable[[_core.DamagedFileError], None]
+
+class Stored(NamedTuple):
+    """A chunk that has not been read yet."""
+
+    cursor: _core.ChunkCursor
+    chunk: _core.Chunk
 
 
-class Share(NamedTuple):
-    sampled: bool = False
-    sources: frozenset[int] = frozenset()
-    """Empty for all."""
+Piece = Stored | _core.Damage
 
 
 class RunFile:
     """Holds no descriptor between reads, so a run may have any number of files."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.description: dict[str, Any] = json.loads(_core.RunFileReader(path).description)
+    def __init__(self, catalog: _core.Catalog, part: _core.Part) -> None:
+        self._catalog = catalog
+        self.part = part
+        self.path = part.path
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        description: dict[str, Any] = json.loads(self._catalog.description_of(self.part))
+        return description
 
     @property
     def streams(self) -> list[dict[str, Any]]:
-        streams: list[dict[str, Any]] = self.description["streams"]
+        streams: list[dict[str, Any]] = json.loads(self._catalog.description_of(self.part))["streams"]
         return streams
 
-    def share_of(self, module: str) -> Share:
-        """Which of the module's records its recorder took."""
-        recorder = self.description["topology"].get("modules", {}).get(self.description["recorder"], {})
-        for entry in recorder.get("inputs", []):
-            if isinstance(entry, dict) and entry["from"] == module:
-                return Share(entry["sampling"], frozenset(entry.get("sources", ())))
-        return Share()
 
-    def chunks(self, on_damage: OnDamage) -> Iterator[_core.Chunk]:
-        """The headers of all chunks: from the index, or else by a walk through the file."""
-        reader = _core.RunFileReader(self.path)
-        try:
-            yield from reader.index()
-        except _core.DamagedFileError:
-            yield from filter(None, _walk(reader, on_damage))
-
-    def read(self, wanted: Callable[[_core.Chunk], bool], on_damage: OnDamage) -> Iterator[bytes | None]:
-        """The checked data of the wanted chunks, and None for each damaged part if `on_damage` returns."""
-        reader = _core.RunFileReader(self.path)
-        for chunk in _walk(reader, on_damage):
+def pieces_of(parts: Iterable[_core.Part], stream: int | None = None) -> Iterator[Piece]:
+    """The chunks of one stream or of all, and the damage between them: from the index, or else by a walk."""
+    for part in parts:
+        cursor = _core.ChunkCursor(part.path)
+        while True:
+            chunk = cursor.next()
+            yield from cursor.take_damage()
             if chunk is None:
-                yield None
-            elif wanted(chunk):
-                try:
-                    yield reader.read(chunk)
-                except _core.DamagedFileError as error:
-                    on_damage(error)
-                    yield None
+                break
+            if stream is None or chunk.stream == stream:
+                yield Stored(cursor, chunk)
 
 
-def _walk(reader: _core.RunFileReader, on_damage: OnDamage) -> Iterator[_core.Chunk | None]:
-    while True:
-        try:
-            chunk = reader.next()
-        except _core.DamagedFileError as error:
-            on_damage(error)
-            yield None
-            continue
-        if chunk is None:
+def overlaps(chunk: _core.Chunk, start: int, end: int) -> bool:
+    return max(chunk.earliest, start) <= min(chunk.latest, end - 1)
+
+
+def records_within(pieces: Iterable[Piece], start: int, end: int) -> Iterator[Piece]:
+    return (piece for piece in pieces if not isinstance(piece, Stored) or overlaps(piece.chunk, start, end))
+
+
+def events_from(pieces: Iterator[Piece], number: int) -> Iterator[Piece]:
+    """From the last chunk in which that event may open. Numbers rise, but may have gaps."""
+    held: list[Piece] = []
+    for piece in pieces:
+        if not isinstance(piece, Stored):
+            held.append(piece)
+        elif piece.chunk.events and piece.chunk.first_event >= number:
+            yield from held if piece.chunk.first_event > number else ()
+            yield piece
+            yield from pieces
             return
-        yield chunk
+        elif piece.chunk.events:
+            held = [piece]
+        elif piece.chunk.earliest <= piece.chunk.latest:
+            held.append(piece)
+    yield from held
+
+
+def events_within(pieces: Iterable[Piece], start: int, end: int) -> Iterator[Piece | None]:
+    """The chunks in which an event of that time may close, each with those since its opening. None marks a leap."""
+    held: list[Piece | None] = []
+    for piece in pieces:
+        if not isinstance(piece, Stored) or overlaps(piece.chunk, start, end):
+            yield from held
+            held = []
+            yield piece
+        elif piece.chunk.events:
+            held = [None, piece]
+        elif piece.chunk.earliest <= piece.chunk.latest:
+            held.append(piece)
+    if held:
+        yield None

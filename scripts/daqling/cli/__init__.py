@@ -7,11 +7,21 @@ from typing import Annotated
 import typer
 
 from daqling import _core
-from daqling.cli import bench, check, doctor, inspect, modules, plot, run
+from daqling.cli import bench, check, doctor, inspect, modules, plot, recover, run, verify
 from daqling.cli.terminal import Exit, complain
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode=None)
-for command in (run.run, check.check, doctor.doctor, modules.modules, inspect.inspect, plot.plot, bench.bench):
+for command in (
+    run.run,
+    check.check,
+    doctor.doctor,
+    modules.modules,
+    inspect.inspect,
+    verify.verify,
+    recover.recover,
+    plot.plot,
+    bench.bench,
+):
     app.command()(command)
 
 

@@ -8,7 +8,7 @@ from daqling import Run
 from daqling._core import format_size
 from daqling.cli.summary import print_report
 from daqling.cli.terminal import Exit, JsonOption, RunArgument, console, open_run, printable, say, table
-from daqling.run_file import RunFile
+from daqling.run_file import RunFile, Stored, pieces_of
 
 
 @dataclass
@@ -26,7 +26,11 @@ class _StreamTotals:
 
 def _total_up(file: RunFile, damage: list[str]) -> list[_StreamTotals]:
     totals = [_StreamTotals(file.path.name, s["module"], s["content"], s["clock_hz"]) for s in file.streams]
-    for chunk in file.chunks(lambda error: damage.append(str(error))):
+    for piece in pieces_of([file.part]):
+        if not isinstance(piece, Stored):
+            damage.append(piece.text)
+            continue
+        chunk = piece.chunk
         stream = totals[chunk.stream]
         stream.records += chunk.records
         stream.bytes += chunk.payload_bytes

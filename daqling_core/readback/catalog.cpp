@@ -1,0 +1,351 @@
+#include "daqling_core/readback/catalog.hpp"
+
+#include <charconv>
+#include <fstream>
+#include <sstream>
+
+#include "daqling_core/config/json.hpp"
+#include "daqling_core/module/stream.hpp"
+
+namespace daqling {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool names_a_run_file(const fs::path& path) {
+    // Copies from a Mac bring a hidden "._" twin of each file.
+    const std::string name = path.filename();
+    return (name.ends_with(".daq") || name.ends_with(".daq.part")) && !name.starts_with('.');
+}
+
+Value read_json(const fs::path& path) {
+    std::ostringstream text;
+    text << std::ifstream{path}.rdbuf();
+    return parse_json(std::move(text).str());
+}
+
+/// The value at the end of `keys`, or null.
+const Value* dig(const Value& value, std::initializer_list<std::string_view> keys) {
+    const Value* found = &value;
+    for (const auto key : keys) {
+        found = found != nullptr && found->is_object() ? found->find(key) : nullptr;
+    }
+    return found;
+}
+
+/// The topology beside a run's files, or an empty one.
+Value topology_in(const fs::path& folder) {
+    try {
+        Value topology = read_json(folder / "topology.json");
+        (void)topology.at("modules").as_object();
+        return topology;
+    } catch (const Error&) {
+        return Value::object({{"modules", Value::object()}});
+    }
+}
+
+/// For a run without a report: the files that its recorders have put into other folders.
+std::vector<fs::path> files_elsewhere(const fs::path& folder) {
+    std::vector<fs::path> files;
+    const Value topology = topology_in(folder);
+    for (const auto& [name, module] : topology.at("modules").as_object()) {
+        const Value* setting = dig(module, {"settings", "directory"});
+        if (setting == nullptr || setting->is_null()) {
+            continue;
+        }
+        for (const auto& directory : setting->is_list() ? setting->as_list() : Value::List{*setting}) {
+            std::error_code ignored;
+            for (const auto& entry :
+                 fs::directory_iterator{directory.as_text() / fs::canonical(folder).filename(), ignored}) {
+                const std::string file = entry.path().filename();
+                if (without_replica(file.substr(0, file.find('.'))) == name) {
+                    files.push_back(entry.path());
+                }
+            }
+        }
+    }
+    return files;
+}
+
+/// What each stream of a file carries, by its records.
+std::vector<Content> guess_contents(const fs::path& path) {
+    std::vector<Content> contents;
+    std::set<std::uint32_t> settled;
+    std::vector<std::byte> data;
+    ChunkCursor cursor{path};
+    while (const auto chunk = cursor.next()) {
+        if (chunk->stream >= max_sources) {
+            continue;
+        }
+        contents.resize(std::max<std::size_t>(contents.size(), chunk->stream + 1), Content::fragments);
+        Content& content = contents[chunk->stream];
+        data.resize(chunk->data_bytes);
+        if (chunk->contents.events > 0) {
+            content = Content::events;
+        } else if (chunk->contents.records > 0 && !settled.contains(chunk->stream) && cursor.read(*chunk, data)) {
+            settled.insert(chunk->stream);
+            for_each_record(data, [&](const Record& record) {
+                if (record.kind == Kind::hits || record.kind == Kind::decision) {
+                    content = record.kind == Kind::hits ? Content::hits : Content::decisions;
+                }
+            });
+        }
+    }
+    return contents;
+}
+
+/// A description that lets the records be read. The names are from the topology, but formats and clocks are unknown.
+Value guess_description(const Part& part) {
+    const Value topology = topology_in(part.path.parent_path());
+    const Value* inputs = dig(topology, {"modules", without_replica(part.recorder), "inputs"});
+    std::vector<std::string> names;
+    for (const auto& input : inputs != nullptr ? inputs->as_list() : Value::List{}) {
+        names.push_back((input.is_object() ? input.at("from") : input).as_text());
+        const Value* replicas = dig(topology, {"modules", names.back(), "replicas"});
+        if (replicas != nullptr && replicas->as_number() > 1) {
+            names.pop_back();  // The topology does not tell how many streams it gave this recorder.
+            break;
+        }
+    }
+    Value streams = Value::list();
+    for (const auto content : guess_contents(part.path)) {
+        const std::size_t index = streams.as_list().size();
+        Value stream = Stream{.content = content, .learns_sources = true}.write();
+        stream.add("module", index < names.size() ? names[index] : fmt::format("stream{}", index));
+        streams.push(std::move(stream));
+    }
+    return Value::object({{"run", Value{}},
+                          {"recorder", part.recorder},
+                          {"part", part.number},
+                          {"guessed", true},
+                          {"streams", std::move(streams)},
+                          {"topology", topology}});
+}
+
+/// How much of a module a recorder was shown. The lowest is the most.
+struct Share {
+    bool sampled = false;
+    bool on_command = false;
+    bool picks = false;
+    std::string recorder;  ///< With all its replicas.
+    std::set<SourceId> sources;
+
+    bool operator<(const Share& other) const {
+        return std::tie(sampled, on_command, picks, recorder) <
+               std::tie(other.sampled, other.on_command, other.picks, other.recorder);
+    }
+};
+
+Share share_of(const Value& description, const std::string& recorder, const std::string& module) {
+    Share share{.recorder = without_replica(recorder)};
+    const Value* mode = dig(description, {"topology", "modules", share.recorder, "settings", "mode"});
+    share.on_command = mode != nullptr && mode->is("on_command");
+    const Value* inputs = dig(description, {"topology", "modules", share.recorder, "inputs"});
+    for (const auto& input : inputs != nullptr ? inputs->as_list() : Value::List{}) {
+        if (!input.is_object() || !input.at("from").is(without_replica(module))) {
+            continue;
+        }
+        share.sampled = input.at("sampling").as_bool();
+        if (const Value* sources = input.find("sources")) {
+            const auto ids = SourceList::read(*sources).ids;
+            share.sources = {ids.begin(), ids.end()};
+            share.picks = true;
+        }
+    }
+    return share;
+}
+
+}  // namespace
+
+std::string without_replica(const std::string& name) { return name.substr(0, name.find('-')); }
+
+Catalog::Catalog(const fs::path& path) {
+    if (!fs::exists(path)) {
+        throw Error{"there is no {}", path.string()};
+    }
+    const bool whole_run = fs::is_directory(path);
+    if (!whole_run && !fs::is_regular_file(path)) {
+        throw Error{"{} is not a run file", path.string()};
+    }
+    for (const auto& file : whole_run ? list_files(path) : std::vector{path}) {
+        add_part(file);
+    }
+    put_in_order(whole_run);
+}
+
+std::vector<fs::path> Catalog::list_files(const fs::path& folder) {
+    std::map<fs::path, fs::path> by_name;
+    std::string latest_run;
+    for (const auto& entry : fs::directory_iterator{folder}) {
+        const std::string name = entry.path().filename();
+        if (names_a_run_file(name) && !entry.is_directory()) {
+            by_name[name] = entry.path();
+        } else if (name.starts_with("run") && entry.is_directory()) {
+            latest_run = std::max(latest_run, entry.path().string());
+        }
+    }
+    if (by_name.empty() && !fs::exists(folder / "topology.json")) {
+        throw Error{"{} is not a run's folder.{}", folder.string(),
+                    latest_run.empty() ? "" : fmt::format(" Did you mean {}?", latest_run)};
+    }
+    std::vector<fs::path> listed;
+    const fs::path report_path = folder / "report.json";
+    try {
+        if (fs::exists(report_path)) {
+            const Value report = read_json(report_path);
+            for (const auto& file : report.at("files").as_list()) {
+                listed.push_back(folder / file.at("path").as_text());
+            }
+        } else {
+            listed = files_elsewhere(folder);
+        }
+    } catch (const Error& error) {
+        damage_.push_back({fmt::format("{} is damaged: {}", report_path.string(), error.what()), true});
+        listed = files_elsewhere(folder);
+    }
+    for (const auto& file : listed) {
+        if (!names_a_run_file(file) || by_name.contains(file.filename())) {
+            continue;
+        }
+        if (fs::exists(file)) {
+            by_name[file.filename()] = file;
+        } else {
+            damage_.push_back({fmt::format("{} is in the report, but it is not there", file.string())});
+        }
+    }
+    std::vector<fs::path> files;
+    files.reserve(by_name.size());
+    for (const auto& [name, file] : by_name) {
+        files.push_back(file);
+    }
+    return files;
+}
+
+void Catalog::add_part(const fs::path& path) {
+    Part part{.path = path};
+    const RunFileReader reader{path, part.damage};
+    if (!part.damage.empty()) {
+        damage_.push_back({part.damage, !reader.description().empty()});
+    }
+    if (reader.description().empty()) {
+        const std::string name = path.filename();
+        const std::size_t dot = std::min(name.find('.'), name.size() - 1);
+        part.recorder = name.substr(0, dot);
+        std::from_chars(name.data() + dot + 1, name.data() + name.size(), part.number);
+        parts_.push_back(std::move(part));
+        return;
+    }
+    try {
+        Value description = parse_json(reader.description());
+        part.recorder = description.at("recorder").as_text();
+        part.number = description.at("part").as_integer<std::uint64_t>();
+        const Value* continues = description.find("continues");
+        part.continues = continues == nullptr || continues->as_bool();
+        if (const Value* recovered = description.find("recovered")) {
+            part.missing_before = recovered->at("parts_missing_before").as_integer<std::uint64_t>();
+            std::ranges::transform(recovered->at("losses").as_list(), std::back_inserter(part.recovered.emplace()),
+                                   &Value::as_text);
+        }
+        const Value& run = description.at("run");
+        const Value& other = descriptions_.empty() ? run : descriptions_.begin()->second.at("run");
+        if (run.is_number() && other.is_number() && run.as_number() != other.as_number()) {
+            throw Error{"{} is of run {}, and other files beside it are of run {}. Give each run a folder of its own",
+                        path.string(), run.dump(), other.dump()};
+        }
+        descriptions_.try_emplace(part.recorder, std::move(description));
+    } catch (const Invalid& invalid) {
+        throw Error{"{} has a description that this daqling-core cannot read: {}", path.string(), invalid.what()};
+    }
+    parts_.push_back(std::move(part));
+}
+
+void Catalog::put_in_order(bool whole_run) {
+    // Of two copies of a part, a recovered one stands for its original.
+    std::ranges::stable_sort(parts_, {}, [](const Part& part) {
+        return std::tuple{std::string_view{part.recorder}, part.number, !part.recovered, !part.damage.empty()};
+    });
+    const auto copies =
+        std::ranges::unique(parts_, {}, [](const Part& part) { return std::tie(part.recorder, part.number); });
+    parts_.erase(copies.begin(), copies.end());
+
+    const Part* previous = nullptr;
+    for (auto& part : parts_) {
+        if (!descriptions_.contains(part.recorder)) {
+            descriptions_[part.recorder] = guess_description(part);
+        }
+        const std::uint64_t due = previous != nullptr && previous->recorder == part.recorder ? previous->number + 1 : 0;
+        previous = &part;
+        if (!whole_run || part.number <= due + part.missing_before) {
+            continue;
+        }
+        part.missing_before = part.number - due;
+        const std::string first = fmt::format("{}.{:04}.daq", part.recorder, due);
+        if (std::ranges::none_of(damage_,
+                                 [&](const Damage& damage) { return damage.text.find(first) != std::string::npos; })) {
+            damage_.push_back({part.missing_before == 1
+                                   ? fmt::format("{} is missing", first)
+                                   : fmt::format("{} parts are missing, from {} on", part.missing_before, first)});
+        }
+    }
+}
+
+Value Catalog::description_of(const Part& part) const {
+    std::string ignored;
+    if (const RunFileReader reader{part.path, ignored}; !reader.description().empty()) {
+        return parse_json(reader.description());
+    }
+    Value borrowed = description(part.recorder);
+    borrowed.set("part", part.number);
+    std::erase_if(borrowed.as_object(),
+                  [](const Value::Member& member) { return member.key == "continues" || member.key == "recovered"; });
+    return borrowed;
+}
+
+std::vector<std::string> Catalog::modules() const {
+    std::vector<std::string> names;
+    for (const auto& [recorder, description] : descriptions_) {
+        for (const auto& stream : description.at("streams").as_list()) {
+            std::string name = without_replica(stream.at("module").as_text());
+            if (std::ranges::find(names, name) == names.end()) {
+                names.push_back(std::move(name));
+            }
+        }
+    }
+    return names;
+}
+
+std::vector<Track> Catalog::tracks(const std::string& module) const {
+    std::map<std::string, std::map<Share, std::vector<Track>>> by_replica;
+    for (const auto& [recorder, description] : descriptions_) {
+        const auto& streams = description.at("streams").as_list();
+        for (std::uint32_t index = 0; index < streams.size(); ++index) {
+            const std::string& name = streams[index].at("module").as_text();
+            if (name != module && without_replica(name) != module) {
+                continue;
+            }
+            Share share = share_of(description, recorder, name);
+            Track track{.module = name, .recorder = recorder, .stream = index};
+            track.partial = share.picks || recorder != share.recorder || name != without_replica(name);
+            std::ranges::copy_if(parts_, std::back_inserter(track.parts),
+                                 [&](const Part& part) { return part.recorder == track.recorder; });
+            by_replica[name][std::move(share)].push_back(std::move(track));
+        }
+    }
+    std::vector<Track> chosen;
+    for (auto& [name, shares] : by_replica) {
+        std::set<SourceId> taken;
+        for (auto& [share, tracks] : shares) {
+            for (auto& track : tracks) {
+                track.left_out = taken;
+                chosen.push_back(std::move(track));
+            }
+            if (!share.picks) {
+                break;
+            }
+            taken.insert(share.sources.begin(), share.sources.end());
+        }
+    }
+    return chosen;
+}
+
+}  // namespace daqling

@@ -1,0 +1,72 @@
+#include "daqling_core/readback/recover.hpp"
+
+#include "daqling_core/config/json.hpp"
+#include "daqling_core/readback/chunk_cursor.hpp"
+#include "daqling_core/readback/stream_mender.hpp"
+#include "daqling_core/storage/run_file_writer.hpp"
+
+namespace daqling {
+namespace {
+
+class Recovery {
+public:
+    Recovery(const std::filesystem::path& to, const std::string& description) : writer_{to, description} {
+        const Value parsed = parse_json(description);
+        for (const auto& stream : parsed.at("streams").as_list()) {
+            menders_.emplace_back(Stream::read(stream));
+        }
+    }
+
+    void copy(ChunkCursor& cursor) {
+        std::vector<std::byte> data;
+        while (true) {
+            const auto chunk = cursor.next();
+            const bool gap = !std::ranges::all_of(cursor.take_damage(), &Damage::harmless);
+            for (std::uint32_t stream = 0; stream < menders_.size(); ++stream) {
+                if (gap || (!chunk && menders_[stream].in_event())) {
+                    append(stream, menders_[stream].bridge_gap());
+                }
+            }
+            if (!chunk) {
+                break;
+            }
+            if (chunk->stream < menders_.size()) {
+                data.resize(chunk->data_bytes);
+                if (!cursor.read(*chunk, data)) {
+                    data = menders_[chunk->stream].bridge_gap();
+                }
+                append(chunk->stream, data);
+                (void)cursor.take_damage();
+            }
+        }
+        writer_.close();
+    }
+
+private:
+    void append(std::uint32_t stream, std::span<const std::byte> records) {
+        ChunkContents contents;
+        kept_.clear();
+        for_each_record(records, [&](const Record& record) {
+            if (menders_[stream].admit(record)) {
+                contents.add(record);
+                kept_.insert(kept_.end(), record.bytes().begin(), record.bytes().end());
+            }
+        });
+        if (!kept_.empty()) {
+            writer_.append_copy(stream, kept_, contents);
+        }
+    }
+
+    RunFileWriter writer_;
+    std::vector<StreamMender> menders_;
+    std::vector<std::byte> kept_;
+};
+
+}  // namespace
+
+void recover_file(const std::filesystem::path& from, const std::filesystem::path& to, const std::string& description) {
+    ChunkCursor cursor{from};
+    Recovery{to, description}.copy(cursor);
+}
+
+}  // namespace daqling

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "daqling_core/module/setting_types.hpp"
+
+namespace daqling {
+
+struct PlaySettings {
+    std::filesystem::path path;
+    std::optional<PacketFormat> format;
+    std::optional<std::string> module;
+    std::uint64_t repeat = 1;
+    SourceList sources;
+    SourceId source_offset = 0;
+    DataSpan max_lag{std::chrono::seconds{1}};
+};
+
+}  // namespace daqling
