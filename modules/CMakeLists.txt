@@ -21,6 +21,7 @@ target_compile_options(event_builder_module PRIVATE $<$<CONFIG:Release>:-O3>)
 set_target_properties(event_builder_module PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)  # Its hot path spans files.
 daqling_add_module(external_trigger SOURCES external_trigger/external_trigger.cpp LIBRARIES trigger_window)
 daqling_add_module(file_reader SOURCES file_reader/file_reader.cpp file_reader/packet_file.cpp
+                                       file_reader/recorded_stream.cpp file_reader/run_player.cpp
                                        file_reader/source_queues.cpp file_reader/survey.cpp)
 daqling_add_module(latency_buffer SOURCES latency_buffer/latency_buffer.cpp latency_buffer/coverage.cpp
                                           latency_buffer/held_fragments.cpp latency_buffer/held_hits.cpp

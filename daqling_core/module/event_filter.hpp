@@ -17,8 +17,9 @@ public:
         : opening_{opening}, fragments_{fragments}, closing_{closing} {}
 
     [[nodiscard]] std::uint64_t number() const { return opening_.sequence; }
-    [[nodiscard]] Ticks timestamp() const { return opening_.timestamp; }
+    [[nodiscard]] Ticks timestamp() const { return closing_.timestamp; }
     [[nodiscard]] Window window() const { return opening_.as<EventOpening>().window; }
+    [[nodiscard]] std::uint64_t fired() const { return opening_.as<EventOpening>().fired; }
     /// As in `for (const Record& fragment : event.fragments())`.
     [[nodiscard]] Fragments fragments() const { return fragments_; }
     [[nodiscard]] bool is_complete() const { return !closing_.has(flag::incomplete); }

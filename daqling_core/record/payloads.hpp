@@ -54,6 +54,7 @@ struct Decision {
 struct EventOpening {
     Window window;
     std::uint64_t decision = 0;  ///< The number of the decision that asked for the event.
+    std::uint64_t fired = 0;     ///< As in that decision.
 };
 
 /// Why a source has no data for some time. From `lost` on, data that should exist do not.

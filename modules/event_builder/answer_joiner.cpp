@@ -58,7 +58,7 @@ bool AnswerJoiner::build(const Record& decision) {
             return false;
         }
         context_.output().watermark(decisions_.watermark());
-        const EventOpening opening{decision.as<Window>(), decision.sequence};
+        const EventOpening opening{decision.as<Window>(), decision.sequence, decision.as<Decision>().fired};
         events_.open(decision.sequence, decision.timestamp, bytes_of(opening));
     }
     bool all_in = true;

@@ -48,8 +48,7 @@ struct BuilderSettings {
 
 /// Whether two inputs are replicas of one module that share out the events of the same sources.
 inline bool share_events(const Input& one, const Input& other) {
-    const auto module_of = [](const Input& input) { return input.name().substr(0, input.name().find('-')); };
-    return one.stream().content == Content::events && module_of(one) == module_of(other);
+    return !one.replica_of().empty() && one.replica_of() == other.replica_of();
 }
 
 }  // namespace daqling
