@@ -144,7 +144,7 @@ private:
     void open_answer(const Record& decision) {
         const auto window = decision.as<Window>();
         decision_ = decision;
-        output_.open_event(decision.sequence, decision.timestamp, {window, decision.sequence});
+        output_.open_event(decision.sequence, decision.timestamp, {window, decision.sequence, decision.as<Decision>().fired});
         for (auto& stream : streams_) {
             stream->open(window);
         }

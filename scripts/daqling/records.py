@@ -86,7 +86,7 @@ class Record:
 
 @dataclass(slots=True)
 class Event:
-    """What the sources gave for one decision."""
+    """What the sources gave for one decision, sequence or time."""
 
     number: int
     timestamp: int
@@ -100,6 +100,8 @@ class Event:
     fragments: list[Record] = field(default_factory=list, repr=False)
     """By source and sequence."""
     hit_records: list[Record] = field(default_factory=list, repr=False)
+    fired: int = 0
+    """From a merger, a bit for each of its inputs that asked; from a trigger board, the bits of its field."""
 
     @property
     def hits(self) -> NDArray[np.void]:
