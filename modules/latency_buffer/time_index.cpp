@@ -81,9 +81,9 @@ void TimeIndex::forget_before(Position position) {
     for (; !stretches_.empty() && stretches_.front().end <= position; stretches_.pop_front()) {
         ++number;
     }
-    for (auto& [first, entries] : levels_) {
-        for (; first < number; ++first) {
-            entries.pop_front();
+    for (Level& level : levels_) {
+        for (; level.first < number; ++level.first) {
+            level.entries.pop_front();
         }
         number >>= bits_per_level;
     }
