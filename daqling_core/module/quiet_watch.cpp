@@ -1,5 +1,7 @@
 #include "daqling_core/module/quiet_watch.hpp"
 
+#include <fmt/format.h>
+
 namespace daqling {
 namespace {
 
