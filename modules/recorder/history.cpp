@@ -89,12 +89,16 @@ std::uint64_t History::sort_out(std::uint64_t budget) {
         cursor_ += record.bytes().size();
         chunker_.flush_if_full();
     }
+    finish_what_is_past();
+    return recorded;
+}
+
+void History::finish_what_is_past() {
     while (finished_ < schedule_.size() &&
            (input_.ended() || (!in_event_ && input_.watermark() >= schedule_.at(finished_).end))) {
         begin_recording();
         finish_recording();
     }
-    return recorded;
 }
 
 History::Verdict History::judge(const Record& record) {

@@ -45,6 +45,8 @@ private:
     void spare_live_producer();
     void begin_recording();
     void finish_recording();
+    /// For when the cursor has caught up.
+    void finish_what_is_past();
 
     Input& input_;
     Ticks length_;
