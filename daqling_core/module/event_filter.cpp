@@ -59,7 +59,8 @@ void EventFilter::read(Input& input, Context& context) {
         }
         input.pop(*record);
         if (input_ == nullptr && kind == Kind::watermark) {
-            output.watermark(std::ranges::min_element(context.inputs(), {}, &Input::watermark)->watermark());
+            const Ticks earliest = std::ranges::min_element(context.inputs(), {}, &Input::watermark)->watermark();
+            output.watermark(std::min(earliest, input.stated_watermark()));
         }
     }
 }

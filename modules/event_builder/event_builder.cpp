@@ -90,7 +90,7 @@ private:
                 return false;
             }
             output_.watermark(decisions_.watermark());
-            output_.open_event(events_.value(), decision.timestamp, {decision.as<Window>(), decision.sequence});
+            output_.open_event(decision.sequence, decision.timestamp, {decision.as<Window>(), decision.sequence});
             copying_ = 0;
         }
         for (; *copying_ < buffers_.size(); ++*copying_) {
@@ -166,7 +166,7 @@ private:
 
     void close(const Record& decision) {
         std::ranges::sort(missing_, {}, &Missing::source);
-        output_.close_event(events_.value(), decision.timestamp, missing_);
+        output_.close_event(decision.sequence, decision.timestamp, missing_);
         ++events_;
         if (!missing_.empty()) {
             ++incomplete_;
