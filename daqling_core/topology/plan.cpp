@@ -389,6 +389,9 @@ Value Plan::describe() const {
                                {"listens", spec.listens},
                                {"settings", spec.settings},
                                {"card", spec.card},
+                               {"memory", spec.findings.is_object() && spec.findings.find("memory") != nullptr
+                                              ? spec.findings.at("memory")
+                                              : Value::object()},
                                {"workers", spec.workers},
                                {"cpus", Value::list_of(spec.cpus)},
                                {"numa_node", SettingType<std::optional<std::uint32_t>>::write(spec.numa_node)},

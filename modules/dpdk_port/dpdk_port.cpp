@@ -5,35 +5,38 @@
 
 #include <set>
 
-#include "daqling_core/platform/memory.hpp"
 #include "modules/dpdk_port/environment.hpp"
+#include "modules/packet_path/interface.hpp"
 
 namespace daqling {
 namespace {
 
-constexpr std::uint16_t few_descriptors = 512;
-constexpr std::uint32_t cached_buffers = 128;
-
-/// Beside the MTU: the link's header and tags, and what some drivers put before a frame.
-std::uint32_t frame_room(const DpdkSettings& settings) {
-    return static_cast<std::uint32_t>(round_up(settings.mtu + 128U, 1024));
-}
-
-std::uint32_t buffers_for(const DpdkSettings& settings, std::uint32_t queues, std::uint32_t descriptors) {
-    // Each queue may have a thread with a cache, which DPDK lets grow by half.
-    return queues * (descriptors + settings.burst) + (queues + 2) * 2 * cached_buffers;
-}
-
-/// By itself, af_packet would cut frames to 1982 bytes, and hold 512.
+/// By itself, af_packet would cut frames to 1982 bytes, and hold 512; and memif would spread a frame over slots of
+/// 2048 bytes, with which it overruns its ring.
 std::string with_defaults(const DpdkSettings& settings) {
-    const std::string& device = settings.device;
-    const auto has = [&](const char* key) { return device.find(key) != std::string::npos; };
-    if (!device.starts_with("net_af_packet") || has("framesz=") || has("blocksz=") || has("framecnt=")) {
-        return device;
+    const auto lacks = [&](const char* key) { return settings.argument(key).empty(); };
+    const std::uint32_t room = settings.frame_room();
+    if (settings.device.starts_with("net_af_packet") && lacks("framesz") && lacks("blocksz") && lacks("framecnt")) {
+        constexpr std::uint32_t frames_per_block = 64;
+        return fmt::format("{},framesz={},blocksz={},framecnt={}", settings.device, room, frames_per_block * room,
+                           round_up(settings.descriptors, frames_per_block));
     }
-    constexpr std::uint32_t frames_per_block = 64;
-    return fmt::format("{},framesz={},blocksz={},framecnt={}", device, frame_room(settings),
-                       frames_per_block * frame_room(settings), round_up(settings.descriptors, frames_per_block));
+    const bool lacks_slots = settings.device.starts_with("net_memif") && lacks("bsize");
+    return lacks_slots ? fmt::format("{},bsize={}", settings.device, room) : settings.device;
+}
+
+/// A virtual device drops, without a word, what does not fit its slots or its interface.
+std::size_t usable_mtu(const DpdkSettings& settings) {
+    constexpr std::size_t least = 576;
+    std::size_t mtu = settings.mtu;
+    for (const auto& [key, overhead] : {std::pair{"bsize", 14U}, std::pair{"framesz", 96U}}) {
+        if (const std::size_t slot = std::strtoul(settings.argument(key).c_str(), nullptr, 10);
+            slot > least + overhead) {
+            mtu = std::min(mtu, slot - overhead);
+        }
+    }
+    const std::size_t own = interface_mtu(settings.argument("iface"));
+    return own >= least ? std::min(mtu, own) : mtu;
 }
 
 std::optional<std::uint16_t> find_port(const std::string& name) {
@@ -55,13 +58,12 @@ std::set<std::uint16_t>& ports_in_use() {
 
 DpdkPort::DpdkPort(const DpdkSettings& settings, bool receives)
     : name_{settings.device_name()},
-      is_client_{name_.starts_with("net_memif") && settings.device.find("role=server") == std::string::npos} {
+      is_client_{name_.starts_with("net_memif") && settings.argument("role") != "server"} {
     const auto lock = dpdk::lock_control();
-    dpdk::start(settings,
-                std::uint64_t{buffers_for(settings, settings.queues, settings.descriptors + few_descriptors)} *
-                    (frame_room(settings) + 512));
+    dpdk::start(settings);
     open(settings);
     configure(settings, receives);
+    mtu_ = usable_mtu(settings);
     if (is_client_) {
         connect(false);
     } else {
@@ -145,8 +147,8 @@ void DpdkPort::configure(const DpdkSettings& settings, bool receives) {
     }
     check(::rte_eth_dev_configure(id_, receiving, sending, &config), "configure");
 
-    std::uint16_t to_receive = receives ? settings.descriptors : few_descriptors;
-    std::uint16_t to_send = receives ? few_descriptors : settings.descriptors;
+    std::uint16_t to_receive = receives ? settings.descriptors : DpdkSettings::few_descriptors;
+    std::uint16_t to_send = receives ? DpdkSettings::few_descriptors : settings.descriptors;
     check(::rte_eth_dev_adjust_nb_rx_tx_desc(id_, &to_receive, &to_send), "size the queues of");
     make_pool(settings, std::uint32_t{to_receive} + to_send);
     const auto node = static_cast<unsigned>(::rte_eth_dev_socket_id(id_));
@@ -159,12 +161,12 @@ void DpdkPort::configure(const DpdkSettings& settings, bool receives) {
 }
 
 void DpdkPort::make_pool(const DpdkSettings& settings, std::uint32_t descriptors) {
-    const std::uint32_t count = buffers_for(settings, queues_, descriptors);
-    const auto bytes = static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + frame_room(settings));
+    const std::uint32_t count = settings.buffers_for(queues_, descriptors);
+    const auto bytes = static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + settings.frame_room());
     // On the card's node if there is room, and else anywhere.
     for (const int node : {::rte_eth_dev_socket_id(id_), SOCKET_ID_ANY}) {
-        pool_.reset(
-            ::rte_pktmbuf_pool_create(fmt::format("port{}", id_).c_str(), count, cached_buffers, 0, bytes, node));
+        pool_.reset(::rte_pktmbuf_pool_create(fmt::format("port{}", id_).c_str(), count, DpdkSettings::cached_buffers,
+                                              0, bytes, node));
         if (pool_) {
             return;
         }

@@ -23,6 +23,8 @@ public:
     [[nodiscard]] const std::string& name() const { return name_; }
     [[nodiscard]] std::string_view driver() const { return info_.driver_name; }
     [[nodiscard]] std::uint16_t queues() const { return queues_; }
+    /// The longest IP packet that it can send.
+    [[nodiscard]] std::size_t mtu() const { return mtu_; }
     [[nodiscard]] bool has_rss() const { return has_rss_; }
     /// Whether it is a virtual device that fills each of its queues by a rule of its own.
     [[nodiscard]] bool deals_by_itself() const;
@@ -50,6 +52,7 @@ private:
     bool is_client_ = false;
     std::uint16_t id_ = 0;
     std::uint16_t queues_ = 1;
+    std::size_t mtu_ = 0;
     bool has_rss_ = false;
     rte_eth_dev_info info_{};
     MacAddress mac_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daqling_core/module/module.hpp"
+#include "daqling_core/platform/memory.hpp"
 
 namespace daqling {
 
@@ -16,6 +17,9 @@ struct DpdkSettings {
     std::vector<std::string> eal;
 
     static constexpr std::uint16_t longest_burst = 512;
+    /// For the direction that it hardly uses.
+    static constexpr std::uint16_t few_descriptors = 512;
+    static constexpr std::uint32_t cached_buffers = 128;
 
     template <typename Settings>
     static void describe_device(Description<Settings>& module) {
@@ -49,6 +53,33 @@ struct DpdkSettings {
     [[nodiscard]] std::string device_name() const { return device.substr(0, device.find(',')); }
     [[nodiscard]] bool is_virtual() const { return device.starts_with("net_") || device.starts_with("eth_"); }
 
+    /// The value of one of the device's arguments; empty if it has none such.
+    [[nodiscard]] std::string argument(const std::string& key) const {
+        const auto at = device.find("," + key + "=");
+        const auto begin = at + key.size() + 2;
+        return at == std::string::npos ? "" : device.substr(begin, device.find(',', begin) - begin);
+    }
+
+    /// Beside the MTU: the link's header and tags, and what some drivers put before a frame.
+    [[nodiscard]] std::uint32_t frame_room() const { return static_cast<std::uint32_t>(round_up(mtu + 128U, 1024)); }
+
+    [[nodiscard]] std::uint32_t buffers_for(std::uint32_t queue_count, std::uint32_t both_ways) const {
+        // Each queue may have a thread with a cache, which DPDK lets grow by half.
+        return queue_count * (both_ways + burst) + (queue_count + 2) * 2 * cached_buffers;
+    }
+
+    /// What DPDK takes, with room for its own tables.
+    [[nodiscard]] std::uint64_t needed_bytes() const {
+        const std::uint64_t pool =
+            std::uint64_t{buffers_for(queues, descriptors + few_descriptors)} * (frame_room() + 512);
+        return pool + pool / 4 + (32U << 20U);
+    }
+
+    /// What it takes without huge pages, where it cannot grow.
+    [[nodiscard]] std::uint64_t fixed_bytes() const {
+        return memory.value_or(Size{std::max<std::uint64_t>(512U << 20U, 2 * needed_bytes())}).bytes;
+    }
+
     void plan_device(Planner& planner) const {
         const std::string name = device_name();
         if (!is_virtual() && name.find(':') == std::string::npos) {
@@ -58,7 +89,11 @@ struct DpdkSettings {
         }
         if (!is_virtual()) {
             planner.use_card(name.find(':') == name.rfind(':') ? "0000:" + name : name);
+        } else if (!name.starts_with("net_tap")) {  // That one makes its interface.
+            planner.use_card(argument("iface"));
         }
+        planner.set_findings(
+            Value::object({{"memory", Value::object({{"huge", needed_bytes()}, {"plain", fixed_bytes()}})}}));
     }
 };
 

@@ -71,12 +71,12 @@ std::uint64_t free_huge_bytes() {
     return total;
 }
 
-std::vector<std::string> arguments_for(const DpdkSettings& settings, std::uint64_t pool_bytes) {
+std::vector<std::string> arguments_for(const DpdkSettings& settings) {
     // With nothing allowed, DPDK would take every card that it can. No card has this address.
     std::vector<std::string> arguments{"daqling", "--no-telemetry", "--log-level=*:warning",
                                        fmt::format("--lcores=0@{}", allowed_cpus().front()),
                                        "--allow=" + (settings.is_virtual() ? "ffff:ff:1f.7" : settings.device)};
-    const std::uint64_t needed = pool_bytes + pool_bytes / 4 + 32 * mebibyte;
+    const std::uint64_t needed = settings.needed_bytes();
     if (settings.huge_pages.value_or(free_huge_bytes() >= needed)) {
         if (free_huge_bytes() < needed) {
             throw Error{R"(needs {} of huge pages, and {} are free. Set "huge_pages" to "auto", or see `daq doctor`)",
@@ -84,9 +84,8 @@ std::vector<std::string> arguments_for(const DpdkSettings& settings, std::uint64
         }
         arguments.emplace_back("--in-memory");
     } else {
-        const Size memory = settings.memory.value_or(Size{std::max(512 * mebibyte, 2 * needed)});
-        arguments.insert(arguments.end(),
-                         {"--no-huge", "--no-shconf", "--iova-mode=va", "-m", std::to_string(memory.bytes / mebibyte)});
+        arguments.insert(arguments.end(), {"--no-huge", "--no-shconf", "--iova-mode=va", "-m",
+                                           std::to_string(settings.fixed_bytes() / mebibyte)});
     }
     arguments.insert(arguments.end(), settings.eal.begin(), settings.eal.end());
     return arguments;
@@ -112,12 +111,12 @@ std::unique_lock<std::recursive_mutex> lock_control() {
     return std::unique_lock{mutex};
 }
 
-void start(const DpdkSettings& settings, std::uint64_t pool_bytes) {
+void start(const DpdkSettings& settings) {
     static std::optional<std::string> failure;
     static std::vector<std::string> arguments;  // DPDK keeps pointers into them.
     const auto lock = lock_control();
     if (arguments.empty()) {
-        arguments = arguments_for(settings, pool_bytes);
+        arguments = arguments_for(settings);
         std::vector<char*> pointers;
         std::ranges::transform(arguments, std::back_inserter(pointers), [](auto& each) { return each.data(); });
         Complaints::instance();

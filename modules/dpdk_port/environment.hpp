@@ -15,7 +15,7 @@ namespace daqling::dpdk {
 
 /// Starts DPDK, unless that has been done. It can be done only once, so the first module's settings hold for all.
 /// No device but that module's is touched.
-void start(const DpdkSettings& settings, std::uint64_t pool_bytes);
+void start(const DpdkSettings& settings);
 [[nodiscard]] bool uses_huge_pages();
 
 /// The words for a result of DPDK's, with what it has last complained of.

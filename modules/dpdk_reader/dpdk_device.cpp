@@ -101,6 +101,11 @@ DpdkDevice::DpdkDevice(const DpdkReaderSettings& settings) : settings_{settings}
         result != 0 && result != -ENOTSUP) {
         throw Error{R"(DPDK cannot make {} "promiscuous": {})", port_.name(), dpdk::explain(result)};
     }
+    // A card takes seconds to agree on a link with its other end.
+    for (const auto deadline = Clock::now() + std::chrono::seconds{5};
+         !settings.is_virtual() && !port_.link_is_up() && Clock::now() < deadline;) {
+        std::this_thread::sleep_for(std::chrono::milliseconds{50});
+    }
     caretaker_ = std::jthread{[this](const std::stop_token& stop) { take_care(stop); }};
 }
 
@@ -141,7 +146,6 @@ std::uint64_t DpdkDevice::begin_run(Context& context) {
     port_.connect(true);
     statistics_.clear();
     shown_.clear();
-    link_was_up_ = false;
     return std::exchange(stale_, 0);
 }
 
@@ -203,8 +207,11 @@ void DpdkDevice::update(Context& context) {
         context.counter(statistics_[index].name.substr(0, longest_name)).set(statistics_[index].value);
     }
     context.counter("link_up").set(link_is_up_ ? 1 : 0);
-    if (std::exchange(link_was_up_, link_is_up_) && !link_is_up_) {
-        context.report(Effect::none, fmt::format("the link of {} went down", port_.name()));
+    // A memif has a link only while its sender is there.
+    if (link_is_up_ || port_.driver() == "net_memif") {
+        context.clear_alarm("no link");
+    } else {
+        context.raise_alarm("no link", fmt::format("{} has no link", port_.name()));
     }
 }
 

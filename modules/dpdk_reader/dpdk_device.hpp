@@ -46,7 +46,6 @@ private:
     rte_eth_stats counted_{};
     std::vector<Statistic> statistics_;
     std::vector<std::size_t> shown_;
-    bool link_was_up_ = false;
     bool link_is_up_ = false;
     std::uint64_t stale_ = 0;
     std::jthread caretaker_;

@@ -35,6 +35,9 @@ public:
         if (!std::ranges::all_of(settings.steer, &IpAddress::is_v4)) {
             planner.refuse("steer", R"(can "steer" only by IPv4 addresses)");
         }
+        if (!settings.argument("rx_pcap").empty()) {
+            planner.refuse("device", "would have read its capture before the run begins. Use a pcap_reader");
+        }
         settings.plan_device(planner);
         settings.plan_fragments(planner, true);
         planner.set_workers(std::min<std::uint32_t>(settings.queues, settings.workers.value_or(max_workers)));

@@ -25,6 +25,13 @@ public:
 
     struct Resource : DpdkPort {
         explicit Resource(const Settings& settings) : DpdkPort{settings, false} {}
+        Resource(const Resource&) = delete;
+        Resource& operator=(const Resource&) = delete;
+
+        /// A device's queue goes with it, and there is no telling whether the other end has emptied that.
+        ~Resource() { std::this_thread::sleep_until(last_sent + milliseconds{300}); }
+
+        Clock::time_point last_sent;
     };
 
     static void describe(Description<Settings>& module) {
@@ -56,6 +63,7 @@ public:
           log_{context.log()},
           queues_(port_.queues()) {
         dpdk::enrol_this_thread();
+        count_errors();
     }
 
 private:
@@ -78,7 +86,7 @@ private:
                        settings_.mac ? *settings_.mac : find_mac(),
                        {settings_.source_address},
                        {settings_.address, settings_.port},
-                       settings_.mtu};
+                       port_.mtu()};
         }
         return *writer_;
     }
@@ -87,7 +95,8 @@ private:
         const auto deadline = Clock::now() + patience;
         for (; !port_.link_is_up(); port_.connect(true)) {
             if (Clock::now() > deadline) {
-                throw Error{"{} has no link. Is the other end up?", port_.name()};
+                throw Error{"{} has no link. Is the other end up{}?", port_.name(),
+                            port_.driver() == "net_memif" ? R"(, with as many "queues")" : ""};
             }
             std::this_thread::sleep_for(milliseconds{10});
         }
@@ -100,7 +109,7 @@ private:
         }
         // These lead to one place, where nobody need be who answers.
         if (port_.driver() == "net_memif" || port_.driver() == "net_null" || port_.driver() == "net_ring" ||
-            settings_.device.find("tx_pcap=") != std::string::npos) {
+            !settings_.argument("tx_pcap").empty()) {
             return MacAddress::broadcast();
         }
         const Arp question{.from_mac = port_.mac(), .from = settings_.source_address, .to = settings_.address};
@@ -164,6 +173,27 @@ private:
         for (std::uint16_t number = 0; number < port_.queues(); ++number) {
             send(number);
         }
+        if (const auto now = Clock::now(); now >= next_count_) {
+            next_count_ = now + milliseconds{250};
+            count_errors();
+        }
+    }
+
+    void finish() override { count_errors(); }
+
+    /// A device may take a frame, and then fail to send it.
+    void count_errors() {
+        const auto lock = dpdk::lock_control();
+        rte_eth_stats now{};
+        if (::rte_eth_stats_get(port_.id(), &now) == 0) {
+            const std::uint64_t failed =
+                std::min(sent_.value(), saturating_subtract(now.oerrors, std::exchange(errors_, now.oerrors)));
+            if (failed > 0) {
+                log_.warning("{} has failed to send {} frames", port_.name(), failed);
+                sent_.set(sent_.value() - failed);
+                unsent_ += failed;
+            }
+        }
     }
 
     /// Waits while the device is only full. Once it has waited in vain, it does not again until a frame has gone.
@@ -175,7 +205,7 @@ private:
                                                   static_cast<std::uint16_t>(frames.size() - taken));
             taken += count;
             if (count > 0) {
-                moved_at = Clock::now();
+                port_.last_sent = moved_at = Clock::now();
                 is_stuck_ = false;
             } else if (is_stuck_ || Clock::now() - moved_at > patience) {
                 is_stuck_ = true;
@@ -194,11 +224,13 @@ private:
     }
 
     Settings settings_;
-    DpdkPort& port_;
+    Resource& port_;
     Log& log_;
     std::vector<Queue> queues_;
     std::optional<FrameWriter> writer_;
     std::uint16_t datagram_id_ = 0;
+    std::uint64_t errors_ = 0;
+    Clock::time_point next_count_;
     bool is_stuck_ = false;
 };
 

@@ -66,6 +66,9 @@ bool AnswerJoiner::build(const Record& decision) {
         if (all_in || is_pressing(buffer)) {  // Else one after another, so that the order is always the same.
             all_in = copy_answer(buffer) && all_in;
         }
+        if (buffer.stage == Stage::answered && !all_in) {
+            pass_on_late_answers(buffer, decision.sequence + 1);  // Another replica may wait for what lies behind.
+        }
     }
     if (all_in) {
         close(decision);

@@ -80,7 +80,8 @@ void plan_by_fragments(const BuilderSettings& settings, Planner& planner, Stream
     }
     if (settings.timeout || std::ranges::any_of(planner.inputs(), &InputSpec::fed_live)) {
         planner.forbid_replicas(
-            "by timestamp they number events by counting, and after a timeout they would disagree. Give them to the modules behind it");
+            "by timestamp they number events by counting, and after a timeout they would disagree. Give them to the "
+            "modules behind it");
     }
     planner.match_by_time();
     events.longest_window = saturating_add(settings.window.value_or(DataSpan{}).ticks(events.clock_hz), 1);

@@ -22,7 +22,9 @@ Matcher::Matcher(const BuilderSettings& settings, Context& context, Match match)
         if (lane.has_events) {
             const auto twin =
                 std::ranges::find_if(lanes_, [&](const Lane& other) { return share_events(input, other.input); });
-            lane.builder = twin != lanes_.end() && &*twin != &lane ? twin->builder : &sources_.emplace_back(MatchedSource{.lane = &lane});
+            lane.builder = twin != lanes_.end() && &*twin != &lane
+                               ? twin->builder
+                               : &sources_.emplace_back(MatchedSource{.lane = &lane});
         }
         for (const auto id : input.sources()) {
             source_of(lane, id);

@@ -144,7 +144,8 @@ private:
     void open_answer(const Record& decision) {
         const auto window = decision.as<Window>();
         decision_ = decision;
-        output_.open_event(decision.sequence, decision.timestamp, {window, decision.sequence, decision.as<Decision>().fired});
+        output_.open_event(decision.sequence, decision.timestamp,
+                           {window, decision.sequence, decision.as<Decision>().fired});
         for (auto& stream : streams_) {
             stream->open(window);
         }

@@ -34,6 +34,8 @@ struct Drops {
     std::uint64_t card = 0;
     std::uint64_t damaged = 0;
     std::uint64_t other = 0;  ///< The device has a counter of its own for these.
+    /// Of protocols that nobody here speaks; but some drivers count a full queue so too.
+    std::uint64_t doubtful = 0;
 };
 
 /// Where a live reader's packets come from. It is open from configure to shutdown, and is used by the module's own

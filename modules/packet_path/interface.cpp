@@ -7,6 +7,8 @@
 #include <net/if.h>
 #include <sys/ioctl.h>
 
+#include "daqling_core/platform/card.hpp"
+
 namespace daqling {
 namespace {
 
@@ -43,6 +45,26 @@ std::uint32_t receive_queues(const std::string& name) {
     return ask(name, SIOCETHTOOL, request) ? std::max(1U, channels.rx_count + channels.combined_count) : 1;
 }
 
+std::string interface_towards(const Endpoint& destination) {
+    sockaddr_in6 address = to_socket_address(destination);
+    socklen_t size = sizeof address;
+    const File socket = File::adopt(::socket(address.sin6_family, SOCK_DGRAM | SOCK_CLOEXEC, 0), "a socket");
+    // Connecting sends nothing, and picks the address of that interface.
+    if (::connect(socket.descriptor(), reinterpret_cast<sockaddr*>(&address), size) != 0 ||
+        ::getsockname(socket.descriptor(), reinterpret_cast<sockaddr*>(&address), &size) != 0) {
+        return "";
+    }
+    return interface_with_address(to_endpoint(address).address.text()).value_or("");
+}
+
+bool passes_trains_on(const std::string& name) {
+    ethtool_drvinfo info{.cmd = ETHTOOL_GDRVINFO};
+    ifreq request{};
+    request.ifr_data = reinterpret_cast<char*>(&info);
+    const std::string_view driver = ask(name, SIOCETHTOOL, request) ? info.driver : "";
+    return driver == "veth" || driver == "tun" || driver == "bridge";
+}
+
 Drops CardDrops::take() {
     Drops drops;
     ifaddrs* first = nullptr;
@@ -52,9 +74,9 @@ Drops CardDrops::take() {
     const std::unique_ptr<ifaddrs, decltype(&::freeifaddrs)> list{first, ::freeifaddrs};
     for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
         if (entry->ifa_data != nullptr && entry->ifa_name == interface_) {
-            // Its `rx_dropped` is no loss: that has the protocols that nobody here speaks.
             const auto& link = *static_cast<const rtnl_link_stats*>(entry->ifa_data);
             drops.card = advance(missed_, std::max(link.rx_missed_errors, link.rx_fifo_errors) + link.rx_over_errors);
+            drops.doubtful = advance(discarded_, link.rx_dropped);
             drops.damaged = advance(damaged_, link.rx_crc_errors + link.rx_frame_errors + link.rx_length_errors);
         }
     }

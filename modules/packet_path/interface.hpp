@@ -13,6 +13,10 @@ unsigned interface_index(const std::string& name);
 std::uint32_t interface_mtu(const std::string& name);
 /// 1 if it does not say, or does not exist.
 std::uint32_t receive_queues(const std::string& name);
+/// The one by which packets go there. Empty if there is no route.
+std::string interface_towards(const Endpoint& destination);
+/// Whether it hands a train of datagrams to another part of this host without cutting it.
+bool passes_trains_on(const std::string& name);
 
 /// Follows what the card behind an interface says that it has lost, of all its traffic.
 class CardDrops {
@@ -28,6 +32,7 @@ private:
     // These wrap, as the kernel's do.
     std::uint32_t missed_ = 0;
     std::uint32_t damaged_ = 0;
+    std::uint32_t discarded_ = 0;
 };
 
 }  // namespace daqling

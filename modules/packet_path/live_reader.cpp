@@ -176,6 +176,7 @@ void LiveReader::count_drops() {
     card_dropped_ += drops.card;
     card_errors_ += drops.damaged;
     other_drops_ += drops.other;
+    doubtful_drops_ += drops.doubtful;
     const std::uint64_t explained =
         kernel_dropped_.value() + card_dropped_.value() + card_errors_.value() + other_drops_;
     const bool is_unknown = kernel_dropped_.value() > 0 && device_->drops_trains();
@@ -201,6 +202,13 @@ void LiveReader::finish() {
                             ? "the card dropped packets. Enlarge its rings with `ethtool -G`"
                             : fmt::format(R"(it did not keep up. Raise "{}", or give it cores of its own)",
                                           device_->buffer_setting()));
+    }
+    if (wire_lost_.value() > 0 && doubtful_drops_ > 0) {
+        context_.report(
+            Effect::none,
+            fmt::format("its interface dropped {} frames without a reason. With some drivers that is a full "
+                        "queue, and not the wire: see `ethtool -S`",
+                        doubtful_drops_));
     }
     path_.finish();
 }

@@ -69,6 +69,7 @@ private:
     Counter kernel_dropped_;
     Counter stale_;
     std::uint64_t other_drops_ = 0;
+    std::uint64_t doubtful_drops_ = 0;
     std::unique_ptr<Device, EndRun> device_;
     std::deque<Lane> lanes_;
     /// Arrival times are the calendar's as of the start, but do not follow it when it is set.

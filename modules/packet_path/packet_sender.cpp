@@ -29,7 +29,11 @@ Progress PacketSender::step(Context& context) {
     for (auto& input : inputs) {
         pacer_.spend(send_from(input, share), now);
     }
-    return std::ranges::all_of(inputs, &Input::ended) ? Progress::done() : Progress::idle(pacer_.wait(now));
+    if (!std::ranges::all_of(inputs, &Input::ended)) {
+        return Progress::idle(pacer_.wait(now));
+    }
+    finish();
+    return Progress::done();
 }
 
 std::uint64_t PacketSender::send_from(Input& input, std::uint64_t allowance) {
@@ -40,7 +44,7 @@ std::uint64_t PacketSender::send_from(Input& input, std::uint64_t allowance) {
             used += paces_bytes_ ? record->size : 1;
         }
         input.pop(*record);
-        if (!input.is_contiguous()) {
+        if (!input.is_in_place()) {
             flush();
         }
     }

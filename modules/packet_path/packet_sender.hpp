@@ -36,6 +36,7 @@ protected:
     /// The record stays where it is until `flush`.
     virtual void add(const Record& fragment) = 0;
     virtual void flush() = 0;
+    virtual void finish() {}
 
     Counter sent_;
     Counter unsent_;

@@ -82,6 +82,7 @@ public:
         }
         settings.plan_fragments(planner, false, format.fixed_size.value_or(max_size));
         planner.set_listening();
+        planner.use_card(settings.connect ? "" : settings.address.text());
     }
 
     TcpReader(const Settings& settings, Context& context)

@@ -46,7 +46,8 @@ public:
     DecisionWriter(const WindowSettings& settings, Context& context)
         : gate_{settings, context, DecisionGate::Role::decides},
           before_{settings.before.ticks(context.output().stream().clock_hz)},
-          after_{settings.after.ticks(context.output().stream().clock_hz)}, longest_overlap_{context.output().stream().longest_overlap} {}
+          after_{settings.after.ticks(context.output().stream().clock_hz)},
+          longest_overlap_{context.output().stream().longest_overlap} {}
 
     [[nodiscard]] DecisionGate& gate() { return gate_; }
     [[nodiscard]] Ticks before() const { return before_; }

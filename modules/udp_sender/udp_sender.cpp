@@ -1,6 +1,7 @@
 #include <netinet/udp.h>
 #include <sys/socket.h>
 
+#include "modules/packet_path/interface.hpp"
 #include "modules/packet_path/packet_sender.hpp"
 
 namespace daqling {
@@ -14,12 +15,17 @@ class UdpSender : public PacketSender {
 public:
     struct Settings : SenderSettings {
         IpAddress address = IpAddress::read("127.0.0.1");
+        std::optional<bool> gso;
     };
 
     static void describe(Description<Settings>& module) {
         module.summary("Sends the packets of its inputs as UDP datagrams.");
         module.setting("address", &Settings::address, "Where to send them.");
         SenderSettings::describe(module);
+        module
+            .setting("gso", &Settings::gso,
+                     R"(Hand the kernel trains of packets. "auto": unless the route is by a veth, tap or bridge.)")
+            .or_word("auto");
     }
 
     static void plan(const Settings& settings, Planner& planner) { settings.check(planner); }
@@ -33,6 +39,9 @@ public:
           log_{context.log()} {
         if (socket_.descriptor() < 0) {
             throw Error{"cannot make a socket for {}: {}", settings.address.text(), system_message()};
+        }
+        if (!(settings.gso ? *settings.gso : !passes_trains_on(interface_towards({settings.address, settings.port})))) {
+            too_long_for_trains_ = 0;
         }
     }
 

@@ -8,15 +8,34 @@ import os
 import shutil
 import signal
 import sys
+import threading
+from collections.abc import Callable
+from typing import Any
 
 from supervisor import supervisord
+from supervisor.process import Subprocess
 
 _PR_SET_PDEATHSIG = 1
+
+
+def _spawn_far_apart(spawn: Callable[[Any], int | None]) -> Callable[[Any], int | None]:
+    """DPDK's af_packet takes its process id XOR its interface's index as a number that must be unique. With neighbouring
+    ids, the two ends of a veth pair would often get the same, and one would fail to start. Threads use up ids."""
+
+    def spaced(process: Any) -> int | None:
+        for _ in range(32):
+            thread = threading.Thread()
+            thread.start()
+            thread.join()
+        return spawn(process)
+
+    return spaced
 
 
 def main(controller: int, workspace: str) -> None:
     # At this signal Supervisor stops the nodes, and they close their files.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+    Subprocess.spawn = _spawn_far_apart(Subprocess.spawn)
     try:
         if os.getppid() == controller:
             supervisord.main(["--configuration", f"{workspace}/supervisord.conf"])

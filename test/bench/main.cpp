@@ -9,7 +9,8 @@ int main(int argc, char** argv) {
     using namespace daqling::bench;
     try {
         const std::map<std::string, void (*)(const Options&)> parts{
-{"builder", bench_builder}, {"recorder", bench_recorder}, {"ring", bench_ring}, {"tpg", bench_tpg}, {"udp", bench_udp},
+            {"builder", bench_builder}, {"recorder", bench_recorder}, {"ring", bench_ring},
+            {"tpg", bench_tpg},         {"udp", bench_udp},
 #ifdef HAVE_XDP
             {"xdp", bench_xdp},
 #endif

@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from daqling import Absence, Flag
-from harness import emulator, wait_until
+from harness import chain, emulator, wait_until
 from test_readers import SMALL, TIMED, accounts, packet
 from wire import Sender, ip_packets, on_link, write_capture
 
@@ -231,3 +231,21 @@ def test_one_source_on_two_inputs_is_refused(daq):
         'gets source 0 from both "a" and "b"'
         in daq("check", daq.topology(building({"a": emulator(), "b": emulator()})), status=2).stderr
     )
+
+
+@pytest.mark.parametrize("shared", [True, False], ids=["one producer", "one trigger"])
+def test_long_answers_of_two_buffers_do_not_wait_for_each_other(daq, shared):
+    made = {"format": "wibeth", "count": 3000, "rate": "max", "tracks": 500}
+    modules = chain(emulator(sources=2 if shared else 1, **made), trigger={"before": 0, "after": 1000 * 2048})
+    modules["buffer"]["inputs"][0] = {"from": "wib", "sources": [0]}
+    modules["second"] = {
+        "type": "latency_buffer",
+        "inputs": [{"from": "wib" if shared else "other", "sources": [1]}, "trigger"],
+    }
+    modules["builder"]["inputs"].append("second")
+    if not shared:
+        modules["other"] = emulator(sources=[1], **made)
+        modules["tpg"]["inputs"].append("other")
+    for name in modules.keys() - {"disk"}:
+        modules[name]["ring"] = 1
+    assert [event.complete for event in daq.run(modules).events()] == [True, True, False]

@@ -1,5 +1,6 @@
 """dpdk_reader and dpdk_sender, on virtual devices."""
 
+import re
 import socket
 import struct
 import uuid
@@ -52,6 +53,36 @@ def test_two_queues_lose_nothing_flat_out(daq, memif, size, mtu):
     assert report["modules"]["sender"]["counters"]["sent"] == 4 * count
     assert report["remarks"][0].endswith("huge pages, on 2 queues, dealt by the device")
     assert counters(daq)["xstat_rx_q0_packets"] == counters(daq)["xstat_rx_q1_packets"] >= 2 * count
+
+
+@pytest.mark.parametrize("slots", ["", ",bsize=2048"])
+def test_jumbo_frames_cross_a_full_memif_whatever_its_slots(daq, memif, slots):
+    modules = link(memif("server"), memif("client", slots), emulator(size=8972, count=10_000, rate="max"))
+    modules["gen"]["ring"] = "100MB"
+    assert daq.run(modules).report["modules"]["checker"]["counters"]["records_in"] == 10_000
+
+
+def test_a_socket_and_a_dpdk_sender_reach_it_over_a_veth_as_it_comes(daq, cable):
+    sh(f"ip link add card1 up type veth peer name card2; ip link set card2 up; ip address add {BOARD}/24 dev card2")
+    modules = link(
+        "net_af_packet0,iface=card1",
+        "net_af_packet0,iface=card2",
+        emulator(size=1400, count=100, rate="max"),
+        address=HOST,
+    )
+    modules["more"] = emulator(sources=[1], size=1400, count=50, rate="max")
+    modules["socket"] = {"type": "udp_sender", "inputs": ["more"], "settings": {"address": HOST, "port": PORT}}
+    assert daq.run(modules).report["modules"]["checker"]["counters"]["records_in"] == 150
+
+
+def test_the_doctor_knows_its_interface_and_its_memory(daq, cable):
+    reader = cable.reader(
+        "dpdk", format="raw", device="net_af_packet0,iface=card9", queues=256, mtu=16000, huge_pages=True
+    )
+    findings = daq("doctor", daq.topology(recording(reader)), status=1).stdout
+    assert 'this host has no interface "card9"' in findings
+    (needed,) = re.findall(r"needs (.*) of huge pages", daq("run", "lab.json", status=1).stderr)
+    assert f"DPDK wants {needed} of reserved huge pages" in findings
 
 
 def test_a_frame_longer_than_its_buffers_is_joined_from_several(daq, memif):
@@ -152,6 +183,7 @@ def test_a_refusal_names_its_cause(daq, cable):
         return daq("run", daq.topology(recording(cable.reader("dpdk", format="raw", **settings))), status=status).stderr
 
     assert 'needs a "device" such as "0000:3b:00.0"' in error_with(2, device="card0")
+    assert "Use a pcap_reader" in error_with(2, device="net_pcap0,rx_pcap=wire.pcap")
     assert "gen: DPDK cannot open net_af_packet0: " in error_with(device="net_af_packet0,iface=card9")
     assert "gen: DPDK cannot open ffff:ff:1f.6" in error_with(device="ffff:ff:1f.6")
     assert "gen: DPDK did not start" in error_with(eal=["--no-such-thing"])

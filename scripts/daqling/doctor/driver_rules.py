@@ -43,6 +43,10 @@ def dpdk(host: Host, needs: Needs) -> Iterator[Finding]:
             mtu, least = module.settings["mtu"], module.largest_packet + 28
             text = f'{module.name}: packets of {module.largest_packet} bytes need an "mtu" of {least}, and it is {mtu}.'
             yield Finding(Level.OK, "MTU", text) if mtu >= least else Finding(Level.LOSES, "MTU", f"{text} Raise it.")
+        if module.uses_dpdk and (needed := _rights_of_virtual_device(module)) - set(host.capabilities()):
+            text = f"{module.name}: its device needs {', '.join(f'CAP_{name.upper()}' for name in sorted(needed))}."
+            mend = running_with_capabilities(host, needs) if host.user != 0 else None
+            yield Finding(Level.FAILS, "capabilities", text, mend)
         if address := module.pci_address:
             device = host.pci_device(address)
             if device is None:
@@ -52,6 +56,12 @@ def dpdk(host: Host, needs: Needs) -> Iterator[Finding]:
                 yield Finding(Level.OK, "driver", f"{module.name}: DPDK shares {address} with mlx5_core.")
             else:
                 yield from _vfio(host, module, address, device)
+
+
+def _rights_of_virtual_device(module: Module) -> set[str]:
+    if module.settings.get("device", "").startswith("net_tap"):
+        return {"net_admin"}
+    return {"net_raw"} if module.kernel_card else set()
 
 
 def _vfio(host: Host, module: Module, address: str, device: Device) -> Iterator[Finding]:

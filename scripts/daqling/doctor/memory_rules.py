@@ -71,7 +71,7 @@ def reserved_huge_pages(host: Host, needs: Needs) -> Iterator[Finding]:
             device = host.pci_device(module.pci_address) if module.pci_address else None
             by_node[device.numa_node if device else None].append(module)
     for node, modules in by_node.items():
-        needed, free = sum(module.dpdk_memory for module in modules), host.free_huge_bytes(node)
+        needed, free = sum(module.memory["huge"] for module in modules), host.free_huge_bytes(node)
         text = (
             f"{', '.join(module.name for module in modules)}: DPDK wants {format_size(needed)} of reserved huge pages"
             f"{'' if node is None else f' on NUMA node {node}'}, and {format_size(free)} are free."
@@ -92,7 +92,10 @@ def _pinned_bytes(host: Host, module: Module) -> int:
     if module.type == "xdp_reader":
         queues = module.settings["queues"] or host.receive_queues(module.card)
         return int((len(queues) if isinstance(queues, list) else queues) * module.settings["descriptors"] * _XDP_FRAME)
-    return module.dpdk_memory if module.pci_address else 0
+    if not module.pci_address:
+        return 0
+    has_huge_pages = module.settings["huge_pages"] is not False and host.free_huge_bytes() >= module.memory["huge"]
+    return module.memory["huge" if has_huge_pages else "plain"]
 
 
 def memlock(host: Host, needs: Needs) -> Iterator[Finding]:

@@ -9,7 +9,6 @@ from typing import Any, Self
 from daqling.doctor.host import Host
 
 DEFAULT_SOCKET_BUFFER = 32 << 20
-_LEAST_DPDK_MEMORY = 512 << 20
 
 
 @dataclass(frozen=True)
@@ -26,14 +25,12 @@ class Module:
     ring_bytes: int = 0
     largest_packet: int | None = None
     bytes_per_second: float | None = None
+    memory: dict[str, int] = field(default_factory=dict)
+    """What DPDK takes: "huge" in huge pages, and else "plain"."""
 
     @property
     def uses_dpdk(self) -> bool:
         return self.type in ("dpdk_reader", "dpdk_sender")
-
-    @property
-    def dpdk_memory(self) -> int:
-        return int(self.settings.get("memory") or _LEAST_DPDK_MEMORY)
 
     @property
     def pci_address(self) -> str | None:
@@ -44,7 +41,7 @@ class Module:
     @property
     def kernel_card(self) -> str:
         """The name or address of a card that it uses through the kernel's driver. May be empty."""
-        return "" if self.uses_dpdk else self.card
+        return "" if self.pci_address else self.card
 
     def interface(self, host: Host) -> str | None:
         """The name of that card, if the host has it."""

@@ -47,7 +47,7 @@ def _card_of(host: Host, module: Module) -> Iterator[Finding]:
         yield Finding(Level.FAILS, "card", text)
     else:
         yield _state(host, module, interface)
-        if interface != "lo":
+        if interface != "lo" and module.type != "tcp_reader":
             yield _mtu(host, module, interface, 48 if address and address.version == 6 else 28)
 
 
