@@ -16,7 +16,7 @@ Stream stream_of(const Catalog& catalog, const Track& track) {
 /// The one that is asked for; else the only one, the reader's namesake, or the only one with fragments.
 std::string pick_module(const PlaySettings& settings, const Catalog& catalog, const Planner& planner) {
     const auto all = catalog.modules();
-    const std::string wanted = settings.module.value_or(all.size() == 1 ? all.front() : planner.name());
+    std::string wanted = settings.module.value_or(all.size() == 1 ? all.front() : planner.name());
     if (!catalog.tracks(wanted).empty()) {
         return wanted;
     }
@@ -138,8 +138,8 @@ void RunPlayer::begin_pass() {
     for (auto& group : recorded.groups) {
         std::ranges::for_each(group.sources, [this](SourceId& id) { id -= settings_.source_offset; });
     }
-    stream_.emplace(catalog_.tracks(context_.findings().at("module").as_text()), recorded,
-                    [this](const Damage& damage) { name_damage(damage); });
+    stream_ = std::make_unique<RecordedStream>(catalog_.tracks(context_.findings().at("module").as_text()), recorded,
+                                               [this](const Damage& damage) { name_damage(damage); });
 }
 
 Progress RunPlayer::generate(Output& output) {

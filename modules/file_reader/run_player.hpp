@@ -42,7 +42,7 @@ private:
     Content content_;
     Catalog catalog_;
     Counter damaged_;
-    std::optional<RecordedStream> stream_;
+    std::unique_ptr<RecordedStream> stream_;
     std::map<SourceId, Feed> feeds_;
     std::uint64_t passes_ = 0;
     Ticks pass_end_ = 0;  ///< Where the next pass begins.
