@@ -17,6 +17,8 @@ public:
             .existing_file();
         module.setting("format", &Settings::format, "Of raw packets: a preset's name, a JSON file or an object.");
         module.setting("module", &Settings::module, "Of a run: the recorded module to replay, if there are several.");
+        module.setting("unpack", &Settings::unpack,
+                       "Of recorded events: give their fragments, each once, and no events.");
         module
             .setting("repeat", &Settings::repeat,
                      "Play it this many times. Time and sequence run on, in the record headers only.")

@@ -8,6 +8,7 @@ struct PlaySettings {
     std::filesystem::path path;
     std::optional<PacketFormat> format;
     std::optional<std::string> module;
+    bool unpack = false;
     std::uint64_t repeat = 1;
     SourceList sources;
     SourceId source_offset = 0;

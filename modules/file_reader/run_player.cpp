@@ -71,10 +71,22 @@ void RunPlayer::plan(const PlaySettings& settings, Planner& planner) {
     const std::string module = pick_module(settings, catalog, planner);
     const auto tracks = catalog.tracks(module);
     Stream stream = stream_of(catalog, tracks.front());
+    if (settings.unpack && stream.content != Content::events && stream.content != Content::answers) {
+        planner.refuse("unpack", R"(can "unpack" only events, and "{}" gave {})", module, name_of(stream.content));
+    }
+    EventUnpacker unpacker{stream};
     RunSurvey survey;
     RecordedStream records{tracks, stream, [](const Damage&) {}};
     while (const Record* record = records.next()) {
-        survey.add(*record, records.watermark());
+        if (!settings.unpack) {
+            survey.add(*record, records.watermark());
+        } else if (unpacker.admit(*record, records.watermark())) {
+            survey.add(*record, unpacker.watermark(records.watermark()));
+        }
+    }
+    if (settings.unpack) {
+        stream.content = Content::fragments;
+        stream.trigger.clear();
     }
     if (stream.groups.empty()) {
         stream.groups.push_back({settings.format.value_or(PacketFormat{})});
@@ -135,6 +147,10 @@ void RunPlayer::begin_pass() {
     }
     std::ranges::for_each(catalog_.damage(), [this](const Damage& damage) { name_damage(damage); });
     Stream recorded = context_.output().stream();
+    if (settings_.unpack) {
+        recorded.content = Content::events;
+        unpacker_ = std::make_unique<EventUnpacker>(recorded);
+    }
     for (auto& group : recorded.groups) {
         std::ranges::for_each(group.sources, [this](SourceId& id) { id -= settings_.source_offset; });
     }
@@ -184,8 +200,12 @@ RunPlayer::Feed& RunPlayer::feed_of(SourceId source) {
 }
 
 void RunPlayer::play(const Record& record, Output& output) {
+    if (unpacker_ && !unpacker_->admit(record, stream_->watermark())) {
+        return;
+    }
     if (record.kind == Kind::watermark) {
-        output.watermark(std::min(saturating_add(stream_->watermark(), time_shift_), pass_end_));
+        const Ticks time = unpacker_ ? unpacker_->watermark(stream_->watermark()) : stream_->watermark();
+        output.watermark(std::min(saturating_add(time, time_shift_), pass_end_));
         return;
     }
     Header header = record;
@@ -218,8 +238,8 @@ void RunPlayer::account_for(Header& header, Feed& feed) {
     const std::uint64_t sequence = header.sequence;
     const bool resumes = std::exchange(feed.pauses, stream_->pauses()) != stream_->pauses() && feed.range;
     const bool leaves_hole = passes_ > 1 && !feed.range && header.span > 0 && header.timestamp != feed.end;
-    // Only in a stream of fragments is a gap in the sequence a loss.
-    const bool gapless = content_ == Content::fragments;
+    // Only in a stream that was recorded as fragments is a gap in the sequence a loss.
+    const bool gapless = content_ == Content::fragments && !settings_.unpack;
     if (gapless && (resumes || leaves_hole)) {
         header.flags |= flag::resync;
     }

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "daqling_core/module/module.hpp"
+#include "modules/file_reader/event_unpacker.hpp"
 #include "modules/file_reader/play_settings.hpp"
 #include "modules/file_reader/recorded_stream.hpp"
 
@@ -43,6 +44,7 @@ private:
     Catalog catalog_;
     Counter damaged_;
     std::unique_ptr<RecordedStream> stream_;
+    std::unique_ptr<EventUnpacker> unpacker_;
     std::map<SourceId, Feed> feeds_;
     std::uint64_t passes_ = 0;
     Ticks pass_end_ = 0;  ///< Where the next pass begins.

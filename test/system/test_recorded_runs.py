@@ -126,6 +126,14 @@ def test_a_replay_gives_the_same_hits_decisions_and_events(daq):
     assert "wib, tpg, trigger, builder" in refused.stderr
 
 
+def test_unpacked_events_give_each_fragment_once(daq):
+    first = daq.run(periodic(emulator(format="wibeth", sources=2, count=100, rate="max"), 5000, 12_000))
+    stored = [(record.source, record.sequence) for record in first.records()]
+    again = daq.run(chain(replay(first.path, unpack=True)) | {"disk": {"type": "recorder", "inputs": ["wib"]}})
+    assert sorted((record.source, record.sequence) for record in again.records()) == sorted(set(stored))
+    assert len(stored) > 2 * len(set(stored))
+
+
 def test_a_repeated_replay_runs_on(daq):
     settings = {"format": "wibeth", "rate": "max"}
     once = daq.run(recording(emulator(**settings, count=50)))
