@@ -16,7 +16,7 @@ Stream stream_of(const Catalog& catalog, const Track& track) {
 /// The one that is asked for; else the only one, the reader's namesake, or the only one with fragments.
 std::string pick_module(const PlaySettings& settings, const Catalog& catalog, const Planner& planner) {
     const auto all = catalog.modules();
-    const std::string wanted = settings.module.value_or(all.size() == 1 ? all.front() : planner.name());
+    std::string wanted = settings.module.value_or(all.size() == 1 ? all.front() : planner.name());
     if (!catalog.tracks(wanted).empty()) {
         return wanted;
     }
@@ -71,10 +71,22 @@ void RunPlayer::plan(const PlaySettings& settings, Planner& planner) {
     const std::string module = pick_module(settings, catalog, planner);
     const auto tracks = catalog.tracks(module);
     Stream stream = stream_of(catalog, tracks.front());
+    if (settings.unpack && stream.content != Content::events && stream.content != Content::answers) {
+        planner.refuse("unpack", R"(can "unpack" only events, and "{}" gave {})", module, name_of(stream.content));
+    }
+    EventUnpacker unpacker{stream};
     RunSurvey survey;
     RecordedStream records{tracks, stream, [](const Damage&) {}};
     while (const Record* record = records.next()) {
-        survey.add(*record, records.watermark());
+        if (!settings.unpack) {
+            survey.add(*record, records.watermark());
+        } else if (unpacker.admit(*record, records.watermark())) {
+            survey.add(*record, unpacker.watermark(records.watermark()));
+        }
+    }
+    if (settings.unpack) {
+        stream.content = Content::fragments;
+        stream.trigger.clear();
     }
     if (stream.groups.empty()) {
         stream.groups.push_back({settings.format.value_or(PacketFormat{})});
@@ -135,11 +147,15 @@ void RunPlayer::begin_pass() {
     }
     std::ranges::for_each(catalog_.damage(), [this](const Damage& damage) { name_damage(damage); });
     Stream recorded = context_.output().stream();
+    if (settings_.unpack) {
+        recorded.content = Content::events;
+        unpacker_ = std::make_unique<EventUnpacker>(recorded);
+    }
     for (auto& group : recorded.groups) {
         std::ranges::for_each(group.sources, [this](SourceId& id) { id -= settings_.source_offset; });
     }
-    stream_.emplace(catalog_.tracks(context_.findings().at("module").as_text()), recorded,
-                    [this](const Damage& damage) { name_damage(damage); });
+    stream_ = std::make_unique<RecordedStream>(catalog_.tracks(context_.findings().at("module").as_text()), recorded,
+                                               [this](const Damage& damage) { name_damage(damage); });
 }
 
 Progress RunPlayer::generate(Output& output) {
@@ -184,8 +200,12 @@ RunPlayer::Feed& RunPlayer::feed_of(SourceId source) {
 }
 
 void RunPlayer::play(const Record& record, Output& output) {
+    if (unpacker_ && !unpacker_->admit(record, stream_->watermark())) {
+        return;
+    }
     if (record.kind == Kind::watermark) {
-        output.watermark(std::min(saturating_add(stream_->watermark(), time_shift_), pass_end_));
+        const Ticks time = unpacker_ ? unpacker_->watermark(stream_->watermark()) : stream_->watermark();
+        output.watermark(std::min(saturating_add(time, time_shift_), pass_end_));
         return;
     }
     Header header = record;
@@ -218,8 +238,8 @@ void RunPlayer::account_for(Header& header, Feed& feed) {
     const std::uint64_t sequence = header.sequence;
     const bool resumes = std::exchange(feed.pauses, stream_->pauses()) != stream_->pauses() && feed.range;
     const bool leaves_hole = passes_ > 1 && !feed.range && header.span > 0 && header.timestamp != feed.end;
-    // Only in a stream of fragments is a gap in the sequence a loss.
-    const bool gapless = content_ == Content::fragments;
+    // Only in a stream that was recorded as fragments is a gap in the sequence a loss.
+    const bool gapless = content_ == Content::fragments && !settings_.unpack;
     if (gapless && (resumes || leaves_hole)) {
         header.flags |= flag::resync;
     }
