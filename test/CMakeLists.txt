@@ -19,6 +19,8 @@ target_link_libraries(unit_tests PRIVATE daqling::core hit_finder packet_path wi
 # Optimizing Catch2's macros takes longer than running them.
 target_compile_options(unit_tests PRIVATE -O0)
 target_compile_definitions(unit_tests PRIVATE TEST_PLUGINS="${PROJECT_BINARY_DIR}/test/plugins")
-set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                                            UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
+set_source_files_properties(unit/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 add_dependencies(tests unit_tests)
 catch_discover_tests(unit_tests)

@@ -85,16 +85,17 @@ public:
           rows_per_step_{
               std::max<std::uint64_t>(1, bytes_between_watermarks / (ids_.size() * record_stride(shape_.bytes)))},
           faults_{settings.faults.value_or(Faults{})},
-          fault_counters_{context},
           faulty_(ids_.size()) {
+        context.loss_counter("malformed", "malformed: cut short, or with a counter that fits no neighbour");
         context.counter("dropped");  // It never drops, but a report has this counter for every source.
         for (std::size_t index = 0; index < ids_.size(); ++index) {
             const SourceId id = ids_[index];
             accounts_.push_back(context.add_source(id));
             if (faults_.fall_on(id - settings.source_offset)) {
+                FaultCounters& counters = fault_counters_ ? *fault_counters_ : fault_counters_.emplace(context);
                 const FaultSchedule schedule{faults_, shape_.format, {settings.seed, id, count_, shape_.bytes}};
-                faulty_[index] = std::make_unique<FaultySource>(id, shape_.format, schedule, accounts_.back(),
-                                                                fault_counters_, context);
+                faulty_[index] =
+                    std::make_unique<FaultySource>(id, shape_.format, schedule, accounts_.back(), counters, context);
                 has_faults_ = true;
             }
         }
@@ -262,7 +263,7 @@ private:
     std::vector<SourceId> ids_;
     std::uint64_t rows_per_step_;
     Faults faults_;
-    FaultCounters fault_counters_;
+    std::optional<FaultCounters> fault_counters_;
     std::vector<std::unique_ptr<FaultySource>> faulty_;  ///< Null for a source without faults.
     bool has_faults_ = false;
     std::vector<SourceCounters> accounts_;

@@ -5,8 +5,7 @@
 namespace daqling {
 
 FaultCounters::FaultCounters(Context& context)
-    : malformed{context.loss_counter("malformed", "malformed: cut short, or with a counter that fits no neighbour")},
-      malformed_out{context.counter("malformed_out")} {
+    : malformed{context.counter("malformed")}, malformed_out{context.counter("malformed_out")} {
     constexpr std::array meanings{"packets were dropped on purpose",   "packets were duplicated on purpose",
                                   "packets were reordered on purpose", "packets were truncated on purpose",
                                   "packets were withheld on purpose",  "resets were made on purpose"};

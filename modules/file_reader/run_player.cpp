@@ -224,7 +224,12 @@ void RunPlayer::play(const Record& record, Output& output) {
     }
     if (record.is_data() && record.kind != Kind::decision) {
         header.source += settings_.source_offset;
-        account_for(header, feed_of(header.source));
+        Feed& feed = feed_of(header.source);
+        const Ticks end = feed.end;
+        account_for(header, feed);
+        if (header.has(flag::resync) && !record.has(flag::resync)) {
+            output.absence(header.source, end, Absence::resync);  // Or the gap in its sequence would be a loss.
+        }
     } else {
         header.sequence += number_shift_;
     }

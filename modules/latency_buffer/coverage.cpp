@@ -21,10 +21,10 @@ void Coverage::add(const Header& record) {
         reason = said;
     } else if (!last_) {
         reason = Absence::not_started;
+    } else if (record.has(flag::resync) && (record.sequence == last_->sequence + 1 || said == Absence::resync)) {
+        reason = Absence::resync;
     } else if (record.sequence > last_->sequence + 1) {
         reason = Absence::lost;
-    } else if (record.has(flag::resync)) {
-        reason = Absence::resync;
     }
     if (reason) {
         holes_.push_back(

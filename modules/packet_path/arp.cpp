@@ -13,7 +13,6 @@ constexpr std::size_t message_bytes = preamble.size() + 1 + 2 * (6 + 4);
 constexpr std::size_t addresses_bytes = 12;
 constexpr std::size_t tag_bytes = 4;
 constexpr std::size_t most_tags = 3;
-constexpr std::size_t shortest_frame = 60;
 constexpr std::byte request_code{1};
 constexpr std::byte reply_code{2};
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "modules/packet_path/burst.hpp"
+#include "modules/packet_path/frames.hpp"
 
 // For a card that the kernel does not speak for.
 

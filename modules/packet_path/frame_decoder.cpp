@@ -9,7 +9,6 @@ FrameDecoder::FrameDecoder(Rules rules, Burst& burst)
       }} {}
 
 bool FrameDecoder::add(const Pieces& frame, Duration now) {
-    constexpr std::size_t udp_header_bytes = 8;
     const auto packet = parse_frame(frame.first, rules_.link, frame.size - frame.first.size());
     if (frame.size > frame.first.size() && (!packet || packet->is_fragment() || rules_.verify_checksums ||
                                             packet->data.size() < udp_header_bytes + rules_.header_bytes)) {

@@ -6,8 +6,6 @@ namespace daqling {
 namespace {
 
 constexpr std::size_t ip_header_bytes = 20;
-constexpr std::size_t udp_header_bytes = 8;
-constexpr std::size_t shortest_frame = 60;
 
 /// How much of a datagram goes into each of its frames.
 std::size_t share_of(std::size_t datagram, std::size_t mtu) {

@@ -7,8 +7,6 @@
 namespace daqling {
 namespace {
 
-constexpr std::size_t udp_header_bytes = 8;
-
 std::uint32_t byte_at(Bytes bytes, std::size_t at) { return std::to_integer<std::uint32_t>(bytes[at]); }
 std::uint32_t word_at(Bytes bytes, std::size_t at) { return byte_at(bytes, at) << 8U | byte_at(bytes, at + 1); }
 

@@ -9,6 +9,10 @@
 
 namespace daqling {
 
+inline constexpr std::size_t udp_header_bytes = 8;
+/// Ethernet pads what is shorter.
+inline constexpr std::size_t shortest_frame = 60;
+
 enum class LinkLayer : std::uint8_t { ethernet, linux_cooked, linux_cooked_2, raw_ip };
 
 /// What an IP packet that carries UDP says: all of a datagram, or a fragment of one.

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t sources = 8;
 constexpr std::size_t fragment_bytes = 200;
-constexpr Duration warm_up = std::chrono::milliseconds{30};
+constexpr Duration time_to_settle = std::chrono::milliseconds{30};
 
 /// A whole system, with an emulator for each source on one core and the builder on the other.
 double through_builder(const Options& options) {
@@ -40,7 +40,7 @@ double through_builder(const Options& options) {
     const auto count = [&](const char* name) {
         return system.status().at("modules").at("builder").at("counters").at(name).as_number();
     };
-    std::this_thread::sleep_for(warm_up);
+    std::this_thread::sleep_for(time_to_settle);
     const auto start = Clock::now();
     const double before = count("events");
     std::this_thread::sleep_for(from_seconds(options.seconds));
@@ -53,7 +53,7 @@ double through_builder(const Options& options) {
     return rate / 1e6;
 }
 
-struct Outcome {
+struct MapResult {
     std::atomic<bool> is_over;
     double rate;
 };
@@ -70,7 +70,7 @@ std::vector<zmq::socket_t> make_sockets(zmq::context_t& context, const ScratchFo
     return sockets;
 }
 
-void send_messages(const ScratchFolder& folder, const SharedWithChildren<Outcome>& outcome) {
+void send_messages(const ScratchFolder& folder, const SharedWithChildren<MapResult>& outcome) {
     zmq::context_t context;
     auto sockets = make_sockets(context, folder, true);
     std::array<std::byte, fragment_bytes> fragment{};
@@ -83,7 +83,7 @@ void send_messages(const ScratchFolder& folder, const SharedWithChildren<Outcome
     }
 }
 
-void build_in_a_map(const ScratchFolder& folder, const SharedWithChildren<Outcome>& outcome, double seconds) {
+void build_in_a_map(const ScratchFolder& folder, const SharedWithChildren<MapResult>& outcome, double seconds) {
     zmq::context_t context;
     auto sockets = make_sockets(context, folder, false);
     std::unordered_map<std::uint64_t, std::vector<zmq::message_t>> open;
@@ -112,14 +112,14 @@ void build_in_a_map(const ScratchFolder& folder, const SharedWithChildren<Outcom
         return events / to_seconds(Clock::now() - start);
     };
     build_for(std::chrono::nanoseconds{1000});  // Until all are connected.
-    build_for(warm_up);
+    build_for(time_to_settle);
     outcome->rate = build_for(from_seconds(seconds));
     outcome->is_over = true;
 }
 
 double through_zeromq(const Options& options) {
     const ScratchFolder folder;
-    const SharedWithChildren<Outcome> outcome;
+    const SharedWithChildren<MapResult> outcome;
     run_on_two_cores([&] { send_messages(folder, outcome); },
                      [&] { build_in_a_map(folder, outcome, options.seconds); });
     return outcome->rate / 1e6;

@@ -13,16 +13,16 @@ namespace daqling::bench {
 namespace {
 
 constexpr std::uint32_t payload_bytes = 7200;
-constexpr std::uint64_t ring_bytes = 64U << 20U;
+constexpr std::uint64_t recorders_ring_bytes = 64U << 20U;
 // The recorder's own.
 constexpr std::uint64_t write_bytes = 1U << 20U;
 constexpr int depth = 8;
 
 /// Random, as a disk may make less work of zeros.
 std::shared_ptr<Ring> make_noisy_ring() {
-    auto ring = Ring::create({}, ring_bytes, 1);
-    std::mt19937_64 noise{ring_bytes};  // NOLINT(cert-msc32-c,cert-msc51-cpp)
-    std::ranges::generate(std::span{reinterpret_cast<std::uint64_t*>(ring->at(0)), ring_bytes / 8}, noise);
+    auto ring = Ring::create({}, recorders_ring_bytes, 1);
+    std::mt19937_64 noise{recorders_ring_bytes};  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    std::ranges::generate(std::span{reinterpret_cast<std::uint64_t*>(ring->at(0)), recorders_ring_bytes / 8}, noise);
     return ring;
 }
 

@@ -103,8 +103,9 @@ def xdp(interface="data", queues=2, **plan):
     return module("xdp_reader", interface, {"interface": interface, "queues": queues, "descriptors": 8192}, **plan)
 
 
-def dpdk(card=PCI, **settings):
-    return module("dpdk_reader", card, {"mtu": 9000, "huge_pages": "auto", "memory": None, **settings})
+def dpdk(card=PCI, memory=512 * MIB, **settings):
+    plan = module("dpdk_reader", card, {"mtu": 9000, "huge_pages": "auto", **settings})
+    return {**plan, "memory": {"huge": memory, "plain": 2 * memory}}
 
 
 def test_a_tuned_server_has_no_fault(server):

@@ -7,14 +7,14 @@ namespace daqling::test {
 namespace {
 
 /// What a reader makes of an emulator's packets. It looks only at their bytes.
-struct Reading {
+struct ReadersView {
     std::map<SourceId, Numbers> accounts;    ///< Received, lost, duplicate, reordered, resyncs.
     std::map<SourceId, Numbers> placements;  ///< The sequence and the flags of each packet.
     std::map<SourceId, std::uint64_t> last;
     Numbers totals = Numbers(5);
     std::uint64_t malformed = 0;
 
-    Reading(const TestBench& bench, std::size_t packet_bytes) {
+    ReadersView(const TestBench& bench, std::size_t packet_bytes) {
         const PacketFormat format = bench.spec().output.value_or(Stream{}).groups.at(0).format;
         std::map<SourceId, SequenceTracker> trackers;
         for (const auto& record : bench.records()) {
@@ -57,7 +57,7 @@ TestBench emulator(const std::string& format, std::uint64_t seed, const std::str
                                                    format, bytes_of_format(format), seed, more)};
 }
 
-void check_own_accounts(const TestBench& bench, const Reading& reading) {
+void check_own_accounts(const TestBench& bench, const ReadersView& reading) {
     const auto status = bench.status();
     for (const auto& [id, source] : status.sources) {
         CHECK(Numbers{source.received, source.lost, source.duplicate, source.reordered, source.resyncs} ==
@@ -76,7 +76,7 @@ void check_own_accounts(const TestBench& bench, const Reading& reading) {
     }()));
 }
 
-void check_exact_agreement(const TestBench& bench, const Reading& reading) {
+void check_exact_agreement(const TestBench& bench, const ReadersView& reading) {
     check_own_accounts(bench, reading);
     const auto status = bench.status();
     const auto injected = [&](const std::string& fault) { return status.count("injected_" + fault); };
@@ -114,7 +114,7 @@ TEST_CASE("A reader counts every random fault exactly", "[faults]") {
         CAPTURE(format, seed, settings);
         auto bench = emulator(format, seed, settings);
         bench.finish();
-        const Reading reading{bench, bytes_of_format(format)};
+        const ReadersView reading{bench, bytes_of_format(format)};
         check_exact_agreement(bench, reading);
         for (const auto& [id, account] : reading.accounts) {
             CHECK(account[0] - account[2] + account[1] == count);
@@ -138,7 +138,7 @@ TEST_CASE("A stop hides no fault, and all sources end on the same sequence", "[f
         bench.advance_clock(std::chrono::milliseconds{dice.below(seed % 4 == 0 ? 1300 : 30)});
         bench.run();
         bench.stop();
-        const Reading reading{bench, bytes_of_format(format)};
+        const ReadersView reading{bench, bytes_of_format(format)};
         check_exact_agreement(bench, reading);
         CHECK(Numbers{reading.last.at(1), reading.last.at(2)} == Numbers(2, reading.last.at(0)));
     }
@@ -159,7 +159,7 @@ TEST_CASE("No random reset falls where a reader could not tell it", "[faults]") 
     auto wibeth = emulator("wibeth", 1, R"("rate": "max", "count": 4100,
                                            "faults": {"reset": 1, "silence": [2], "silence_length": 4092})");
     wibeth.finish();
-    check_exact_agreement(wibeth, Reading{wibeth, bytes_of_format("wibeth")});
+    check_exact_agreement(wibeth, ReadersView{wibeth, bytes_of_format("wibeth")});
     CHECK(wibeth.status().count("injected_reset") == 1);
 }
 
@@ -178,7 +178,7 @@ TEST_CASE("Listed faults keep the accounts however they collide", "[faults]") {
         while (!bench.run()) {
             bench.advance_clock(std::chrono::milliseconds{1});
         }
-        check_own_accounts(bench, Reading{bench, bytes_of_format(format)});
+        check_own_accounts(bench, ReadersView{bench, bytes_of_format(format)});
     }
 }
 

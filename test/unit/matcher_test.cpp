@@ -12,7 +12,7 @@ Stream clocked(std::vector<SourceId> sources, std::uint32_t counter_bits = 64, s
     return {.groups = {{format, std::move(sources)}}, .max_payload = 64};
 }
 
-Stream events_of(std::vector<SourceId> sources) {
+Stream built_from(std::vector<SourceId> sources) {
     Stream stream = clocked(std::move(sources));
     stream.content = Content::events;
     return stream;
@@ -228,7 +228,7 @@ TEST_CASE("A source that has slipped by one trigger is named, and one with anoth
 }
 
 TEST_CASE("A builder takes the events of another, with who is missing there", "[matcher]") {
-    MatcherBench bench{GENERATE("{}", R"({"match": "timestamp"})"), {events_of({0, 1}), clocked({2})}};
+    MatcherBench bench{GENERATE("{}", R"({"match": "timestamp"})"), {built_from({0, 1}), clocked({2})}};
     for (const std::uint64_t number : {0, 1, 3}) {
         bench.input(0).open_event(number, 1000 * number, {});
         bench.send(0, 0, {number});
