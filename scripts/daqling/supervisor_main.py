@@ -19,8 +19,8 @@ _PR_SET_PDEATHSIG = 1
 
 
 def _spawn_far_apart(spawn: Callable[[Any], int | None]) -> Callable[[Any], int | None]:
-    """DPDK's af_packet takes its process id XOR its interface's index as a number that must be unique. With neighbouring
-    ids, the two ends of a veth pair would often get the same, and one would fail to start. Threads use up ids."""
+    """DPDK's af_packet takes its process id XOR its interface's index as a number that must be unique. With
+    neighbouring ids, the two ends of a veth pair would often get the same, and one would fail. Threads use up ids."""
 
     def spaced(process: Any) -> int | None:
         for _ in range(32):

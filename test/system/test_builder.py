@@ -96,7 +96,8 @@ def test_a_source_that_falls_silent_is_named_and_taken_back(daq, match):
         assert alarms() == {(name, "no data") for name in readers}
     run = daq.last_run()
     states = "".join("c" if event.complete else "i" for event in run.events())
-    assert states.strip("c") == "i" * states.count("i") and states[0] == states[-1] == "c"
+    assert states.strip("c") == "i" * states.count("i")
+    assert states[0] == states[-1] == "c"
     assert {source for event in run.events() for source in event.missing} == {2}
     assert (run.report["status"], run.report["reproducible"], counters(run)["late"]) == ("lossy", False, 0)
 
