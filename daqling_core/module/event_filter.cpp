@@ -45,6 +45,10 @@ void EventFilter::read(Input& input, Context& context) {
             return;
         }
         const Kind kind = record->kind;
+        if (kind == Kind::watermark && input_ != nullptr && input_ != &input) {
+            input.pop(*record);
+            continue;
+        }
         if (input_ != nullptr && (kind == Kind::event_open || input_ != &input)) {
             ++torn_;
             forget_event();

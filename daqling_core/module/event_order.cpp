@@ -10,7 +10,8 @@ constexpr Duration wait_for_lower_numbers = std::chrono::seconds{1};
 
 bool EventOrder::is_next(std::span<Input> inputs, std::size_t input, const Record& record, Duration now) {
     if (std::ranges::any_of(inputs, &Input::is_within_event)) {
-        return inputs[input].is_within_event();
+        // Behind a watermark may lie the event of another replica, which must be passed over meanwhile.
+        return inputs[input].is_within_event() || record.kind == Kind::watermark;
     }
     if (record.kind != Kind::event_open || inputs[input].replica_of().empty() || inputs[input].is_sampling()) {
         return true;

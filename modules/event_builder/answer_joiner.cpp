@@ -49,12 +49,9 @@ bool AnswerJoiner::build(const Record& decision) {
     for (auto& buffer : buffers_) {
         all_begun = look_for_answer(buffer, decision) && all_begun;
     }
-    // A buffer that waits for room holds its producer back, and with it perhaps the others.
-    const auto is_pressing = [](const Buffer& buffer) {
-        return buffer.stage == Stage::answering && buffer.input->is_held_back();
-    };
     if (!events_.is_open()) {
-        if (!all_begun && std::ranges::none_of(buffers_, is_pressing)) {
+        // Not before all have begun: a replica that ran ahead could fill its ring, and hold up the others' answers.
+        if (!all_begun) {
             return false;
         }
         context_.output().watermark(decisions_.watermark());
@@ -63,7 +60,9 @@ bool AnswerJoiner::build(const Record& decision) {
     }
     bool all_in = true;
     for (auto& buffer : buffers_) {
-        if (all_in || is_pressing(buffer)) {  // Else one after another, so that the order is always the same.
+        // One after another, so that the order is always the same. But a buffer that waits for room holds its producer
+        // back, and with it perhaps the others.
+        if (all_in || buffer.input->is_held_back()) {
             all_in = copy_answer(buffer) && all_in;
         }
         if (buffer.stage == Stage::answered && !all_in) {

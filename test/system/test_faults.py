@@ -49,7 +49,7 @@ def test_events_name_the_source_that_lacks_a_packet_and_why(daq, name, rate):
     events = list(daq.run(modules, status=3).events())[:9]
     lost, silent = {1: Absence.LOST}, {1: Absence.SILENT}
     assert [event.reasons for event in events] == [{}, lost, {}, {}, {}, lost, {}, silent, silent]
-    assert [len(event.fragments) for event in events] == [20, 19, 21, 20, 20, 19, 20, 12, 16]
+    assert [len(event.fragments) for event in events] == [20, 19, 20, 20, 20, 19, 20, 12, 16]
 
 
 def test_the_checker_counts_truncated_packets_and_no_others(daq):

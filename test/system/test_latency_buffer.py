@@ -145,7 +145,8 @@ def test_no_beam_and_a_pause_silence_nobody(daq):
         system.controller.resume()
     report = daq.last_run().report
     assert {alarm["name"] for alarm in report["alarms"]} == {"no data"}
-    assert (report["status"], report["reproducible"]) == ("clean", True)
+    assert report["status"] == "clean"
+    assert not any("went on without" in remark for remark in report["remarks"])
 
 
 WRAP = 2**43

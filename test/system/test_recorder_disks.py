@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 import daqling
+from daqling.run_file import pieces_of
 from daqling.system_bench import private_bytes
 from harness import DEADLINE, emulator, frozen, in_private_mounts, recording, wait_until
 from wire import Sender
@@ -153,7 +154,7 @@ def test_five_million_tiny_fragments_wait_for_a_slow_recorder_in_bounded_memory(
             assert time.monotonic() < deadline
     run = daq.last_run()
     assert run.report["status"] == "clean"
-    assert sum(chunk.records for chunk in run.files[0].chunks(pytest.fail)) == 5 * MB
+    assert sum(piece.chunk.records for piece in pieces_of([run.files[0].part])) == 5 * MB
     assert 0 < most < 50 * MB
     run.files[0].path.unlink()
 

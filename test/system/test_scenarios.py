@@ -156,5 +156,6 @@ def test_a_window_across_a_lost_frame_says_so(daq):
     ]
     assert run.report["problems"] == [
         "wib: source 1 lost 1 of 12 packets before the reader",
+        "builder: source 1 is missing from 1 of 3 events",
         "builder: 1 events are incomplete because data were lost",
     ]
