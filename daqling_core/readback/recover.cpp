@@ -10,20 +10,16 @@ namespace {
 
 class Recovery {
 public:
-    Recovery(const std::filesystem::path& to, const std::string& description) : writer_{to, description} {
-        const Value parsed = parse_json(description);
-        for (const auto& stream : parsed.at("streams").as_list()) {
-            menders_.emplace_back(Stream::read(stream));
-        }
-    }
+    Recovery(const std::filesystem::path& to, const std::string& description, std::vector<StreamMender>& menders)
+        : writer_{to, description}, menders_{menders} {}
 
-    void copy(ChunkCursor& cursor) {
+    void copy(ChunkCursor& cursor, bool is_last) {
         std::vector<std::byte> data;
         while (true) {
             const auto chunk = cursor.next();
             const bool gap = !std::ranges::all_of(cursor.take_damage(), &Damage::harmless);
             for (std::uint32_t stream = 0; stream < menders_.size(); ++stream) {
-                if (gap || (!chunk && menders_[stream].in_event())) {
+                if (gap || (!chunk && is_last && menders_[stream].in_event())) {
                     append(stream, menders_[stream].bridge_gap());
                 }
             }
@@ -58,15 +54,25 @@ private:
     }
 
     RunFileWriter writer_;
-    std::vector<StreamMender> menders_;
+    std::vector<StreamMender>& menders_;
     std::vector<std::byte> kept_;
 };
 
 }  // namespace
 
-void recover_file(const std::filesystem::path& from, const std::filesystem::path& to, const std::string& description) {
-    ChunkCursor cursor{from};
-    Recovery{to, description}.copy(cursor);
+void recover_files(const std::vector<PartCopy>& parts) {
+    std::vector<StreamMender> menders;
+    for (const auto& part : parts) {
+        const auto& [from, to, description] = part;
+        if (menders.empty()) {
+            const Value parsed = parse_json(description);
+            for (const auto& stream : parsed.at("streams").as_list()) {
+                menders.emplace_back(Stream::read(stream));
+            }
+        }
+        ChunkCursor cursor{from};
+        Recovery{to, description, menders}.copy(cursor, &part == &parts.back());
+    }
 }
 
 }  // namespace daqling

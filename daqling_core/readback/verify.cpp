@@ -5,14 +5,30 @@
 namespace daqling {
 namespace {
 
+struct Framing {
+    std::optional<std::uint64_t> open_event;
+    bool after_gap = false;  ///< So an event may be open without our knowing.
+
+    /// Returns whether the record may stand here.
+    bool follow(const Header& record) {
+        if (record.kind != Kind::event_open && record.kind != Kind::event_close) {
+            return true;
+        }
+        const bool opens = record.kind == Kind::event_open;
+        const bool fits = after_gap || (opens ? !open_event : open_event == record.sequence);
+        *this = {opens ? std::optional{record.sequence} : std::nullopt};
+        return fits;
+    }
+};
+
 class Verifier {
 public:
-    Verifier(const std::filesystem::path& path, std::size_t streams)
-        : cursor_{path}, verdict_{.streams = std::vector<Verdict::Totals>(streams)}, framings_(streams) {
+    Verifier(const std::filesystem::path& path, std::vector<Framing>& framings)
+        : cursor_{path}, verdict_{.streams = std::vector<Verdict::Totals>(framings.size())}, framings_{framings} {
         (void)::posix_fadvise(cursor_.reader().file().descriptor(), 0, 0, POSIX_FADV_SEQUENTIAL);
     }
 
-    Verdict run() {
+    Verdict run(bool is_last) {
         while (true) {
             const auto chunk = cursor_.next();
             if (collect()) {
@@ -26,7 +42,7 @@ public:
             checked_until_ = chunk->offset + chunk->total_bytes();
         }
         for (const auto& framing : framings_) {
-            if (framing.open_event) {
+            if (is_last && framing.open_event) {
                 note(false, fmt::format("it ends inside event {}", *framing.open_event));
             }
         }
@@ -34,22 +50,6 @@ public:
     }
 
 private:
-    struct Framing {
-        std::optional<std::uint64_t> open_event;
-        bool after_gap = false;  ///< So an event may be open without our knowing.
-
-        /// Returns whether the record may stand here.
-        bool follow(const Header& record) {
-            if (record.kind != Kind::event_open && record.kind != Kind::event_close) {
-                return true;
-            }
-            const bool opens = record.kind == Kind::event_open;
-            const bool fits = after_gap || (opens ? !open_event : open_event == record.sequence);
-            *this = {opens ? std::optional{record.sequence} : std::nullopt};
-            return fits;
-        }
-    };
-
     /// Takes over what the cursor has noted. Returns whether records are lost with it.
     bool collect() {
         bool loss = false;
@@ -136,7 +136,7 @@ private:
 
     ChunkCursor cursor_;
     Verdict verdict_;
-    std::vector<Framing> framings_;
+    std::vector<Framing>& framings_;
     std::uint64_t checked_until_ = 0;
     std::vector<std::byte> data_;
     std::vector<std::byte> padding_;
@@ -144,6 +144,14 @@ private:
 
 }  // namespace
 
-Verdict verify_file(const std::filesystem::path& path, std::size_t streams) { return Verifier{path, streams}.run(); }
+std::vector<Verdict> verify_files(const std::vector<std::filesystem::path>& parts, std::size_t streams) {
+    std::vector<Framing> framings(streams);
+    std::vector<Verdict> verdicts;
+    verdicts.reserve(parts.size());
+    for (const auto& path : parts) {
+        verdicts.push_back(Verifier{path, framings}.run(&path == &parts.back()));
+    }
+    return verdicts;
+}
 
 }  // namespace daqling

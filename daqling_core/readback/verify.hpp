@@ -17,8 +17,8 @@ struct Verdict {
     std::vector<Damage> damage;
 };
 
-/// Checks the checksums, the padding, the index and the framing of events, in a file with that many streams. The
-/// description is the business of `Catalog`.
-Verdict verify_file(const std::filesystem::path& path, std::size_t streams);
+/// Checks the checksums, the padding, the index and the framing of events, in consecutive parts with that many streams.
+/// An event may go on in the next part, as it does after a failed write. The description is the business of `Catalog`.
+std::vector<Verdict> verify_files(const std::vector<std::filesystem::path>& parts, std::size_t streams);
 
 }  // namespace daqling

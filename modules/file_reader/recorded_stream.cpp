@@ -82,13 +82,14 @@ bool RecordedStream::refill(Lane& lane) {
         gap = report_damage(*lane.cursor);
         if (!lane.chunk) {
             lane.cursor.reset();
-            gap = gap || lane.mender.in_event();
+            // After a failed write, an event goes on in the next part.
+            gap = gap || (lane.mender.in_event() && lane.next_part == lane.track.parts.size());
         }
     } else if (lane.next_part < lane.track.parts.size()) {
         const Part& part = lane.track.parts[lane.next_part++];
         lane.cursor = std::make_unique<ChunkCursor>(part.path);
         lane.pauses += part.continues ? 0 : 1;
-        gap = part.missing_before > 0;
+        gap = part.missing_before > 0 || (!part.continues && lane.mender.in_event());
         for (const auto& loss : part.recovered.value_or(std::vector<std::string>{})) {
             on_damage_({"before its recovery, " + loss});
         }

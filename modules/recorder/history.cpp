@@ -8,6 +8,8 @@ namespace {
 /// So that a step is short, and the input is read on in between.
 constexpr std::uint64_t most_recorded_at_once = 1U << 20U;
 
+bool is_numbered(Content content) { return is_framed(content) || content == Content::decisions; }
+
 }  // namespace
 
 History::History(Input& input, Ticks length, Schedule& schedule, FileSeries& files, StreamChunker& chunker,
@@ -19,6 +21,7 @@ History::History(Input& input, Ticks length, Schedule& schedule, FileSeries& fil
       chunker_{chunker},
       context_{context},
       alarm_{"short history of " + input.name()},
+      share_{is_numbered(input.stream().content) && !input.is_contiguous() ? context.replica() : Replica{}},
       cursor_{input.position()},
       not_recorded_{context.counter("not_recorded")},
       overrun_{context.loss_counter("overrun",
@@ -28,7 +31,7 @@ History::~History() {
     Counter left = finished_ < schedule_.size() ? context_.counter("unwritten") : not_recorded_;
     for (; cursor_ < input_.position(); cursor_ += input_.held_at(cursor_).bytes().size()) {
         const Record& record = input_.held_at(cursor_);
-        left += record.is_data() && input_.picks(record) ? 1 : 0;
+        left += is_own(record) && record.is_data() ? 1 : 0;
     }
 }
 
@@ -36,6 +39,9 @@ void History::read() {
     while (const Record* record = input_.peek()) {
         if (!first_time_ && is_timed(*record)) {
             first_time_ = record->timestamp;
+        }
+        if (record->kind == Kind::event_open) {
+            last_opening_ = record->timestamp;
         }
         input_.pop(*record);
     }
@@ -45,7 +51,21 @@ std::optional<Ticks> History::now() const {
     if (!first_time_ && input_.stated_watermark() == 0) {
         return std::nullopt;
     }
-    return std::max(input_.stated_watermark(), first_time_.value_or(0));
+    return std::max(time_reached(), first_time_.value_or(0));
+}
+
+Ticks History::time_reached() const {
+    return input_.stated_watermark() > 0 ? input_.stated_watermark() : last_opening_;
+}
+
+bool History::is_own(const Record& record) {
+    if (record.kind == Kind::event_open) {
+        open_event_ = record.sequence;
+    } else if (record.kind == Kind::event_close) {
+        open_event_.reset();
+    }
+    return input_.picks(record) &&
+           (record.kind == Kind::watermark || share_.takes(open_event_.value_or(record.sequence)));
 }
 
 bool History::is_timed(const Record& record) const {
@@ -67,7 +87,7 @@ std::uint64_t History::sort_out(std::uint64_t budget) {
     std::uint64_t recorded = 0;
     while (cursor_ < input_.position()) {
         const Record& record = input_.held_at(cursor_);
-        if (!input_.picks(record)) {
+        if (!is_own(record)) {
             cursor_ += record.bytes().size();
             continue;
         }
@@ -95,7 +115,7 @@ std::uint64_t History::sort_out(std::uint64_t budget) {
 
 void History::finish_what_is_past() {
     while (finished_ < schedule_.size() &&
-           (input_.ended() || (!in_event_ && input_.watermark() >= schedule_.at(finished_).end))) {
+           (input_.ended() || (!in_event_ && watermark() >= schedule_.at(finished_).end))) {
         begin_recording();
         finish_recording();
     }
@@ -128,7 +148,7 @@ History::Verdict History::judge_between_recordings(const Record& record) {
     if (!is_timed(record)) {
         return Verdict::let_go;
     }
-    const Ticks time = input_.watermark();
+    const Ticks time = watermark();
     // No command can come before a recording whose time has begun.
     const bool is_passed = finished_ < schedule_.size() && schedule_.at(finished_).begin <= time;
     const bool is_old = record.end() <= saturating_subtract(time, length_) || input_.ended();
@@ -171,7 +191,7 @@ std::optional<bool> History::has_more_before(Ticks end) {
             return true;
         }
     }
-    return input_.watermark() >= end ? std::optional{false} : std::nullopt;
+    return watermark() >= end ? std::optional{false} : std::nullopt;
 }
 
 void History::spare_live_producer() {

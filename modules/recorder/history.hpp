@@ -33,6 +33,11 @@ public:
 private:
     enum class Verdict : std::uint8_t { record, let_go, wait };
 
+    /// The input's watermark. Events that are matched by sequence have none, so their own times stand in.
+    [[nodiscard]] Ticks time_reached() const;
+    [[nodiscard]] Ticks watermark() const { return input_.ended() ? end_of_time : time_reached(); }
+    /// Whether the record at the cursor is this recorder's. The ring also holds what its input has passed over.
+    bool is_own(const Record& record);
     /// Whether it begins something that is recorded or not as a whole, and has a time to judge that by.
     [[nodiscard]] bool is_timed(const Record& record) const;
     /// The position before which the ring is more than `eighths` full.
@@ -55,14 +60,17 @@ private:
     StreamChunker& chunker_;
     Context& context_;
     std::string alarm_;
+    Replica share_;  ///< Of the numbers, where replicas divide the events or decisions of one ring.
 
     std::optional<Ticks> first_time_;
+    Ticks last_opening_ = 0;
     Ticks gone_until_ = 0;
     Position cursor_;
     Position searched_until_ = 0;
     Position record_until_ = 0;
     Position give_up_until_ = 0;
     std::size_t finished_ = 0;
+    std::optional<std::uint64_t> open_event_;  ///< At the cursor, whosever it is.
     bool recording_ = false;
     bool in_event_ = false;
     bool is_short_ = false;

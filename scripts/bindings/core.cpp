@@ -5,6 +5,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 #include "daqling_core/config/json.hpp"
@@ -173,8 +174,8 @@ void bind_readback(nb::module_& module) {
         .def_ro("bytes", &Verdict::Totals::bytes)
         .def_ro("events", &Verdict::Totals::events);
     nb::class_<Verdict>(module, "Verdict").def_ro("streams", &Verdict::streams).def_ro("damage", &Verdict::damage);
-    module.def("verify_file", verify_file, WithoutGil{});
-    module.def("recover_file", recover_file, WithoutGil{});
+    module.def("verify_files", verify_files, WithoutGil{});
+    module.def("recover_files", recover_files, WithoutGil{});
 }
 
 }  // namespace

@@ -133,8 +133,10 @@ class Break(Enum):
     LEAP = auto()
 
 
-def assemble_events(chunks: Iterable[bytes | Break], first: int, last: int) -> Iterator[int | Event]:
-    """The events with these numbers. An event with a loss is not complete.
+def assemble_events(
+    chunks: Iterable[bytes | Break], first: int, last: int, sources: list[int]
+) -> Iterator[int | Event]:
+    """The events with these numbers. An event with a loss is not complete: any of `sources` may have lost data.
 
     Each is announced by its number before it is read, so that a merge need not hold an event of every stream.
     """
@@ -147,7 +149,7 @@ def assemble_events(chunks: Iterable[bytes | Break], first: int, last: int) -> I
     for data in chunks:
         if isinstance(data, Break):
             if event is not None and data is Break.LOSS:
-                yield _sorted(event)
+                yield _unclosed(event, sources)
             event = None
             continue
         view, offset = memoryview(data), 0
@@ -157,7 +159,7 @@ def assemble_events(chunks: Iterable[bytes | Break], first: int, last: int) -> I
             offset = at + ((size + 7) & ~7)
             if kind == opens:
                 if event is not None:
-                    yield _sorted(event)
+                    yield _unclosed(event, sources)
                 if sequence > last:
                     return
                 event = None
@@ -178,12 +180,12 @@ def assemble_events(chunks: Iterable[bytes | Break], first: int, last: int) -> I
                     if size:
                         missing = _MISSING.iter_unpack(view[at : at + size])
                         event.reasons = {source: Absence(reason) for source, reason in missing}
-                yield _sorted(event)
+                yield _sorted(event) if sequence == event.number else _unclosed(event, sources)
                 if event.number == last:
                     return
                 event = None
     if event is not None:
-        yield _sorted(event)
+        yield _unclosed(event, sources)
 
 
 def find_strays(chunks: Iterable[bytes | Break]) -> Iterator[Record]:
@@ -202,6 +204,13 @@ def find_strays(chunks: Iterable[bytes | Break]) -> Iterator[Record]:
 
 _STRAY = int(Flag.LATE | Flag.DUPLICATE | Flag.MISTIMED)
 _FRAGMENT_ORDER = attrgetter("source", "sequence")
+
+
+def _unclosed(event: Event, sources: list[int]) -> Event:
+    """As `daq recover` and a replay close it."""
+    seen = (record.source for record in event.fragments + event.hit_records)
+    event.reasons = dict.fromkeys(sorted({*sources, *seen}), Absence.LOST)
+    return _sorted(event)
 
 
 def _sorted(event: Event) -> Event:

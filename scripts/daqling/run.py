@@ -17,6 +17,7 @@ from daqling.records import (
     STORED_HIT_DTYPE,
     Break,
     Event,
+    Flag,
     Kind,
     Record,
     assemble_events,
@@ -26,6 +27,7 @@ from daqling.records import (
 from daqling.run_file import Piece, RunFile, Stored, events_from, events_within, pieces_of, records_within
 
 _END = 2**64
+_MISTIMED = int(Flag.MISTIMED)
 
 
 def open(path: str | PathLike[str], *, skip_damage: bool = False) -> "Run":
@@ -104,7 +106,9 @@ class Run:
             pieces = pieces_of(track.parts, track.stream)
             pieces = events_from(pieces, first) if first > 0 else pieces
             wanted = events_within(pieces, start, end) if start > 0 or end < _END else pieces
-            streams.append(assemble_events(self._read(wanted), first, last))
+            groups = json.loads(self.catalog.description(track.parts[0].recorder))["streams"][track.stream]["groups"]
+            sources = [source for group in groups for source in group["sources"]]
+            streams.append(assemble_events(self._read(wanted), first, last, sources))
         merged = heapq.merge(*streams, key=lambda item: item if isinstance(item, int) else item.number)
         return (event for event in merged if isinstance(event, Event) and start <= event.timestamp < end)
 
@@ -156,8 +160,11 @@ class Run:
 
     def _records(self, module: str, start: int, end: int) -> Iterator[Record]:
         shares = [self._records_of(track, start, end) for track in self.catalog.tracks(module)]
-        if self.streams[_without_replica(module)]["content"] == "decisions":
+        content = self.streams[_without_replica(module)]["content"]
+        if content == "decisions":
             return heapq.merge(*shares, key=lambda record: record.sequence)
+        if content in ("fragments", "hits"):
+            return heapq.merge(*shares, key=_turn_in_time)
         return (record for share in shares for record in share)
 
     def _records_of(self, track: Track, start: int, end: int) -> Iterator[Record]:
@@ -180,6 +187,11 @@ class Run:
                 self._on_damage(piece)
                 if not piece.harmless:
                     yield Break.LOSS
+
+
+def _turn_in_time(record: Record) -> tuple[int, int]:
+    """A time that cannot be trusted must not hold back the records behind it."""
+    return 0 if record.flags & _MISTIMED else record.timestamp, record.source
 
 
 def _without_replica(module: str) -> str:

@@ -37,6 +37,24 @@ class RunFile:
         return streams
 
 
+def unbroken_series(files: Iterable[RunFile]) -> list[list[RunFile]]:
+    """The parts that follow on each other. After a failed write, an event goes on from one to the next."""
+    series: list[list[RunFile]] = []
+    due = None
+    for file in files:
+        if (file.part.recorder, file.part.number) != due:
+            series.append([])
+        series[-1].append(file)
+        due = (file.part.recorder, file.part.number + 1)
+    return series
+
+
+def verdicts_of(files: Iterable[RunFile]) -> Iterator[tuple[RunFile, _core.Verdict]]:
+    """Checks every byte of each."""
+    for series in unbroken_series(files):
+        yield from zip(series, _core.verify_files([file.path for file in series], len(series[0].streams)), strict=True)
+
+
 def pieces_of(parts: Iterable[_core.Part], stream: int | None = None) -> Iterator[Piece]:
     """The chunks of one stream or of all, and the damage between them: from the index, or else by a walk."""
     for part in parts:

@@ -64,13 +64,13 @@ def test_several_recorders_give_each_record_once(daq):
     modules = {"gen": emulator(sources=2, count=100, rate="max")}
     for source in (0, 1):
         modules[f"disk{source}"] = {"type": "recorder", "inputs": [{"from": "gen", "sources": [source]}]}
-    everything = [(source, sequence) for source in (0, 1) for sequence in range(100)]
+    everything = [(source, sequence) for sequence in range(100) for source in (0, 1)]
     assert [(record.source, record.sequence) for record in daq.run(modules).records("gen")] == everything
     modules["overlap"] = {"type": "recorder", "inputs": [{"from": "gen", "sources": [0, 1]}]}
     assert [(record.source, record.sequence) for record in daq.run(modules).records("gen")] == everything
     modules["copy"] = {"type": "recorder", "inputs": ["gen"], "settings": {"directory": "other disk", "io": "plain"}}
     run = daq.run(modules)
-    assert sorted((record.source, record.sequence) for record in run.records("gen")) == everything
+    assert [(record.source, record.sequence) for record in run.records("gen")] == everything
     assert daq.folder / "other disk/run000003/copy.0000.daq" in [file.path for file in run.files]
 
 

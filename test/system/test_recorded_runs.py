@@ -63,11 +63,11 @@ def test_damage_anywhere_is_named_and_no_touched_event_is_complete(daq):
     for damaged, loses_nothing in cases:
         bad.write_bytes(damaged)
         opened = daqling.open(bad, skip_damage=True)
-        named = opened.damage + [each.text for each in _core.verify_file(bad, 2).damage]
+        named = opened.damage + [each.text for each in _core.verify_files([bad], 2)[0].damage]
         assert len(named) == 1
         assert bad.name in named[0]
-        _core.recover_file(bad, good, json.dumps(opened.files[0].description))
-        assert _core.verify_file(good, 2).damage == []
+        _core.recover_files([(bad, good, json.dumps(opened.files[0].description))])
+        assert _core.verify_files([good], 2)[0].damage == []
         for events in (list(opened.events()), list(daqling.open(good).events())):
             assert all(event == whole[event.number] for event in events if event.complete)
             assert events == list(whole.values()) or not loses_nothing

@@ -9,7 +9,7 @@ import typer
 
 from daqling import Run, _core
 from daqling.cli.terminal import Exit, RunArgument, complain, open_run, refuse, say
-from daqling.run_file import RunFile
+from daqling.run_file import RunFile, unbroken_series, verdicts_of
 
 
 def recover(
@@ -36,14 +36,16 @@ def recover(
     damage = list(run.damage)
     losses = [each.text for each in run.catalog.damage() if not each.harmless]
     records = 0
-    for file in run.files:
-        verdict = _core.verify_file(file.path, len(file.streams))
+    copies = {}
+    for file, verdict in verdicts_of(run.files):
         damage += [each.text for each in verdict.damage]
         records += sum(totals.records for totals in verdict.streams)
         losses += [each.text for each in verdict.damage if not each.harmless]
         name = Path(f"{file.part.recorder}.{file.part.number:04}.daq").name
-        _write(file, to / name if as_folder else to, losses)
+        copies[file] = (file.path, to / name if as_folder else to, _describe(file, losses))
         losses = []
+    for series in unbroken_series(run.files):
+        _core.recover_files([copies[file] for file in series])
     if as_folder:
         _copy_papers(run, to, damage)
     for line in damage:
@@ -52,13 +54,13 @@ def recover(
     raise typer.Exit(Exit.LOSSY if damage else Exit.CLEAN)
 
 
-def _write(file: RunFile, to: Path, losses: list[str]) -> None:
+def _describe(file: RunFile, losses: list[str]) -> str:
     recovered = {
         "from": _as_utf8(str(file.path.absolute())),
         "losses": [*(file.part.recovered or []), *map(_as_utf8, losses)],
         "parts_missing_before": file.part.missing_before,
     }
-    _core.recover_file(file.path, to, json.dumps({**file.description, "recovered": recovered}))
+    return json.dumps({**file.description, "recovered": recovered})
 
 
 def _as_utf8(text: str) -> str:

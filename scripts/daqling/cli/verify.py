@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 import typer
 
-from daqling import Run, _core
+from daqling import Run
 from daqling.cli.terminal import Exit, JsonOption, RunArgument, command_line, open_run, say
+from daqling.run_file import verdicts_of
 
 
 def verify(path: RunArgument, as_json: JsonOption = False) -> None:
@@ -16,11 +17,9 @@ def verify(path: RunArgument, as_json: JsonOption = False) -> None:
     damage = list(run.damage)
     found: Counter[tuple[str, str]] = Counter()
     files = []
-    for file in run.files:
-        streams = file.streams
-        verdict = _core.verify_file(file.path, len(streams))
+    for file, verdict in verdicts_of(run.files):
         damage += [each.text for each in verdict.damage]
-        for stream, totals in zip(streams, verdict.streams, strict=True):
+        for stream, totals in zip(file.streams, verdict.streams, strict=True):
             found[stream["module"], file.part.recorder] += totals.records
         counts = {
             key: sum(getattr(totals, key) for totals in verdict.streams) for key in ("records", "bytes", "events")
