@@ -26,6 +26,7 @@ public:
     [[nodiscard]] const Value& findings() const { return spec_.findings; }
     /// Whether this module, or one that its data reach, relies on the order of data time.
     [[nodiscard]] bool matched_by_time() const { return spec_.matched_by_time; }
+    [[nodiscard]] bool matched_by_sequence() const { return spec_.matched_by_sequence; }
 
     [[nodiscard]] std::span<Input> inputs() { return inputs_; }
     [[nodiscard]] std::vector<Input*> inputs_with(Content content);

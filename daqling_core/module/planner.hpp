@@ -67,6 +67,8 @@ public:
     void use_card(std::string card) { spec_.card = std::move(card); }
     /// For a module that relies on the order of data time.
     void match_by_time() { spec_.matched_by_time = true; }
+    /// For one that needs its sources' sequences to keep in step.
+    void match_by_sequence() { spec_.matched_by_sequence = true; }
     /// Exempts an input from that, so that its reader keeps no packet back until the next one vouches for its time.
     void take_in_any_order(std::size_t input) { spec_.inputs.at(input).in_any_order = true; }
     /// Leaves something that was costly to find for `Context::findings`.

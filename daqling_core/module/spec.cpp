@@ -41,6 +41,7 @@ ModuleSpec ModuleSpec::read(const Value& value) {
         .finite = value.at("finite").as_bool(),
         .listens = value.at("listens").as_bool(),
         .matched_by_time = value.at("matched_by_time").as_bool(),
+        .matched_by_sequence = value.at("matched_by_sequence").as_bool(),
         .findings = value.at("findings")};
     for (const auto& input : value.at("inputs").as_list()) {
         spec.inputs.push_back({input.at("from").as_text(), Stream::read(input.at("stream")),
@@ -84,6 +85,7 @@ Value ModuleSpec::write() const {
                           {"finite", finite},
                           {"listens", listens},
                           {"matched_by_time", matched_by_time},
+                          {"matched_by_sequence", matched_by_sequence},
                           {"findings", findings}});
 }
 

@@ -82,6 +82,8 @@ struct ModuleSpec {
     bool listens = false;
     /// It, or a module that its data reach, relies on the order of data time.
     bool matched_by_time = false;
+    /// The same for the order of sequences.
+    bool matched_by_sequence = false;
     /// What its `plan` found out and left for the run.
     Value findings;
 

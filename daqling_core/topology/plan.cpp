@@ -262,6 +262,7 @@ private:
         for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
             modules_[entry.inputs[input].module].spec.matched_by_time |=
                 spec.matched_by_time && !spec.inputs[input].in_any_order;
+            modules_[entry.inputs[input].module].spec.matched_by_sequence |= spec.matched_by_sequence;
         }
         if (!spec.output) {
             return;

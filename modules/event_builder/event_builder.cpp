@@ -76,6 +76,7 @@ void plan_by_fragments(const BuilderSettings& settings, Planner& planner, Stream
     }
     planner.share_by_itself();
     if (match != Match::timestamp) {
+        planner.match_by_sequence();
         return;
     }
     if (settings.timeout || std::ranges::any_of(planner.inputs(), &InputSpec::fed_live)) {

@@ -35,7 +35,7 @@ public:
             prefetch<true>(room, payload.size());
             std::memcpy(room, payload.data(), payload.size());
             output_.commit(header);
-        } else {
+        } else if (left_to_replicas_) {
             ++*left_to_replicas_;
         }
     }

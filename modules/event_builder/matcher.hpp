@@ -75,14 +75,16 @@ private:
     void fix_numbering();
     /// Whether its headers need no change.
     [[nodiscard]] bool is_in_line(const MatchedSource& source) const {
-        const Key shift = by_time_ ? source.lane->time_shift.value_or(0) : source.shift;
-        return source.offset == 0 && source.lane->has_events_clock() && shift + lift_.value_or(0) == 0;
+        return source.offset == 0 && source.lane->has_events_clock() &&
+               source.lane->time_shift.value_or(0) + time_lift_ == 0 &&
+               (by_time_ || source.shift + lift_.value_or(0) == 0);
     }
     /// With the sequence and the time that it has among the others.
     [[nodiscard]] Header lined_up(const MatchedSource& source, const Lane& lane, Header header) const;
 
     // matcher_patience.cpp
     bool may_give_up(Lane& lane);
+    [[nodiscard]] Duration patience_with(const Lane& lane) const;
     /// Since when something has been ready that waits for this lane.
     std::optional<Duration> waiting_since(const Lane& lane);
     /// Since when it has not been heard from, as far as that matters to the event. Empty if it is never timed out.
@@ -102,6 +104,8 @@ private:
     void put_aside(const Piece& piece, std::uint16_t flags);
     void close();
     void list_missing();
+    /// Those that another builder did without, by its own `min_sources`.
+    void list_unnamed(const Lane& lane);
     void look_for_slips();
     void report_slip(const SlipWatch::Change& change);
 
@@ -123,6 +127,10 @@ private:
     /// The key of the last fragment read, and the range of the first: later sources are lined up with these.
     std::optional<Key> reference_;
     Key reference_range_ = 0;
+    /// By sequence, the same for the clocks.
+    std::optional<Key> time_reference_;
+    Key time_reference_range_ = 0;
+    Key time_lift_ = 0;
     std::optional<Key> lift_;  ///< What makes a key an event's number or time. It is fixed when first needed.
     Key done_ = lowest_key;    ///< Events up to this key have left.
     std::uint64_t count_ = 0;

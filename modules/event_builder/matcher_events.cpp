@@ -60,11 +60,11 @@ void Matcher::open() {
     fix_numbering();
     std::uint64_t number = count_++;
     if (by_time_) {
-        const auto time = static_cast<Ticks>(std::max<Key>(0, first_ + *lift_));
+        const auto time = static_cast<Ticks>(std::max<Key>(0, first_ + lift_.value_or(0)));
         extent_ = {time, saturating_add(time, saturating_add(static_cast<Ticks>(window_), 1))};
         context_.output().watermark(time);
     } else {
-        number = static_cast<std::uint64_t>(first_ + *lift_);
+        number = static_cast<std::uint64_t>(first_ + lift_.value_or(0));
         for (const Piece& piece : members_) {
             const Record& record = piece.record();
             const auto extend = [this](const Header& header) {
@@ -142,10 +142,24 @@ void Matcher::list_missing() {
         } else if (lane.input.ended()) {
             beyond = Absence::ended;
         }
+        if (lane.has_events && lane.builder->in_event == serial_ && lane.input.stream().trigger.empty()) {
+            list_unnamed(lane);
+        }
         for (const MatchedSource* source : lane.expected) {
             if (const MatchedSource& judged = lane.has_events ? *lane.builder : *source; judged.in_event != serial_) {
                 missing_.push_back({source->id, judged.history.why_not_at(first_, beyond)});
             }
+        }
+    }
+}
+
+void Matcher::list_unnamed(const Lane& lane) {
+    std::ranges::sort(missing_, {}, &Missing::source);
+    const std::size_t named = missing_.size();
+    for (const MatchedSource* source : lane.expected) {
+        if (source->in_event != serial_ &&
+            !std::ranges::binary_search(std::span{missing_}.first(named), source->id, {}, &Missing::source)) {
+            missing_.push_back({source->id, Absence::lost});
         }
     }
 }

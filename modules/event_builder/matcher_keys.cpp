@@ -54,6 +54,15 @@ Key Matcher::key_of(MatchedSource& source, Lane& lane, const Header& header) {
     if (by_time_) {
         return *(reference_ = time_of(lane, header.timestamp) + source.offset);
     }
+    if (!header.has(flag::mistimed)) {
+        // Only clocks that wrap alike can be one clock.
+        if (!lane.time_shift) {
+            const bool is_alike = time_reference_ && time_reference_range_ == lane.time_range;
+            lane.time_shift = is_alike ? line_up(lane.convert(header.timestamp), *time_reference_, lane.time_range) : 0;
+        }
+        time_reference_ = lane.convert(header.timestamp) + *lane.time_shift;
+        time_reference_range_ = lane.time_range;
+    }
     if (!source.history.has_begun()) {
         // A builder's numbers wrap as its sources' counters do, unless they count its events or decisions.
         if (lane.has_events && lane.input.stream().trigger.empty() && !lane.input.stream().groups.empty()) {
@@ -96,21 +105,17 @@ void Matcher::fix_numbering() {
     // The source that has not yet wrapped keeps its numbers.
     lift_ = 0;
     for (const auto& source : sources_) {
-        lift_ = std::max(*lift_, by_time_ ? -source.lane->time_shift.value_or(0) : -source.shift);
+        time_lift_ = std::max(time_lift_, -source.lane->time_shift.value_or(0));
+        lift_ = by_time_ ? time_lift_ : std::max(*lift_, -source.shift);
     }
 }
 
 Header Matcher::lined_up(const MatchedSource& source, const Lane& lane, Header header) const {
-    const Key lift = lift_.value_or(0);
-    if (by_time_) {
-        header.timestamp =
-            to_ticks(lane.convert(header.timestamp) + lane.time_shift.value_or(0) + source.offset + lift);
-    } else {
-        header.timestamp = to_ticks(lane.convert(header.timestamp) + source.offset);
-        // Within another builder's event, a fragment's sequence need not be that event's number.
-        if (!lane.has_events) {
-            header.sequence += static_cast<std::uint64_t>(source.shift + lift);
-        }
+    header.timestamp =
+        to_ticks(lane.convert(header.timestamp) + lane.time_shift.value_or(0) + time_lift_ + source.offset);
+    // Within another builder's event, a fragment's sequence need not be that event's number.
+    if (!by_time_ && !lane.has_events) {
+        header.sequence += static_cast<std::uint64_t>(source.shift + lift_.value_or(0));
     }
     header.span = static_cast<std::uint32_t>(std::min<Key>(lane.convert(header.span), UINT32_MAX));
     return header;

@@ -22,7 +22,7 @@ bool Matcher::may_give_up(Lane& lane) {
         if (!quiet) {
             return false;
         }
-        const Duration deadline = std::max(*waiting, *quiet) + settings_.timeout.value_or(default_timeout);
+        const Duration deadline = std::max(*waiting, *quiet) + patience_with(lane);
         if (now_ < deadline) {
             wake_after_ = deadline - now_;
             return false;
@@ -41,6 +41,16 @@ bool Matcher::may_give_up(Lane& lane) {
     }
     lane.given_up = serial_;
     return true;
+}
+
+Duration Matcher::patience_with(const Lane& lane) const {
+    const Duration timeout = settings_.timeout.value_or(default_timeout);
+    if (!by_time_ || !lane.input.stream().live) {
+        return timeout;
+    }
+    // A reader may keep a lone packet back for a while, in the hope that the next will vouch for its time.
+    const bool has_settled = lane.input.stated_watermark() > 0;
+    return std::max<Duration>(timeout, std::chrono::milliseconds{has_settled ? 500 : 1500});
 }
 
 std::optional<Duration> Matcher::waiting_since(const Lane& lane) {

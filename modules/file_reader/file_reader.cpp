@@ -31,6 +31,8 @@ public:
             .setting("max_lag", &Settings::max_lag,
                      "Of raw packets: an expected source that falls this far behind the newest is silent.")
             .at_least(1);
+        module.setting("sparse", &Settings::sparse,
+                       "Of raw packets: its sources trigger themselves, so none is ever silent.");
     }
 
     static void plan(const Settings& settings, Planner& planner) {

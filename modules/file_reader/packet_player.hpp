@@ -11,7 +11,7 @@
 
 namespace daqling {
 
-/// Plays a file of raw packets, with its sources merged by time.
+/// Plays a file of raw packets, with its sources merged by time, or by sequence if only that is matched.
 class PacketPlayer : public Source {
 public:
     using Settings = PlaySettings;
@@ -53,7 +53,8 @@ public:
           file_{settings.path, format},
           survey_{Survey::read(context.findings())},
           max_lag_{settings.max_lag.ticks(format.clock_hz)},
-          silence_{max_lag_},
+          by_sequence_{context.matched_by_sequence() && !context.matched_by_time()},
+          silence_{by_sequence_ || settings.sparse ? end_of_time : max_lag_},
           malformed_{context.loss_counter("malformed",
                                           "malformed: cut short, or with a counter or time that fits no neighbour")} {
         context.counter("dropped");
@@ -67,19 +68,17 @@ public:
     }
 
     Progress generate(Output& output) override {
-        if (by_time_.empty() && !begin_pass(output)) {
+        if (turns_.empty() && !begin_pass(output)) {
             return Progress::done();
         }
-        for (std::uint64_t bytes = 0; bytes < bytes_between_watermarks && !by_time_.empty();) {
-            const auto [time, source] = by_time_.top();
-            by_time_.pop();
+        for (std::uint64_t bytes = 0; bytes < bytes_between_watermarks && !turns_.empty();) {
+            const auto [time, source] = turns_.top();
+            turns_.pop();
             silence_.observe(time, [&](const SilenceWatch::Gap& gap) { declare_silent(gap, output); });
             bytes += write_next(source, output);
             line_up(source, output);
         }
-        if (!by_time_.empty()) {
-            output.watermark(by_time_.top().first);
-        }
+        state_watermark(output);
         return Progress::busy();
     }
 
@@ -105,6 +104,7 @@ private:
         bool was_silent = false;
         std::optional<Ticks> end;  ///< Of its latest packet.
         Ticks next_time = 0;
+        std::optional<std::uint64_t> rank_shift;
         // Of this pass, as the file has them:
         std::uint64_t packets = 0;
         std::uint64_t lowest_sequence = std::numeric_limits<std::uint64_t>::max();
@@ -116,6 +116,24 @@ private:
         if (!format.fixed_size && format.size.empty()) {
             planner.refuse("format", R"(needs a "size" in its "format", to cut the file into packets)");
         }
+    }
+
+    void state_watermark(Output& output) const {
+        if (!turns_.empty()) {
+            output.watermark(by_sequence_ ? std::ranges::min(feeds_, {}, &Feed::next_time).next_time
+                                          : turns_.top().first);
+        }
+    }
+
+    /// A packet's place in a merge by sequence, where sources may have begun on either side of a wrap.
+    std::uint64_t rank_of(Feed& feed, std::uint64_t sequence) {
+        if (!feed.rank_shift) {
+            constexpr std::uint64_t middle = std::uint64_t{1} << 63U;
+            const std::uint64_t range = range_of(file_.format().sequence) / file_.format().sequence_step;
+            const std::uint64_t first = first_sequence_.emplace(first_sequence_.value_or(sequence));
+            feed.rank_shift = middle + static_cast<std::uint64_t>(shortest_way(first, sequence, range)) - sequence;
+        }
+        return sequence + feed.sequence_shift + *feed.rank_shift;
     }
 
     /// Returns false if there is no further pass.
@@ -135,12 +153,10 @@ private:
         }
         for (std::size_t source = 0; passes_ == 1 && source < feeds_.size(); ++source) {
             if (feeds_[source].expected) {
-                silence_.expect({{by_time_.top().first, feeds_[source].next_time}, source});
+                silence_.expect({{turns_.top().first, feeds_[source].next_time}, source});
             }
         }
-        if (!by_time_.empty()) {
-            output.watermark(by_time_.top().first);
-        }
+        state_watermark(output);
         return true;
     }
 
@@ -158,6 +174,10 @@ private:
         for (const auto id : settings_.sources.ids) {
             if (!survey_.sources.contains(id)) {
                 context_.add_source(id + settings_.source_offset);
+                if (settings_.sparse) {
+                    output.absence(id + settings_.source_offset, 0, Absence::ended);
+                    continue;
+                }
                 output.absence(id + settings_.source_offset, 0, Absence::silent);
                 context_.report(Effect::loss,
                                 fmt::format("source {} is expected, but silent: the file has nothing of it",
@@ -194,7 +214,7 @@ private:
                 absence = packet->placement.lost > 0 ? Absence::lost : Absence::resync;
             }
             feed.next_time = queues_->earliest_ahead(source) + time_shift_;
-            by_time_.emplace(feed.next_time, source);
+            turns_.emplace(by_sequence_ ? rank_of(feed, packet->placement.sequence) : feed.next_time, source);
         }
         // Between passes, the next time is not known yet.
         if (feed.expected && feed.end && (packet != nullptr || passes_ == settings_.repeat)) {
@@ -256,11 +276,13 @@ private:
     PacketFile file_;
     Survey survey_;
     Ticks max_lag_;
+    bool by_sequence_;
+    std::optional<std::uint64_t> first_sequence_;
     SilenceWatch silence_;
     Counter malformed_;
     std::vector<Feed> feeds_;
     std::unique_ptr<SourceQueues> queues_;
-    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> by_time_;
+    std::priority_queue<Turn, std::vector<Turn>, std::greater<>> turns_;
     std::uint64_t passes_ = 0;
     Ticks earliest_ = end_of_time;  ///< As the file has it.
     Ticks latest_ = 0;              ///< As the file has it.

@@ -13,6 +13,7 @@ struct PlaySettings {
     SourceList sources;
     SourceId source_offset = 0;
     DataSpan max_lag{std::chrono::seconds{1}};
+    bool sparse = false;
 };
 
 }  // namespace daqling

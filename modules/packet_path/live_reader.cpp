@@ -10,7 +10,8 @@ using std::chrono::milliseconds;
 constexpr Duration quiet_before_end = milliseconds{200};
 constexpr Duration longest_end = milliseconds{1000};
 constexpr Duration quiet_before_alarm = milliseconds{3000};
-constexpr Duration longest_doubt = milliseconds{1000};
+constexpr Duration longest_doubt = milliseconds{100};
+constexpr Duration longest_first_doubt = milliseconds{1000};
 constexpr Duration counting_period = milliseconds{250};
 
 /// Repeats `take` until nothing is left. A sender that is faster cannot keep it here, and a host that is slow cannot
@@ -187,8 +188,8 @@ void LiveReader::count_drops() {
     } else {
         context_.raise_alarm("no data", "no packet is coming, from any of its sources");
     }
-    if (Clock::now() - last_heard_ > longest_doubt) {
-        path_.stop_doubting();
+    if (const Duration quiet = Clock::now() - last_heard_; quiet > longest_doubt) {
+        path_.stop_doubting(quiet > longest_first_doubt);
     }
     path_.end_burst();  // For a watermark that found the ring full.
 }

@@ -334,9 +334,11 @@ void PacketPath::end_burst() {
     }
 }
 
-void PacketPath::stop_doubting() {
+void PacketPath::stop_doubting(bool also_first) {
     for (auto& source : sources_) {
-        release_doubted(source, source.tracker.ends_with_wild_time(max_lag_));
+        if (source.doubted && (also_first || source.reached)) {
+            release_doubted(source, !settings_.sparse && source.tracker.ends_with_wild_time(max_lag_));
+        }
     }
 }
 

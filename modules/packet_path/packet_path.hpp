@@ -31,7 +31,8 @@ public:
     /// Brings the watermark up to date.
     void end_burst();
     /// For when nothing has come for a while: writes the packets that wait for their successor to confirm their time.
-    void stop_doubting();
+    /// Those that have no predecessor to be compared with are written only with `also_first`.
+    void stop_doubting(bool also_first);
     void finish();
 
     /// Of all sources, less the malformed packets, which show as lost too.

@@ -24,9 +24,12 @@ public:
 
     static void plan(const Settings& settings, Planner& planner) {
         const Stream stream = planner.merged();
+        const auto is_of_first = [&first = planner.inputs().front()](const InputSpec& input) {
+            return &input == &first || (!input.replica_of.empty() && input.replica_of == first.replica_of);
+        };
         if (stream.content == Content::fragments || stream.content == Content::hits) {
             planner.require_distinct_sources(stream.content);
-        } else if (planner.inputs().size() > 1) {
+        } else if (!std::ranges::all_of(planner.inputs(), is_of_first)) {
             planner.refuse("", "takes only one input of {}. {}", name_of(stream.content),
                            stream.content == Content::events ? "Give each a prescaler of its own"
                                                              : "Put a trigger_merger before it");
@@ -65,6 +68,10 @@ public:
     }
 
     void mark(const Record& marker, Output& output) override {
+        if (content_ == Content::fragments && factor_ > 1 && marker.kind == Kind::absence &&
+            marker.as<Absence>() == Absence::lost) {
+            return;  // What was lost may be only what it would have left out.
+        }
         if (marker.kind == Kind::event_open) {
             skips_event_ = !keeps(marker.sequence);
         }
@@ -115,11 +122,19 @@ private:
                 output.absence(fragment.source, fragment.timestamp, Absence::lost);
             }
         }
-        if (keeps(fragment.sequence)) {
-            output.write(fragment);
-            if (in_order) {
-                output.absence(fragment.source, fragment.end(), Absence::prescaled);
-            }
+        if (!keeps(fragment.sequence)) {
+            return;
+        }
+        const auto [newest, is_first] = newest_kept_.try_emplace(fragment.source, fragment.sequence);
+        const bool moves_on = factor_ > 1 && !fragment.has(flag::duplicate | flag::mistimed) &&
+                              (is_first || fragment.sequence > newest->second);
+        if (moves_on && !in_order && fragment.sequence == newest->second + factor_) {
+            output.absence(fragment.source, fragment.timestamp, Absence::prescaled);  // It was not lost after all.
+        }
+        output.write(fragment);
+        if (moves_on) {
+            newest->second = fragment.sequence;
+            output.absence(fragment.source, fragment.end(), Absence::prescaled);
         }
     }
 
@@ -146,6 +161,7 @@ private:
     bool skips_event_ = false;
     /// For each source: the latest sequence of its fragments over `factor`, or the number of its hits.
     std::unordered_map<SourceId, std::uint64_t> sources_;
+    std::unordered_map<SourceId, std::uint64_t> newest_kept_;
     std::vector<Hit> hits_;
 };
 

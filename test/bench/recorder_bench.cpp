@@ -16,7 +16,7 @@ constexpr std::uint32_t payload_bytes = 7200;
 constexpr std::uint64_t recorders_ring_bytes = 64U << 20U;
 // The recorder's own.
 constexpr std::uint64_t write_bytes = 1U << 20U;
-constexpr int depth = 8;
+constexpr int writes_in_flight = 8;
 
 /// Random, as a disk may make less work of zeros.
 std::shared_ptr<Ring> make_noisy_ring() {
@@ -85,7 +85,7 @@ std::optional<double> run_fio(std::uint64_t bytes, const std::filesystem::path& 
     if (!run_program({"fio", "--output-format=terse", "--terse-version=3", "--eta=never", "--output=" + result.string(),
                       "--name=peer", "--filename=" + file, "--ioengine=io_uring", "--direct=1", "--rw=write",
                       "--fallocate=native", "--end_fsync=1", fmt::format("--bs={}", write_bytes),
-                      fmt::format("--iodepth={}", depth), fmt::format("--size={}", bytes)})) {
+                      fmt::format("--iodepth={}", writes_in_flight), fmt::format("--size={}", bytes)})) {
         return std::nullopt;
     }
     constexpr int field_of_write_rate = 48;  // In KiB/s.

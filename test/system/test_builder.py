@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from daqling import Absence, Flag
-from harness import chain, emulator, wait_until
+from harness import chain, emulator, file_reader, wait_until
 from test_readers import SMALL, TIMED, accounts, packet
 from wire import Sender, ip_packets, on_link, write_capture
 
@@ -131,6 +131,54 @@ def test_self_triggered_sources_are_no_alarm(daq):
     ]
     assert counters(run)["events"] == len({ticks // 1000 for ticks, _ in hits})
     assert run.report["alarms"] == []
+
+
+@pytest.mark.parametrize("data_format", [SMALL, TIMED], ids=["no clock", "unrelated clocks"])
+def test_files_joined_with_cat_build_by_sequence_in_a_small_ring(daq, data_format):
+    packets = (struct.pack("<HHQ", s, (n - 3 * s) % 2**15, 1000 * n + s * 10**10) for s in (0, 1) for n in range(3000))
+    (daq.folder / "data").write_bytes(b"".join(each.ljust(1000) for each in packets))
+    reader = file_reader("data", format={**data_format, "size": 1000}, sources=2)
+    run = daq.run(building({"boards": reader}, "256KiB"))
+    assert [event.complete for event in run.events()] == [False] * 3 + [True] * 2997 + [False] * 3
+
+
+def test_a_listed_source_of_a_file_may_be_sparse(daq):
+    hits = sorted([(n * 10**8, 0, n) for n in range(100)] + [(n * 3 * 10**9, 1, n) for n in range(3)])
+    (daq.folder / "data").write_bytes(b"".join(struct.pack("<HHQ", source, n, ticks) for ticks, source, n in hits))
+    reader = file_reader("data", format={**TIMED, "span": 0, "size": 12}, sources=3, sparse=True)
+    run = daq.run(building({"boards": reader}, match="timestamp", min_sources=1))
+    assert [event.number for event in run.events() if len(event.fragments) == 2] == [0, 30, 60]
+
+
+def test_a_short_timeout_does_not_make_a_lone_packet_late(daq):
+    dense, rare = Sender(), Sender()
+    instants = {**TIMED, "span": 0}
+    modules = building(
+        {"a": udp_reader(dense, instants), "b": udp_reader(rare, instants)},
+        match="timestamp",
+        min_sources=1,
+        timeout=0.05,
+    )
+    with daq.system(modules) as system:
+        rare.send([struct.pack("<HHQ", 2, 0, 1000)])
+        dense.send(packet(1, n) for n in range(5))
+        wait_until(lambda: system.status()["modules"]["builder"]["counters"]["events"] >= 3)
+    assert [len(event.fragments) for event in daq.last_run().events()] == [1, 2, 1, 1, 1]
+
+
+def test_a_prescaler_takes_disorder_and_the_loss_of_what_it_rejects_as_no_loss(daq):
+    modules = {
+        "boards": emulator(count=100, rate="max", faults={"reorder": [50], "drop": [75]}),
+        "thin": {"type": "prescaler", "inputs": ["boards"], "settings": {"factor": 10}},
+        "trigger": {"type": "periodic_trigger", "inputs": ["boards"], "settings": {"period": 5000, "after": 5000}},
+        "buffer": {"type": "latency_buffer", "inputs": ["thin", "trigger"]},
+        "builder": {"type": "event_builder", "inputs": ["buffer", "trigger"], "replicas": 2},
+        "few": {"type": "prescaler", "inputs": ["builder"], "settings": {"factor": 3}},
+        "disk": {"type": "recorder", "inputs": ["few"]},
+    }
+    run = daq.run(modules, status=3)
+    assert run.report["problems"] == ["boards: source 0 lost 1 of 100 packets before the reader"]
+    assert [event.number for event in run.events()] == list(range(0, 20, 3))
 
 
 @pytest.mark.parametrize("levels", [1, 2])

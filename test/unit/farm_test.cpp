@@ -108,8 +108,8 @@ std::string sketch(const std::vector<StoredRecord>& records) {
 
 TEST_CASE("Replicas get sources and cores in turn and describe only their own", "[farm]") {
     const Plan plan = plan_farm();
-    CHECK(member(plan, "tpg-0").output.value().sources() == std::vector<SourceId>{10, 14, 18});
-    CHECK(member(plan, "buffer-1").output.value().sources() == std::vector<SourceId>{12, 16});
+    CHECK(member(plan, "tpg-0").output.value_or(Stream{}).sources() == std::vector<SourceId>{10, 14, 18});
+    CHECK(member(plan, "buffer-1").output.value_or(Stream{}).sources() == std::vector<SourceId>{12, 16});
     CHECK(member(plan, "tpg-1").cpus == std::vector<std::uint32_t>{2, 3});
     CHECK(member(plan, "builder-3").cpus == std::vector<std::uint32_t>{5});
     CHECK(member(plan, "buffer-1").inputs.at(1).share.rule == Share::Rule::all);

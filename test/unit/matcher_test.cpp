@@ -86,6 +86,46 @@ public:
     }
 };
 
+/// Three inputs with loss, duplicates and disorder, and the sources that each sequence has.
+struct Faulty {
+    static constexpr SourceId sources = 6;
+
+    std::vector<std::vector<Header>> streams;
+    std::map<std::uint64_t, std::string> expected;
+    std::uint64_t duplicates = 0;
+};
+
+Faulty make_faulty(std::uint64_t seed) {
+    constexpr std::size_t inputs = 3;
+    Dice dice{seed};
+    std::vector<std::vector<Header>> streams(inputs);
+    std::map<std::uint64_t, std::string> expected;
+    std::uint64_t duplicates = 0;
+    const auto is_calm = [](std::uint64_t sequence) { return sequence % 100 >= 40; };  // For the short way.
+    for (std::uint64_t sequence = 5; sequence < 250; ++sequence) {
+        for (SourceId source = 0; source < Faulty::sources; ++source) {
+            auto& stream = streams[source % inputs];
+            if (is_calm(sequence) || (!dice.one_in(6) && sequence % 17 != 0)) {
+                const Header header{
+                    .source = source, .sequence = sequence, .timestamp = 1000 * sequence + dice.below(10)};
+                stream.push_back(header);
+                expected[sequence] += std::to_string(source);
+                if (!is_calm(sequence) && dice.one_in(20)) {
+                    stream.emplace_back(header).flags = flag::duplicate;
+                    ++duplicates;
+                }
+            }
+        }
+    }
+    for (auto& stream : streams) {
+        for (auto from = stream.begin(); stream.end() - from > 16; from += 16) {
+            std::shuffle(from, from + static_cast<std::ptrdiff_t>(is_calm(from->sequence) ? 0 : dice.below(16)),
+                         std::mt19937_64{seed});
+        }
+    }
+    return {streams, expected, duplicates};
+}
+
 }  // namespace
 
 TEST_CASE("By sequence an event leaves as soon as it is whole, and the last is cut", "[matcher]") {
@@ -241,44 +281,39 @@ TEST_CASE("A builder takes the events of another, with who is missing there", "[
     CHECK(bench.ending() == "0(012) 1(02|1 resync) 2(2|0 lost|1 lost) 3(012) 0! 4(2|0 ended|1 ended)");
 }
 
+TEST_CASE("A builder asks for its own min_sources of another's events", "[matcher]") {
+    MatcherBench bench{"{}", {built_from({0, 1})}};
+    bench.input().open_event(0, 0, {});
+    bench.send(0, 0, {0});
+    bench.input().close_event(0, 0, {});
+    CHECK(bench.ending() == "0(0|1 lost)");
+}
+
+TEST_CASE("By sequence, one clock that two readers met on either side of its wrap is no slip", "[matcher]") {
+    MatcherBench bench{R"({"window": 10})", {clocked({0}, 64, 20), clocked({1}, 64, 20)}};
+    const auto early = GENERATE(0U, 1U);
+    bench.send(early, early, {0}, (1U << 20U) - 50);
+    bench.send(early, early, {1}, (1U << 20U) + 50);
+    bench.send(1 - early, 1 - early, {1}, 50);
+    bench.finish();
+    CHECK(column(bench.records(Kind::event_close), &Header::timestamp) == Numbers{(1U << 20U) - 50, (1U << 20U) + 50});
+    CHECK(bench.alarms().empty());
+}
+
 TEST_CASE("Whatever the faults and the batches, each fragment is in the one place where it belongs", "[matcher]") {
     const std::uint64_t seed = GENERATE(range(0, 24));
     const bool by_time = seed % 2 == 1;
     CAPTURE(seed);
-    constexpr SourceId sources = 6;
-    constexpr std::size_t inputs = 3;
     Dice dice{seed};
-    std::vector<std::vector<Header>> streams(inputs);
-    std::map<std::uint64_t, std::string> expected;
-    std::uint64_t duplicates = 0;
-    const auto is_calm = [](std::uint64_t sequence) { return sequence % 100 >= 40; };  // For the short way.
-    for (std::uint64_t sequence = 5; sequence < 250; ++sequence) {
-        for (SourceId source = 0; source < sources; ++source) {
-            auto& stream = streams[source % inputs];
-            if (is_calm(sequence) || (!dice.one_in(6) && sequence % 17 != 0)) {
-                const Header header{
-                    .source = source, .sequence = sequence, .timestamp = 1000 * sequence + dice.below(10)};
-                stream.push_back(header);
-                expected[sequence] += std::to_string(source);
-                if (!is_calm(sequence) && dice.one_in(20)) {
-                    stream.emplace_back(header).flags = flag::duplicate;
-                    ++duplicates;
-                }
-            }
-        }
-    }
-    for (auto& stream : streams) {
-        for (auto from = stream.begin(); stream.end() - from > 16; from += 16) {
-            std::shuffle(from, from + static_cast<std::ptrdiff_t>(is_calm(from->sequence) ? 0 : dice.below(16)),
-                         std::mt19937_64{seed});
-        }
-    }
+    const Faulty faulty = make_faulty(seed);
+    const auto& streams = faulty.streams;
+    const auto& expected = faulty.expected;
     const auto build = [&](std::uint64_t batch) {
         MatcherBench bench{by_time ? R"({"match": "timestamp", "window": 9})" : "{}",
                            {clocked({0, 3}), clocked({1, 4}), clocked({2, 5})}};
-        std::vector<std::size_t> sent(inputs);
+        std::vector<std::size_t> sent(streams.size());
         for (std::size_t left = streams[0].size() + streams[1].size() + streams[2].size(); left > 0;) {
-            const std::size_t to = dice.below(inputs);
+            const std::size_t to = dice.below(streams.size());
             for (auto count = dice.below(batch) + 1; count > 0 && sent[to] < streams[to].size(); --count, --left) {
                 const auto rest = std::span{streams[to]}.subspan(sent[to]++);
                 bench.input(to).watermark(std::ranges::min(rest, {}, &Header::timestamp).timestamp);
@@ -287,7 +322,7 @@ TEST_CASE("Whatever the faults and the batches, each fragment is in the one plac
             bench.run();
         }
         bench.finish();
-        CHECK(bench.status().count("duplicate") == duplicates);
+        CHECK(bench.status().count("duplicate") == faulty.duplicates);
         CHECK(bench.status().count("late") == 0);
         std::map<std::uint64_t, std::string> built;
         for (const auto& fragment : bench.records(Kind::fragment)) {
@@ -300,7 +335,7 @@ TEST_CASE("Whatever the faults and the batches, each fragment is in the one plac
         std::ranges::transform(bench.records(Kind::event_close), std::back_inserter(missing),
                                [](const auto& close) { return close.size / sizeof(Missing); });
         std::ranges::transform(expected, std::back_inserter(absent),
-                               [](const auto& event) { return sources - event.second.size(); });
+                               [](const auto& event) { return Faulty::sources - event.second.size(); });
         CHECK(missing == absent);
         return bench.story();
     };

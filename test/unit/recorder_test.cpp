@@ -46,11 +46,11 @@ Numbers from_to(std::uint64_t first, std::uint64_t end) {
     return numbers;
 }
 
-const Stream fragments{.groups = {{PacketFormat{.span = 10}, {0}}}, .max_payload = 4096};
-const Stream events{.content = Content::events, .max_payload = 4096};
+const Stream spans_of_ten{.groups = {{PacketFormat{.span = 10}, {0}}}, .max_payload = 4096};
+const Stream any_events{.content = Content::events, .max_payload = 4096};
 
 struct Rig {
-    explicit Rig(const std::string& settings, const std::vector<Stream>& inputs = {fragments})
+    explicit Rig(const std::string& settings, const std::vector<Stream>& inputs = {spans_of_ten})
         : bench{registry().at("recorder"), settings, inputs, folder.path()} {}
 
     /// Fragment n covers the ticks from 10 n.
@@ -145,7 +145,8 @@ TEST_CASE("A file is closed on time, also when nothing more comes", "[recorder]"
 TEST_CASE("No file ends inside an event of any input, however they interleave", "[recorder]") {
     const auto seed = GENERATE(range(0U, 4U));
     Dice dice{seed};
-    Rig rig{seed % 2 == 0 ? R"({"max_file_events": 7})" : R"({"max_file_size": "80kB"})", {events, events, fragments}};
+    Rig rig{seed % 2 == 0 ? R"({"max_file_events": 7})" : R"({"max_file_size": "80kB"})",
+            {any_events, any_events, spans_of_ten}};
     std::array<std::uint64_t, 3> made{};
     std::array<std::uint64_t, 2> number{};
     const std::vector<std::byte> payload(2000);
@@ -238,7 +239,7 @@ TEST_CASE("A command records from its history to the end of its duration", "[rec
 }
 
 TEST_CASE("A recording waits for a source that lags, and takes events whole", "[recorder]") {
-    Rig rig{R"({"mode": "on_command"})", {fragments, events}};
+    Rig rig{R"({"mode": "on_command"})", {spans_of_ten, any_events}};
     CHECK_THAT(rig.bench.send("record", R"({"start": 100, "duration": 100})"), Contains("No data have come"));
     std::uint64_t sequence = 0;
     for (const Ticks time : Numbers{50, 100, 250, 150, 260, 270}) {
@@ -268,7 +269,7 @@ TEST_CASE("A history that the ring cannot hold gives way, and says what to set",
 }
 
 TEST_CASE("The plan leaves room for the history of a known rate", "[recorder]") {
-    Stream stream = fragments;
+    Stream stream = spans_of_ten;
     stream.volume.bytes_per_tick = 1000;
     ModuleSpec spec{.inputs = {{.stream = stream, .cursor = 0}}};
     const Value given = Value::object({{"mode", "on_command"}, {"history", "1ms"}});
@@ -284,7 +285,7 @@ TEST_CASE("The recorder refuses what it cannot do", "[recorder]") {
     CHECK_THROWS_WITH(Rig{R"({"min_free_space": 1e18})"}, Contains("does not start") && Contains("daq-test-"));
     CHECK_THROWS_WITH(Rig{"{}"}.bench.send("record", R"({"duration": 1})"), Contains("records all the time"));
     CHECK_THROWS_WITH(Rig{R"({"mode": "on_command"})"}.bench.send("record", R"({"duration": 0})"), Contains("nothing"));
-    CHECK_THROWS_WITH((Rig{R"({"mode": "on_command"})", {fragments, Stream{.clock_hz = 5}}}), Contains("clocks"));
+    CHECK_THROWS_WITH((Rig{R"({"mode": "on_command"})", {spans_of_ten, Stream{.clock_hz = 5}}}), Contains("clocks"));
 }
 
 TEST_CASE("The time until full follows the recent pace, whoever fills the disk", "[recorder]") {
