@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "daqling_core/module/module.hpp"
+#include "daqling_core/ring/prefetch.hpp"
 #include "modules/counter_packets/counter_packet.hpp"
 #include "modules/emulator/faulty_source.hpp"
 #include "modules/wibeth_frames/synthesizer.hpp"
@@ -206,6 +207,10 @@ private:
     }
 
     [[nodiscard]] Ticks time_of(std::uint64_t row) const {
+        const auto whole = static_cast<Ticks>(shape_.period);
+        if (static_cast<double>(whole) == shape_.period) {
+            return start_ + row * whole;  // The same, and several times as fast.
+        }
         return start_ + static_cast<Ticks>(static_cast<long double>(row) * shape_.period);
     }
 
@@ -221,7 +226,9 @@ private:
             if (faulty_[index]) {
                 write_with_faults(index, header);
             } else {
-                fill(output.reserve(shape_.bytes), index, row_, header.timestamp);
+                const auto packet = output.reserve(shape_.bytes);
+                prefetch_ahead<true>(packet.data(), packet.size());
+                fill(packet, index, row_, header.timestamp);
                 output.commit(header);
                 ++accounts_[index].received;
             }

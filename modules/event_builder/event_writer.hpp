@@ -4,18 +4,10 @@
 #include <set>
 #include <vector>
 
+#include "daqling_core/ring/prefetch.hpp"
 #include "modules/event_builder/builder_settings.hpp"
 
 namespace daqling {
-
-/// Asks for the memory that a ring will use a little after this record. The processor does so only for long ones.
-template <bool to_write>
-void prefetch(const std::byte* record, std::size_t bytes) {
-    constexpr std::size_t ahead = 2048;
-    for (std::size_t at = 0; at < std::min<std::size_t>(bytes + sizeof(Header), 512); at += 64) {
-        __builtin_prefetch(record + ahead + at, to_write ? 1 : 0);
-    }
-}
 
 /// Writes a builder's events a record at a time, with what belongs in none between them, and keeps its accounts.
 class EventWriter {
@@ -32,7 +24,7 @@ public:
         if (is_ours_) {
             // The header is left as it is: changing a copy would make the next load wait for the ring's memory.
             std::byte* room = output_.reserve(payload.size()).data();
-            prefetch<true>(room, payload.size());
+            prefetch_ahead<true>(room, payload.size());
             std::memcpy(room, payload.data(), payload.size());
             output_.commit(header);
         } else if (left_to_replicas_) {

@@ -125,7 +125,7 @@ Matcher::Outcome Matcher::read_fragments(Lane& lane) {
         if (record == nullptr) {
             return lane.input.ended() ? Outcome::settled : Outcome::blocked;
         }
-        prefetch<false>(record->bytes().data(), record->size);
+        prefetch_ahead<false>(record->bytes().data(), record->size);
         take(lane, *record);
         lane.input.pop(*record);
     }

@@ -62,7 +62,7 @@ bool Matcher::find_row(std::uint64_t number) {
             entry.first = &lane.input;
             entry.second = record;
             const auto bytes = record->bytes();
-            prefetch<false>(bytes.data(), record->size);
+            prefetch_ahead<false>(bytes.data(), record->size);
             left -= bytes.size();
             record = &Record::at(bytes.data() + bytes.size());
         }
