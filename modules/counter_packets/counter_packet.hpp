@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
 #include <span>
@@ -23,12 +24,16 @@ inline void write_counter_packet(std::span<std::byte> packet, SourceId source, s
                                  Ticks nanoseconds) {
     constexpr std::uint64_t a = 0x9E3779B97F4A7C15;
     constexpr std::uint64_t b = 0x0101010101010101;
-    const CounterHeader header{counter, 0, source, static_cast<std::uint32_t>(packet.size()), nanoseconds};
-    std::memcpy(packet.data(), &header, sizeof header);
+    // Word by word: a structure put together on the stack would have to wait there for the ring's memory.
+    const auto put = [&](std::size_t at, std::uint64_t value) { std::memcpy(&packet[at], &value, sizeof value); };
+    put(offsetof(CounterHeader, counter_low), counter);
+    put(offsetof(CounterHeader, counter_high), 0);
+    put(offsetof(CounterHeader, source), source | packet.size() << 32U);
+    put(offsetof(CounterHeader, nanoseconds), nanoseconds);
     std::uint64_t word = (counter + (std::uint64_t{source} << 32U) + 1) * a;
-    std::size_t offset = sizeof header;
+    std::size_t offset = sizeof(CounterHeader);
     for (; offset + sizeof word <= packet.size(); offset += sizeof word, word += b) {
-        std::memcpy(&packet[offset], &word, sizeof word);
+        put(offset, word);
     }
     std::memcpy(packet.data() + offset, &word, packet.size() - offset);
 }
