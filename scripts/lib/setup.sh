@@ -134,7 +134,7 @@ build_product() {
     mkdir -p "$build"
     printf '%s' "$root" >"$build/building"
     configure release "$@"
-    note "Building. From scratch, this takes about two minutes on two cores."
+    note "Building. From scratch, this takes about three minutes on two cores."
     if [[ -t 2 ]]; then
         cmake --build "$build" --parallel "$(compiler_count)" >&2 || die "The build failed."
     else
