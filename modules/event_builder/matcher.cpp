@@ -50,6 +50,13 @@ Progress Matcher::step() {
         state_watermark();
         return Progress::idle(wake_after_);
     }
+    for (const auto& lane : lanes_) {
+        // Its sources were to be learned, so no event could name them.
+        if (lane.last == nullptr && lane.builder == nullptr && count_ > 0 && !settings_.min_sources) {
+            context_.report(Effect::loss,
+                            fmt::format(R"(nothing came from "{}", so no event has it)", lane.input.name()));
+        }
+    }
     events_.finish();
     return Progress::done();
 }

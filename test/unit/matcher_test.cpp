@@ -281,6 +281,14 @@ TEST_CASE("A builder takes the events of another, with who is missing there", "[
     CHECK(bench.ending() == "0(012) 1(02|1 resync) 2(2|0 lost|1 lost) 3(012) 0! 4(2|0 ended|1 ended)");
 }
 
+TEST_CASE("An input whose sources were never learned is a loss", "[matcher]") {
+    MatcherBench bench{"{}", {clocked({0}), {.learns_sources = true, .max_payload = 64}}};
+    bench.send(0, 0, {0});
+    CHECK(bench.ending() == "0(0)");
+    CHECK(bench.status().notes.at(0).effect == Effect::loss);
+    CHECK_THAT(bench.status().notes.at(0).text, Contains(R"(nothing came from "input1")"));
+}
+
 TEST_CASE("A builder asks for its own min_sources of another's events", "[matcher]") {
     MatcherBench bench{"{}", {built_from({0, 1})}};
     bench.input().open_event(0, 0, {});
