@@ -65,7 +65,7 @@ DpdkPort::DpdkPort(const DpdkSettings& settings, bool receives)
     configure(settings, receives);
     mtu_ = usable_mtu(settings);
     if (is_client_) {
-        connect(false);
+        connect();
     } else {
         check(::rte_eth_dev_start(id_), "start");
         started_ = true;
@@ -181,11 +181,12 @@ bool DpdkPort::link_is_up() const {
     return is_started() && ::rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
 }
 
-void DpdkPort::connect(bool afresh) {
-    constexpr Duration longest_handshake = std::chrono::seconds{1};
+void DpdkPort::connect() {
+    constexpr Duration longest_handshake = std::chrono::milliseconds{500};
     const auto lock = dpdk::lock_control();
-    const bool is_left = is_client_ && afresh && !link_is_up() && Clock::now() > started_at_ + longest_handshake;
+    const bool is_left = is_client_ && !link_is_up() && Clock::now() > started_at_ + longest_handshake;
     if (!is_started() || is_left) {
+        const std::scoped_lock alone{restarting_};
         safe_from_peer([this] {
             if (started_.exchange(false)) {
                 (void)::rte_eth_dev_stop(id_);

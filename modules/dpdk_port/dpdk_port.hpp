@@ -5,6 +5,7 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
 
 #include "modules/dpdk_port/dpdk_settings.hpp"
 #include "modules/packet_path/arp.hpp"
@@ -34,8 +35,12 @@ public:
     /// Only the client of a memif is ever not started: it needs its server for that.
     [[nodiscard]] bool is_started() const { return started_.load(std::memory_order_acquire); }
     [[nodiscard]] bool link_is_up() const;
-    /// Tries to start it. With `afresh`, which is for when nobody uses it, also after its server has left.
-    void connect(bool afresh);
+    /// For the client of a memif: tries to reach its server, if that was not there, has refused it or has left.
+    void connect();
+    /// Keeps `connect` from stopping it while another thread uses its queues.
+    [[nodiscard]] std::shared_lock<std::shared_mutex> use() {
+        return is_client_ ? std::shared_lock{restarting_} : std::shared_lock<std::shared_mutex>{};
+    }
 
     /// Sends a short frame on queue 0, or drops it. Any thread may, unless one sends there by other means.
     void send(Bytes frame);
@@ -59,6 +64,7 @@ private:
     std::unique_ptr<rte_mempool, void (*)(rte_mempool*)> pool_{nullptr, ::rte_mempool_free};
     std::atomic<bool> started_ = false;
     Clock::time_point started_at_;
+    std::shared_mutex restarting_;
     std::mutex sending_;
     /// Closes the device, which must give its buffers back before the pool goes.
     std::unique_ptr<DpdkPort, void (*)(DpdkPort*)> opened_{nullptr, nullptr};

@@ -22,6 +22,7 @@ public:
 
     bool receive(Duration now) override {
         dpdk::enrol_this_thread();
+        const auto in_use = port_.use();
         if (!port_.is_started()) {
             return false;
         }
@@ -114,7 +115,7 @@ void DpdkDevice::take_care(const std::stop_token& stop) {
     Burst burst;
     const auto all_queues = receiver(0, 1, burst);
     while (!stop.stop_requested()) {
-        keep_in_touch(true);
+        keep_in_touch();
         const bool any = all_queues->receive(Clock::now().time_since_epoch());
         stale_ += burst.size();
         burst.clear();
@@ -125,14 +126,14 @@ void DpdkDevice::take_care(const std::stop_token& stop) {
     }
 }
 
-void DpdkDevice::keep_in_touch(bool between_runs) {
+void DpdkDevice::keep_in_touch() {
     const auto now = Clock::now();
     if (now < next_touch_) {
         return;
     }
-    port_.connect(between_runs);
-    next_touch_ = now + std::chrono::milliseconds{port_.is_started() ? 1000 : 100};
-    if (settings_.address) {
+    port_.connect();
+    next_touch_ = now + std::chrono::milliseconds{port_.link_is_up() ? 1000 : 100};
+    if (settings_.address && port_.link_is_up()) {
         port_.send(Arp{.from_mac = port_.mac(), .from = *settings_.address, .to = *settings_.address}.frame());
     }
 }
@@ -143,7 +144,7 @@ std::uint64_t DpdkDevice::begin_run(Context& context) {
                                              dpdk::uses_huge_pages() ? "with" : "without", steering_));
     caretaker_ = {};
     // A memif's server is up by now if it is of this system, and its first frames must find the link.
-    port_.connect(true);
+    port_.connect();
     statistics_.clear();
     shown_.clear();
     return std::exchange(stale_, 0);
@@ -162,7 +163,7 @@ std::unique_ptr<Receiver> DpdkDevice::receiver(std::size_t worker, std::size_t w
 }
 
 Drops DpdkDevice::new_drops() {
-    keep_in_touch(false);
+    keep_in_touch();
     const auto lock = dpdk::lock_control();
     link_is_up_ = port_.link_is_up();
     read_statistics();

@@ -36,7 +36,7 @@ private:
 
     void take_care(const std::stop_token& stop);
     /// Each second: tells switches and boards where its address is, and looks for a memif's server.
-    void keep_in_touch(bool between_runs);
+    void keep_in_touch();
     void read_statistics();
 
     DpdkReaderSettings settings_;

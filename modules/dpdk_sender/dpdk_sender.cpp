@@ -93,7 +93,7 @@ private:
 
     void await_link() {
         const auto deadline = Clock::now() + patience;
-        for (; !port_.link_is_up(); port_.connect(true)) {
+        for (; !port_.link_is_up(); port_.connect()) {
             if (Clock::now() > deadline) {
                 throw Error{"{} has no link. Is the other end up{}?", port_.name(),
                             port_.driver() == "net_memif" ? R"(, with as many "queues")" : ""};

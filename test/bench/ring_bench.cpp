@@ -186,24 +186,35 @@ double through_boost(Turn& turn) {
 
 /// How long a cache line takes from one core to the other. Every rate between them depends on it.
 double core_to_core_nanoseconds() {
-    constexpr std::uint64_t hops = 40'000;
+    constexpr std::uint64_t most_hops = 40'000;
+    // On a busy machine a hop can take a whole time slice.
+    constexpr Duration longest = std::chrono::milliseconds{100};
     struct Game {
         alignas(128) std::atomic<std::uint64_t> ball;
-        alignas(128) double seconds;
+        alignas(128) double nanoseconds;
     };
     const SharedWithChildren<Game> game;
-    const auto play = [&](std::uint64_t first) {
+    const auto serve = [&] {
         Clock::time_point start;
-        for (std::uint64_t hop = first; hop < hops; hop += 2) {
-            while (game->ball.load(std::memory_order_acquire) != hop) {
+        std::uint64_t hop = 0;
+        do {
+            game->ball.store(++hop, std::memory_order_release);
+            for (++hop; game->ball.load(std::memory_order_acquire) != hop;) {
             }
             start = hop == 2 ? Clock::now() : start;
-            game->ball.store(hop + 1, std::memory_order_release);
-        }
-        return to_seconds(Clock::now() - start);
+        } while (hop < most_hops && (hop % 128 != 0 || Clock::now() - start < longest));
+        game->nanoseconds = to_seconds(Clock::now() - start) * 1e9 / static_cast<double>(hop - 2);
+        game->ball = most_hops + 1;
     };
-    run_on_two_cores([&] { game->seconds = play(0); }, [&] { play(1); });
-    return game->seconds * 1e9 / hops;
+    const auto answer = [&] {
+        for (std::uint64_t hop = 0; hop <= most_hops; hop = game->ball.load(std::memory_order_acquire)) {
+            if (hop % 2 == 1) {
+                game->ball.store(hop + 1, std::memory_order_release);
+            }
+        }
+    };
+    run_on_two_cores(serve, answer);
+    return game->nanoseconds;
 }
 
 }  // namespace

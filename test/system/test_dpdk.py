@@ -91,8 +91,9 @@ def test_a_frame_longer_than_its_buffers_is_joined_from_several(daq, memif):
     assert daq.run(modules).report["modules"]["checker"]["counters"]["records_in"] == 100
 
 
-def test_a_reader_outlives_its_senders_and_takes_the_next(daq, memif):
-    modules = link(memif("server"), memif("client"), emulator(count=100, rate="max"))
+@pytest.mark.parametrize("roles", [("server", "client"), ("client", "server")])
+def test_a_reader_outlives_its_senders_and_takes_the_next(daq, memif, roles):
+    modules = link(*map(memif, roles), emulator(count=100, rate="max"))
     sending = {name: modules.pop(name) for name in ("board", "sender")}
     with daq.during_run(modules):
         for source in (1, 2):
