@@ -71,7 +71,7 @@ FileSeries::~FileSeries() {
     }
 }
 
-std::shared_ptr<Part> FileSeries::current() {
+std::shared_ptr<PartFile> FileSeries::current() {
     if (open_.empty() || open_.back().part->is_retired()) {
         close_unused();
         open_next();
@@ -79,7 +79,7 @@ std::shared_ptr<Part> FileSeries::current() {
     return open_.back().part;
 }
 
-std::shared_ptr<Part> FileSeries::with_room(std::uint64_t bytes, bool counts) {
+std::shared_ptr<PartFile> FileSeries::with_room(std::uint64_t bytes, bool counts) {
     if (!open_.empty() && !open_.back().part->takes(bytes, counts)) {
         retire();
     }
@@ -101,12 +101,12 @@ void FileSeries::open_next() {
     description_.set("part", files_.value());
     description_.set("continues", continues_);
     const std::string name = fmt::format("{}.{:04}.daq", context_.name(), files_.value());
-    std::shared_ptr<Part> part;
+    std::shared_ptr<PartFile> part;
     while (!part) {
         const std::size_t directory = pick_directory();
         try {
-            part = std::make_shared<Part>(directories_.folder(directory) / name, description_.dump(), options_.io,
-                                          options_.limits, directory);
+            part = std::make_shared<PartFile>(directories_.folder(directory) / name, description_.dump(), options_.io,
+                                              options_.limits, directory);
         } catch (const Error& error) {
             note_write_error(directory, error.what());
             directories_.give_up(directory);
@@ -204,7 +204,7 @@ void FileSeries::watch_space() {
     }
     const std::uint64_t room = directories_.room();
     next_look_ = Clock::now() + look_period;
-    next_look_at_bytes_ = Part::unlimited;
+    next_look_at_bytes_ = PartFile::unlimited;
     room_bytes_.set(room);
     seconds_until_full_.set(forecast_.seconds_left(Clock::now(), room, bytes_written()));
     for (const auto& open : open_) {
@@ -222,7 +222,7 @@ void FileSeries::watch_space() {
     }
 }
 
-void FileSeries::limit_preallocation(Part& part) {
+void FileSeries::limit_preallocation(PartFile& part) {
     // What is set aside must not take the disk below the floor, nor look to another recorder as if it had.
     const std::uint64_t share = directories_.room(part.directory()) / 8;
     part.file().preallocate_at_most(
@@ -244,7 +244,7 @@ void FileSeries::close_unused() {
     collect(most_in_background);
 }
 
-void FileSeries::close(std::shared_ptr<Part> part) {
+void FileSeries::close(std::shared_ptr<PartFile> part) {
     const std::uint64_t written = part->file().bytes_written();
     bytes_of_closed_ += written;
     background_.push_back(std::async(std::launch::async, [written, given = std::move(part)]() mutable {

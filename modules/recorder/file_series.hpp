@@ -20,7 +20,7 @@ public:
     struct Options {
         std::vector<std::filesystem::path> directories;
         std::optional<Size> floor;
-        Part::Limits limits;
+        PartFile::Limits limits;
         std::optional<Duration> longest;
         RunFileWriter::Io io = RunFileWriter::Io::direct;
     };
@@ -33,9 +33,9 @@ public:
     ~FileSeries();
 
     /// The part in which new things begin, opened if need be. Throws if there is no place for one.
-    std::shared_ptr<Part> current();
+    std::shared_ptr<PartFile> current();
     /// The same, but a new one unless the current one `takes` this.
-    std::shared_ptr<Part> with_room(std::uint64_t bytes, bool counts);
+    std::shared_ptr<PartFile> with_room(std::uint64_t bytes, bool counts);
     /// Has whatever comes next go into a new file.
     void retire();
     /// The same; and that file says that it begins after a stretch which was not recorded.
@@ -51,7 +51,7 @@ public:
 
 private:
     struct Open {
-        std::shared_ptr<Part> part;
+        std::shared_ptr<PartFile> part;
         bool failure_noted = false;
     };
 
@@ -64,8 +64,8 @@ private:
     void note_write_error(std::size_t directory, std::string_view message);
     void watch_age();
     void watch_space();
-    void limit_preallocation(Part& part);
-    void close(std::shared_ptr<Part> part);
+    void limit_preallocation(PartFile& part);
+    void close(std::shared_ptr<PartFile> part);
     /// Takes in what the background has done, and waits until it has no more than `most_left` things to do.
     void collect(std::size_t most_left);
     [[nodiscard]] std::uint64_t bytes_written() const;

@@ -4,16 +4,16 @@
 
 namespace daqling {
 
-Part::Part(const std::filesystem::path& path, std::string_view description, RunFileWriter::Io io, Limits limits,
-           std::size_t directory)
+PartFile::PartFile(const std::filesystem::path& path, std::string_view description, RunFileWriter::Io io, Limits limits,
+                   std::size_t directory)
     : file_{path, description, io},
       limits_{limits},
       directory_{directory},
       // The last index's header and padding, and the end.
       expected_{file_.bytes_appended() + sizeof(ChunkHeader) + 2 * block_bytes} {}
 
-RunFileWriter::Ticket Part::append(std::uint32_t stream, std::span<const std::byte> records,
-                                   const ChunkContents& contents) {
+RunFileWriter::Ticket PartFile::append(std::uint32_t stream, std::span<const std::byte> records,
+                                       const ChunkContents& contents) {
     try {
         const std::uint64_t before = file_.bytes_appended();
         const auto ticket = file_.append_in_place(stream, records, contents);
@@ -26,7 +26,7 @@ RunFileWriter::Ticket Part::append(std::uint32_t stream, std::span<const std::by
     }
 }
 
-void Part::reap(Duration timeout) {
+void PartFile::reap(Duration timeout) {
     try {
         if (failure_.empty()) {
             file_.reap(timeout);
@@ -36,13 +36,13 @@ void Part::reap(Duration timeout) {
     }
 }
 
-void Part::drain() {
+void PartFile::drain() {
     while (failure_.empty() && !file_.idle()) {
         reap(std::chrono::seconds{1});
     }
 }
 
-void Part::fail(const std::exception& error) {
+void PartFile::fail(const std::exception& error) {
     file_.settle();
     failure_ = error.what();
     retired_ = true;

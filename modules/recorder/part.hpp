@@ -9,7 +9,7 @@ namespace daqling {
 
 /// One open file of a recorder, which knows when it is full. A failed write is not thrown but kept, so that the inputs
 /// can take what was not written to another file.
-class Part {
+class PartFile {
 public:
     static constexpr std::uint64_t unlimited = std::numeric_limits<std::uint64_t>::max();
     /// The most that a chunk takes beside its records.
@@ -20,8 +20,8 @@ public:
         std::uint64_t count = unlimited;
     };
 
-    Part(const std::filesystem::path& path, std::string_view description, RunFileWriter::Io io, Limits limits,
-         std::size_t directory);
+    PartFile(const std::filesystem::path& path, std::string_view description, RunFileWriter::Io io, Limits limits,
+             std::size_t directory);
 
     /// Whether an event, or a record outside any, may begin here. The first always may.
     [[nodiscard]] bool takes(std::uint64_t bytes, bool counts) const {

@@ -87,8 +87,8 @@ private:
     static FileSeries::Options file_options(const Settings& settings) {
         return {.directories = settings.directory.all,
                 .floor = settings.min_free_space,
-                .limits = {settings.max_file_size.value_or(Size{Part::unlimited}).bytes,
-                           settings.max_file_events.value_or(Part::unlimited)},
+                .limits = {settings.max_file_size.value_or(Size{PartFile::unlimited}).bytes,
+                           settings.max_file_events.value_or(PartFile::unlimited)},
                 .longest = settings.max_file_duration,
                 .io = settings.io == "direct" ? RunFileWriter::Io::direct : RunFileWriter::Io::plain};
     }

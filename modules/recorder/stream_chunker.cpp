@@ -49,7 +49,7 @@ void StreamChunker::add(const Record& record, Position position) {
         pending_.in_ring = {pending_.in_ring.data(), before + bytes.size()};
     }
     pending_.contents.add(record);
-    part_->expect(pending_.records().size() - before + (before == 0 ? Part::chunk_overhead : 0));
+    part_->expect(pending_.records().size() - before + (before == 0 ? PartFile::chunk_overhead : 0));
     if (in_event_) {
         event_bytes_ += bytes.size();
         in_event_ = record.kind != Kind::event_close;
@@ -60,8 +60,8 @@ void StreamChunker::begin_between_events(const Record& record) {
     const bool opens = record.kind == Kind::event_open;
     const bool counts = opens || (counts_records_ && record.is_data());
     // How large an event is shows only at its end, so it is taken to be like the last.
-    const std::uint64_t guess = opens ? event_bytes_ + event_bytes_ / chunk_bytes_ * Part::chunk_overhead : 0;
-    const std::uint64_t bytes = std::max<std::uint64_t>(guess, record.bytes().size()) + Part::chunk_overhead;
+    const std::uint64_t guess = opens ? event_bytes_ + event_bytes_ / chunk_bytes_ * PartFile::chunk_overhead : 0;
+    const std::uint64_t bytes = std::max<std::uint64_t>(guess, record.bytes().size()) + PartFile::chunk_overhead;
     if (!part_ || !part_->takes(bytes, counts)) {
         leave_file();
         part_ = files_.with_room(bytes, counts);
@@ -100,7 +100,7 @@ void StreamChunker::send() {
             part_ = files_.current();
             for (const auto& chunk : unwritten_) {
                 part_->note_data(false);
-                part_->expect(chunk.records().size() + Part::chunk_overhead);
+                part_->expect(chunk.records().size() + PartFile::chunk_overhead);
             }
         } else if (sent_ < unwritten_.size()) {
             Chunk& chunk = unwritten_[sent_++];

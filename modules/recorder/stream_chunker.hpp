@@ -61,7 +61,7 @@ private:
     std::size_t chunk_bytes_;
     bool counts_records_;  ///< Towards the limit of a file. Otherwise events count.
 
-    std::shared_ptr<Part> part_;
+    std::shared_ptr<PartFile> part_;
     Chunk pending_;
     std::size_t trailing_watermark_bytes_ = 0;
     std::deque<Chunk> unwritten_;
