@@ -72,7 +72,8 @@ def test_no_packet_is_stored_cut_however_short_or_long(read, request):
     # For af_packet the kernel joins IP fragments, and then cuts what is longer than a frame.
     cut = int(request.node.callspec.params["read"] == "dpdk")
     run = read(packets, recording, 3 * cut, format="raw")
-    assert [bytes(record.payload) for record in run.records()] == packets[: len(packets) - cut]
+    # A card deals IP fragments to its queues without their ports, so they may pass the others.
+    assert sorted((bytes(record.payload) for record in run.records()), key=len) == packets[: len(packets) - cut]
     assert run.report["modules"]["gen"]["counters"]["malformed"] == cut
     run = read(
         [packet(1, 0, 99), packet(1, 0, 100), packet(1, 1, 101), b"", b"x"], recording, 3, format={**SMALL, "size": 100}
