@@ -140,7 +140,18 @@ void System::switch_state(const std::string& command, State from, State to) {
             requests.emplace(module.process, Value::object());
         }
     }
-    const auto faults = links_.ask(command, std::move(requests), options_.patience);
+    std::vector<std::string> faults;
+    if (to == State::running) {
+        // Consumers first: a trigger that is still paused would pass over what a source has kept back.
+        auto first = requests;
+        for (auto& [process, request] : first) {
+            request.add("only_consumers", true);
+        }
+        faults = links_.ask(command, std::move(first), options_.patience);
+    }
+    if (faults.empty()) {
+        faults = links_.ask(command, std::move(requests), options_.patience);
+    }
     state_ = to;
     if (!faults.empty()) {
         run_->fail(faults);

@@ -73,7 +73,9 @@ void Node::execute(const Value& request, Value& reply) {
         give_all(ModuleHost::pause);
     } else if (command.is("resume")) {
         for (const auto& [name, host] : hosts_) {
-            host->withdraw(ModuleHost::pause);
+            if (request.find("only_consumers") == nullptr || !host->spec().inputs.empty()) {
+                host->withdraw(ModuleHost::pause);
+            }
         }
     } else if (command.is("stop")) {
         give_all(ModuleHost::stop);
