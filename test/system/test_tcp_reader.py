@@ -5,13 +5,11 @@ import socket
 import struct
 import termios
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 
-from daqling import _core
-from daqling.local_system import LocalSystem
 from harness import DEADLINE, chain, emulator, recording, wait_until
 from test_real_data import CASES, assert_expected, data_file
 
@@ -65,13 +63,6 @@ def deliver(client, data=b""):
     wait_until(lambda: fcntl.ioctl(client, termios.TIOCOUTQ, bytes(4)) == bytes(4))
 
 
-@contextmanager
-def running(daq, modules):
-    with LocalSystem(_core.Plan(daq.folder / daq.topology(modules), []), daq.folder / "runs") as system:
-        system.controller.start()
-        yield system
-
-
 def counters(system, name="gen"):
     return system.status()["modules"][name]["counters"]
 
@@ -100,7 +91,7 @@ def sequences(daq):
 @pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
 def test_real_frames_in_odd_pieces_give_the_expected_hits_and_events(daq, address):
     port, dice, data = Port(address), random.Random(1), data_file("cosmics").read_bytes()
-    with running(daq, chain(port.reader(format="wibeth"), *CASES["cosmics"][1:])), port.connect() as client:
+    with daq.system(chain(port.reader(format="wibeth"), *CASES["cosmics"][1:])), port.connect() as client:
         while data:
             size = dice.choice([1, 7, 1447, 7199, 7201, 50_001])
             client.sendall(data[:size])
@@ -114,7 +105,7 @@ def test_packets_of_any_length_up_to_max_size_arrive_whole(daq):
     # The second header straddles the end of what is read in one go.
     sizes = [512 * 1024 - 7, 5_000_000, 20, *(20 + dice.randrange(10 ** dice.randint(1, 6)) for _ in range(200))]
     packets = [packet(number, size) for number, size in enumerate(sizes)]
-    with running(daq, recording(port.reader(max_size="5MB"))), port.connect() as client:
+    with daq.system(recording(port.reader(max_size="5MB"))), port.connect() as client:
         deliver(client, b"".join(packets))
     assert [bytes(record.payload) for record in daq.last_run().records()] == packets
 
@@ -123,7 +114,7 @@ def test_a_slow_recorder_holds_the_sender_back_and_nothing_is_lost(daq):
     port, count = Port(), 4000
     data = memoryview(stream(range(count), size=10_000))
     modules = recording({**port.reader(max_size=10_000), "ring": "64KiB"}, max_rate="20 MB/s")
-    with running(daq, modules) as system, port.connect() as client:
+    with daq.system(modules) as system, port.connect() as client:
         client.sendall(data)
         assert counters(system, "disk")["records_in"] > count / 4  # No buffer on the way holds the rest.
         await_count(system, "records_out", count)
@@ -139,7 +130,7 @@ def test_clients_are_framed_apart_and_named_by_their_address(daq):
         senders={"127.0.0.1": 1, "127.0.0.2": 2},
     )
     with (
-        running(daq, recording(reader)),
+        daq.system(recording(reader)),
         ports[0].connect() as first,
         socket.create_connection(("127.0.0.1", ports[1].number), DEADLINE, ("127.0.0.2", 0)) as second,
     ):
@@ -155,7 +146,7 @@ def test_clients_are_framed_apart_and_named_by_their_address(daq):
 
 def test_clients_beyond_the_limit_wait_for_a_place_or_are_reported(daq):
     port = Port()
-    with ExitStack() as stack, running(daq, recording(port.reader())) as system:
+    with ExitStack() as stack, daq.system(recording(port.reader())) as system:
         clients = [stack.enter_context(port.connect()) for _ in range(258)]
         for source, client in enumerate(clients):
             client.sendall(packet(0, source=source))
@@ -168,7 +159,7 @@ def test_clients_beyond_the_limit_wait_for_a_place_or_are_reported(daq):
 
 def test_a_connection_and_its_framing_last_from_run_to_run(daq):
     port, data = Port(), stream(range(10))
-    with running(daq, recording(port.reader())) as system, port.connect() as client:
+    with daq.system(recording(port.reader())) as system, port.connect() as client:
         deliver(client, data[:350])
         system.controller.stop()
         assert sequences(daq) == [0, 1, 2]
@@ -188,7 +179,7 @@ def test_a_connection_and_its_framing_last_from_run_to_run(daq):
 
 def test_it_keeps_trying_to_connect_and_connects_again(daq):
     port = Port()
-    with running(daq, recording(port.reader(connect=True))) as system:
+    with daq.system(recording(port.reader(connect=True))) as system:
         system.controller.stop()
         assert (
             f"gen: never got through to 127.0.0.1 port {port.number}: Connection refused" in system.report()["remarks"]
@@ -211,7 +202,7 @@ def test_it_keeps_trying_to_connect_and_connects_again(daq):
 @pytest.mark.parametrize("kept", [1, 99])
 def test_a_packet_that_a_closed_connection_cuts_is_malformed(daq, kept):
     port = Port()
-    with running(daq, recording(port.reader())) as system:
+    with daq.system(recording(port.reader())) as system:
         with port.connect() as client:
             client.sendall(stream(range(2)) + packet(2)[:kept])
         await_count(system, "malformed", 1)
@@ -224,7 +215,7 @@ def test_a_packet_that_a_closed_connection_cuts_is_malformed(daq, kept):
 @pytest.mark.parametrize("length", [0, 19, 1001, 2**32 - 1])
 def test_an_impossible_length_closes_that_connection_and_no_other(daq, length):
     port = Port()
-    with running(daq, recording(port.reader(max_size=1000))), port.connect() as good, port.connect() as bad:
+    with daq.system(recording(port.reader(max_size=1000))), port.connect() as good, port.connect() as bad:
         peer = f"127.0.0.1 port {bad.getsockname()[1]}"
         bad.sendall(packet(0, source=1) + HEADER.pack(length, 1, 1, 0) + packet(2, source=1))
         with suppress(ConnectionResetError):
@@ -246,7 +237,7 @@ def test_a_pause_holds_it_and_nothing_is_then_lost_or_silent(daq, triggered):
         modules["buffer"] = {"type": "latency_buffer", "inputs": ["gen", "trigger"]}
         modules["builder"] = {"type": "event_builder", "inputs": ["buffer", "trigger"]}
         modules["disk"]["inputs"] = ["builder"]
-    with running(daq, modules) as system, port.connect() as fast, port.connect() as slow:
+    with daq.system(modules) as system, port.connect() as fast, port.connect() as slow:
         pause(system)
         deliver(fast, stream(range(2000), size=20, source=1))
         deliver(slow, stream(range(1000), size=40, source=2, ticks_apart=2000 if triggered else 1000))
@@ -261,7 +252,7 @@ def test_a_pause_holds_it_and_nothing_is_then_lost_or_silent(daq, triggered):
 
 def test_a_stop_in_a_pause_takes_what_has_waited(daq):
     port = Port()
-    with running(daq, recording(port.reader())) as system, port.connect() as client:
+    with daq.system(recording(port.reader())) as system, port.connect() as client:
         pause(system)
         deliver(client, stream(range(50)))
     assert sequences(daq) == list(range(50))
@@ -289,7 +280,7 @@ def test_a_sender_that_never_ends_does_not_keep_the_run_from_ending(daq):
 def test_it_takes_no_cpu_while_it_is_idle(daq):
     port = Port()
     modules = {**recording(port.reader()), "dialer": Port().reader(connect=True), "clock": emulator(rate=10)}
-    with running(daq, modules) as system, port.connect() as idle:
+    with daq.system(modules) as system, port.connect() as idle:
         idle.sendall(packet(0)[:50])
         port.connect().close()
         ticks = counters(system, "clock")["records_out"]
