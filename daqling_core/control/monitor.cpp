@@ -61,6 +61,23 @@ void Monitor::describe(std::size_t module, const ModuleSnapshot& snapshot, Value
     }
 }
 
+Value Monitor::plots() const {
+    Value all = Value::object();
+    for (std::size_t module = 0; module < statuses_.size(); ++module) {
+        Value own = Value::object();
+        for (const auto& plot : statuses_[module]->plots()) {
+            own.add(plot.name, Value::object({{"x_label", plot.x_label},
+                                              {"y_label", plot.y_label},
+                                              {"x", Value::list_of(plot.x)},
+                                              {"y", Value::list_of(plot.y)}}));
+        }
+        if (!own.as_object().empty()) {
+            all.add(plan_.modules[module].spec.name, std::move(own));
+        }
+    }
+    return all;
+}
+
 std::string Monitor::explain_deadlock(std::span<const ModuleSnapshot> modules) const {
     std::size_t full = 0;
     while (!is_active(modules[full].phase) || modules[full].activity != Activity::waiting_for_space) {

@@ -25,6 +25,8 @@ public:
 
     /// What the module's entry in the system's status says beyond its state and process.
     void describe(std::size_t module, const ModuleSnapshot& snapshot, Value& entry) const;
+    /// The plots of all modules that have any, by module and name.
+    [[nodiscard]] Value plots() const;
     /// Names the first full ring of a deadlock, and who holds it.
     [[nodiscard]] std::string explain_deadlock(std::span<const ModuleSnapshot> modules) const;
 

@@ -196,6 +196,9 @@ Value RunControl::conclude() {
     const auto modules = look();
     Value report = make_report(plan_, record_, modules);
     try {
+        if (const Value plots = monitor_.plots(); !plots.as_object().empty()) {
+            replace_file(record_.info.folder / "plots.json", plots.dump() + '\n');
+        }
         replace_file(record_.info.folder / "report.json", report.dump(true) + '\n');
     } catch (const std::exception& error) {
         record_.failures.push_back(fmt::format("the report is not on disk: {}", error.what()));

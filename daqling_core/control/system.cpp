@@ -339,6 +339,11 @@ Value System::status() const {
                           {"modules", std::move(modules)}});
 }
 
+Value System::plots() const {
+    const std::scoped_lock lock{mutex_};
+    return monitor_ ? monitor_->plots() : Value::object();
+}
+
 Value System::report() const {
     const std::scoped_lock lock{mutex_};
     return report_;

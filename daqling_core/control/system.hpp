@@ -80,6 +80,8 @@ public:
 
     [[nodiscard]] State state() const;
     [[nodiscard]] Value status() const;
+    /// The modules' plots, of the current or the last run.
+    [[nodiscard]] Value plots() const;
     /// Of the last run that ended. Null before that.
     [[nodiscard]] Value report() const;
     /// Of the current or the last run. Empty before that.

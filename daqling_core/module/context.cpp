@@ -130,6 +130,13 @@ void Context::Driver::connect_output(RingWriter& writer, std::function<void(std:
     }
 }
 
+void Context::Driver::connect_in_line(InLineLink& link) {
+    const ModuleSpec& spec = context_.spec_;
+    Output& output = context_.output();
+    output.in_line_.push_back(&link);
+    output.has_ring_readers_ = spec.readers.size() + spec.samplers.size() > output.in_line_.size();
+}
+
 bool Context::Driver::has_news() const {
     return std::ranges::any_of(context_.inputs_, [](const Input& input) { return reader_of(input).has_news(); });
 }

@@ -55,6 +55,8 @@ public:
     }
     /// For the module that brings a source in. Call it once for each source of the output's description.
     SourceCounters add_source(SourceId source) { return status_.add_source(source); }
+    /// A plot or histogram for the web page, which is kept with the run. Call it once for each name.
+    Plot plot(std::string_view name, const PlotAxes& axes) { return status_.add_plot(name, axes); }
 
     /// Puts a line in the report and the log.
     void report(Effect effect, std::string_view text);
@@ -77,6 +79,7 @@ public:
     class Driver;
 
 private:
+    friend class PacketProcessor;
     friend class Workers;
 
     Context(const ModuleSpec& spec, const RunInfo& run, Status& status, Log& log,
@@ -123,6 +126,8 @@ public:
     /// Connects the next input of the spec.
     void connect_input(std::shared_ptr<Ring> ring, Doorbell* writer);
     void connect_output(RingWriter& writer, std::function<void(std::size_t)> wait_for_space);
+    /// Has the output's records handed to a module in line. The output must be connected.
+    void connect_in_line(InLineLink& link);
 
     /// Keeps the module's workers from the context and the log.
     [[nodiscard]] std::unique_lock<std::mutex> take_turn() { return std::unique_lock{context_.turns_}; }

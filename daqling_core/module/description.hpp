@@ -88,6 +88,7 @@ struct ModuleType : Declarations {
     std::vector<Content> accepts;  ///< Empty for a source.
     bool allows_sampling = true;
     bool has_output = true;
+    bool can_run_in_line = false;
     std::deque<Command> commands;
     std::function<void(const std::any&, Planner&)> plan;
     /// Empty unless the type has a `Resource`.

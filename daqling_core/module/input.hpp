@@ -95,6 +95,7 @@ public:
 
 private:
     friend class Context;
+    friend class PacketProcessor;
 
     void begin_step();
     /// Returns whether it has moved on.

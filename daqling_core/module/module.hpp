@@ -44,6 +44,7 @@ class Module {
 public:
     static constexpr bool has_inputs = true;
     static constexpr bool has_output = true;
+    static constexpr bool can_run_in_line = false;
 
     Module() = default;
     Module(const Module&) = delete;
@@ -117,6 +118,7 @@ ModuleType make_module_type(const std::string& name) {
     using Settings = typename Class::Settings;
     ModuleType type{{.defaults = std::make_any<Settings>()}, name};
     type.has_output = Class::has_output;
+    type.can_run_in_line = Class::can_run_in_line;
     if constexpr (Class::has_inputs) {
         type.accepts = {Content::fragments, Content::hits, Content::decisions};
     }

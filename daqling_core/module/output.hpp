@@ -3,7 +3,9 @@
 #include <cstring>
 #include <functional>
 #include <span>
+#include <vector>
 
+#include "daqling_core/module/in_line_link.hpp"
 #include "daqling_core/module/stream.hpp"
 #include "daqling_core/record/payloads.hpp"
 #include "daqling_core/ring/ring_writer.hpp"
@@ -47,11 +49,24 @@ public:
 
     /// Ends the record that was reserved last. `header.size` may be less than was reserved.
     void commit(const Header& header) {
-        if (header.is_data()) {
-            ++records_;
-            bytes_ += header.size;
+        if (in_line_.empty()) [[likely]] {
+            count(header);
+            writer_.commit(header);
+        } else {
+            commit_in_line(header);
         }
-        writer_.commit(header);
+    }
+
+    /// The modules that run in line. `commit` hands them each record, unless the source does that by itself.
+    [[nodiscard]] std::span<InLineLink* const> in_line() const { return in_line_; }
+    /// If not, all who take its data run in line, and the ring needs none.
+    [[nodiscard]] bool has_ring_readers() const { return has_ring_readers_; }
+    /// For a data record that the source hands to `in_line` by itself. It needs `reserve` only for ring readers.
+    void commit_aside(const Header& header) {
+        count(header);
+        if (has_ring_readers_) {
+            writer_.commit(header);
+        }
     }
 
     /// For `Workers`: records committed between these two reach no reader before the second, so their payloads can be
@@ -101,9 +116,19 @@ public:
 private:
     friend class Context;
 
+    void count(const Header& header) {
+        if (header.is_data()) {
+            ++records_;
+            bytes_ += header.size;
+        }
+    }
+    void commit_in_line(const Header& header);
+
     const Stream& stream_;
     RingWriter& writer_;
     std::function<void(std::size_t)> wait_for_space_;
+    std::vector<InLineLink*> in_line_;
+    bool has_ring_readers_ = true;
     Ticks watermark_ = 0;
     std::uint64_t records_ = 0;
     std::uint64_t bytes_ = 0;

@@ -61,8 +61,10 @@ public:
             refuse("", R"(cannot have "replicas": {})", reason);
         }
     }
-    /// For a module that has `Workers`.
-    void set_workers(std::uint32_t count) { spec_.workers = count; }
+    /// For a module that has `Workers`, or is a `PacketProcessor`. One that runs in line has its producer's instead.
+    void set_workers(std::uint32_t count) { spec_.workers = spec_.is_in_line() ? 1 : count; }
+    /// Makes room for this many more points in its plots.
+    void reserve_plot_points(std::uint32_t points) { spec_.plot_points += points; }
     /// Has the module placed near a network card: an interface's name, a PCI address, or an IP address of the host.
     void use_card(std::string card) { spec_.card = std::move(card); }
     /// For a module that relies on the order of data time.

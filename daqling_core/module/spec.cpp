@@ -42,12 +42,14 @@ ModuleSpec ModuleSpec::read(const Value& value) {
         .listens = value.at("listens").as_bool(),
         .matched_by_time = value.at("matched_by_time").as_bool(),
         .matched_by_sequence = value.at("matched_by_sequence").as_bool(),
-        .findings = value.at("findings")};
+        .findings = value.at("findings"),
+        .plot_points = value.at("plot_points").as_integer<std::uint32_t>()};
     for (const auto& input : value.at("inputs").as_list()) {
         spec.inputs.push_back({input.at("from").as_text(), Stream::read(input.at("stream")),
                                OptionalNumber::read(input.at("cursor")), Numbers::read(input.at("sources")),
                                input.at("fed_live").as_bool(), input.at("replica_of").as_text(),
-                               input.at("to_every_replica").as_bool(), read_share(input.at("share"))});
+                               input.at("to_every_replica").as_bool(), read_share(input.at("share")),
+                               input.at("in_line_workers").as_integer<std::uint32_t>()});
     }
     if (!value.at("output").is_null()) {
         spec.output = Stream::read(value.at("output"));
@@ -65,7 +67,8 @@ Value ModuleSpec::write() const {
                                  {"fed_live", input.fed_live},
                                  {"replica_of", input.replica_of},
                                  {"to_every_replica", input.to_every_replica},
-                                 {"share", write_share(input.share)}}));
+                                 {"share", write_share(input.share)},
+                                 {"in_line_workers", input.in_line_workers}}));
     }
     return Value::object({{"name", name},
                           {"type", type},
@@ -86,7 +89,8 @@ Value ModuleSpec::write() const {
                           {"listens", listens},
                           {"matched_by_time", matched_by_time},
                           {"matched_by_sequence", matched_by_sequence},
-                          {"findings", findings}});
+                          {"findings", findings},
+                          {"plot_points", plot_points}});
 }
 
 }  // namespace daqling

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daqling_core/config/value.hpp"
+#include "daqling_core/module/plot.hpp"
 #include "daqling_core/module/stream.hpp"
 
 namespace daqling {
@@ -49,6 +50,8 @@ struct InputSpec {
     /// Each replica of the module needs all of it.
     bool to_every_replica = false;
     Share share;
+    /// If the module runs in line: how many of the producer's workers hand it packets. Else 0.
+    std::uint32_t in_line_workers = 0;
     /// Only for the plan: the module needs no order of time from this input.
     bool in_any_order = false;
 };
@@ -86,6 +89,10 @@ struct ModuleSpec {
     bool matched_by_sequence = false;
     /// What its `plan` found out and left for the run.
     Value findings;
+    /// Its room for plots.
+    std::uint32_t plot_points = default_plot_points;
+
+    [[nodiscard]] bool is_in_line() const { return !inputs.empty() && inputs.front().in_line_workers > 0; }
 
     static ModuleSpec read(const Value& value);
     [[nodiscard]] Value write() const;

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t max_counters = 128;
 constexpr std::size_t max_alarms = 32;
+constexpr std::size_t max_plots = 64;
 constexpr std::string_view further_alarms = "further alarms";
 constexpr std::size_t journal_capacity = 32U << 10U;
 constexpr std::size_t longest_note = 4096;
@@ -22,7 +23,7 @@ void copy_text(std::string_view text, std::array<char, size>& into) {
 
 }  // namespace
 
-/// In the file, this is followed by a `Link` for each input and then by the slots for sources.
+/// In the file, this is followed by a `Link` for each input, by the plots' points, and then by the slots for sources.
 struct Status::Body {
     struct CounterSlot {
         Counter::Word value;
@@ -49,6 +50,14 @@ struct Status::Body {
         }
     };
 
+    struct PlotSlot {
+        std::size_t first_point;
+        std::size_t points;
+        std::array<char, 48> name;
+        std::array<char, 64> x_label;
+        std::array<char, 64> y_label;
+    };
+
     AlarmSlot* find_alarm(std::string_view name) {
         for (auto& slot : std::span{alarms}.first(shared.alarms)) {
             if (slot.name.data() == name.substr(0, slot.name.size() - 1)) {
@@ -61,6 +70,7 @@ struct Status::Body {
     Shared shared;
     std::array<AlarmSlot, max_alarms + 1> alarms;  ///< The last stands for all that find no place.
     std::array<CounterSlot, max_counters> counters;
+    std::array<PlotSlot, max_plots> plots;
     std::array<char, journal_capacity> journal;  ///< Entries of a tag, a text and a zero.
 };
 
@@ -80,7 +90,9 @@ std::uint64_t ModuleSnapshot::count(std::string_view name) const {
 
 std::uint64_t Status::file_bytes(const ModuleSpec& spec) {
     const std::size_t sources = spec.inputs.empty() && spec.output ? spec.output->most_sources() : 0;
-    return round_up(sizeof(Body) + spec.inputs.size() * sizeof(Link) + sources * sizeof(SourceSlot), page_bytes);
+    return round_up(sizeof(Body) + spec.inputs.size() * sizeof(Link) + spec.plot_points * sizeof(Plot::Point) +
+                        sources * sizeof(SourceSlot),
+                    page_bytes);
 }
 
 std::shared_ptr<Status> Status::create(const std::filesystem::path& path, const ModuleSpec& spec) {
@@ -91,7 +103,8 @@ std::shared_ptr<Status> Status::open(const std::filesystem::path& path, const Mo
     return std::make_shared<Status>(File{path, O_RDWR}, spec);
 }
 
-Status::Status(const File& file, const ModuleSpec& spec) : mapping_{file}, inputs_{spec.inputs.size()} {
+Status::Status(const File& file, const ModuleSpec& spec)
+    : mapping_{file}, inputs_{spec.inputs.size()}, plot_points_{spec.plot_points} {
     if (mapping_.bytes().size() < file_bytes(spec)) {
         throw Error{"{} is not a status block of this version", file.path().string()};
     }
@@ -101,14 +114,18 @@ Status::Link& Status::link(std::size_t input) const {
     return reinterpret_cast<Link*>(mapping_.data() + sizeof(Body))[input];
 }
 
+std::span<Plot::Point> Status::plot_points() const {
+    return {reinterpret_cast<Plot::Point*>(mapping_.data() + sizeof(Body) + inputs_ * sizeof(Link)), plot_points_};
+}
+
 std::span<Status::SourceSlot> Status::source_slots() const {
-    const auto rest = mapping_.bytes().subspan(sizeof(Body) + inputs_ * sizeof(Link));
+    const auto rest = mapping_.bytes().subspan(sizeof(Body) + inputs_ * sizeof(Link) + plot_points().size_bytes());
     return {reinterpret_cast<SourceSlot*>(rest.data()), rest.size() / sizeof(SourceSlot)};
 }
 
 void Status::reset() {
     auto& words = shared();
-    words.counters = words.sources = words.alarms = words.journal_bytes = 0;
+    words.counters = words.sources = words.alarms = words.plots = words.journal_bytes = 0;
     unlisted_alarms_.clear();
     words.cpu_nanoseconds = 0;
     words.activity = Activity::working;
@@ -148,6 +165,53 @@ SourceCounters Status::add_source(SourceId source) {
     shared().sources = used + 1;
     return {Counter{slot.received}, Counter{slot.lost}, Counter{slot.duplicate}, Counter{slot.reordered},
             Counter{slot.resyncs}};
+}
+
+Plot Status::add_plot(std::string_view name, const PlotAxes& axes) {
+    const auto used = std::span{body().plots}.first(shared().plots);
+    const std::size_t first = used.empty() ? 0 : used.back().first_point + used.back().points;
+    if (used.size() == max_plots || name.size() >= sizeof(Body::PlotSlot::name) ||
+        std::ranges::any_of(used, [&](const auto& slot) { return slot.name.data() == name; })) {
+        throw Error{R"(cannot add the plot "{}": a module has at most {}, with distinct names of up to {} bytes)", name,
+                    max_plots, sizeof(Body::PlotSlot::name) - 1};
+    }
+    if (axes.points > plot_points_ - first) {
+        throw Error{
+            R"(cannot add the plot "{}": its plots have room for {} points. Call `reserve_plot_points` in `plan`)",
+            name, plot_points_};
+    }
+    auto& slot = body().plots.at(used.size());
+    slot.first_point = first;
+    slot.points = axes.points;
+    copy_text(name, slot.name);
+    copy_text(axes.x_label, slot.x_label);
+    copy_text(axes.y_label, slot.y_label);
+    Plot plot{plot_points().subspan(first, axes.points), axes.low, axes.high};
+    const double step = (axes.high - axes.low) / static_cast<double>(std::max<std::size_t>(axes.points, 1));
+    for (std::size_t index = 0; index < axes.points; ++index) {
+        plot.set(index, axes.low + static_cast<double>(index) * step, std::nan(""));
+    }
+    ++shared().plots;
+    return plot;
+}
+
+std::vector<PlotSnapshot> Status::plots() const {
+    std::vector<PlotSnapshot> all;
+    for (const auto& slot : std::span{body().plots}.first(shared().plots)) {
+        std::vector<std::pair<double, double>> shown;
+        for (const auto& point : plot_points().subspan(slot.first_point, slot.points)) {
+            if (const double y = point.y; std::isfinite(y) && std::isfinite(point.x)) {
+                shown.emplace_back(point.x, y);
+            }
+        }
+        std::ranges::sort(shown);
+        PlotSnapshot& plot = all.emplace_back(PlotSnapshot{slot.name.data(), slot.x_label.data(), slot.y_label.data()});
+        for (const auto& [x, y] : shown) {
+            plot.x.push_back(x);
+            plot.y.push_back(y);
+        }
+    }
+    return all;
 }
 
 void Status::note(Effect effect, std::string_view text) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "daqling_core/module/counter.hpp"
+#include "daqling_core/module/plot.hpp"
 #include "daqling_core/module/spec.hpp"
 #include "daqling_core/platform/doorbell.hpp"
 #include "daqling_core/platform/memory.hpp"
@@ -99,6 +100,7 @@ public:
         std::atomic<std::uint32_t> counters;
         std::atomic<std::uint32_t> sources;
         std::atomic<std::uint32_t> alarms;
+        std::atomic<std::uint32_t> plots;
         std::atomic<std::uint32_t> journal_bytes;
     };
 
@@ -123,6 +125,7 @@ public:
     Counter counter(std::string_view name, Effect effect, std::string_view meaning);
     /// Call it once for each source.
     SourceCounters add_source(SourceId source);
+    Plot add_plot(std::string_view name, const PlotAxes& axes);
     void note(Effect effect, std::string_view text);
     /// These return whether that is a change.
     bool raise_alarm(std::string_view name, std::string_view text);
@@ -130,17 +133,20 @@ public:
     void add_folder(const std::filesystem::path& folder);
 
     [[nodiscard]] ModuleSnapshot snapshot() const;
+    [[nodiscard]] std::vector<PlotSnapshot> plots() const;
 
 private:
     struct Body;
     struct SourceSlot;
 
     [[nodiscard]] Body& body() const { return *reinterpret_cast<Body*>(mapping_.data()); }
+    [[nodiscard]] std::span<Plot::Point> plot_points() const;
     [[nodiscard]] std::span<SourceSlot> source_slots() const;
     void append(char tag, std::string_view text, bool vital);
 
     Mapping mapping_;
     std::size_t inputs_;
+    std::size_t plot_points_;
     std::set<std::string, std::less<>> unlisted_alarms_;
 };
 

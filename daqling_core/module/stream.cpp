@@ -11,7 +11,8 @@ namespace {
 
 using Ids = SettingType<std::vector<SourceId>>;
 
-constexpr std::array<std::string_view, 5> content_names{"fragments", "hits", "decisions", "answers", "events"};
+constexpr std::array<std::string_view, 6> content_names{"fragments", "hits",   "decisions",
+                                                        "answers",   "events", "histograms"};
 
 }  // namespace
 
@@ -58,6 +59,9 @@ Stream Stream::read(const Value& value) {
     if (const Value* ticks = value.find("ticks_per_sample")) {
         stream.ticks_per_sample = ticks->as_integer<Ticks>();
     }
+    if (const Value* details = value.find("details")) {
+        stream.details = *details;
+    }
     for (const auto& group : value.at("groups").as_list()) {
         stream.groups.push_back({read_format(group.at("format")), Ids::read(group.at("sources")),
                                  SettingType<std::optional<std::vector<SourceId>>>::read(group.at("expected"))});
@@ -83,7 +87,8 @@ Value Stream::write() const {
                           {"delay", delay},
                           {"longest_window", longest_window},
                           {"longest_overlap", longest_overlap},
-                          {"ticks_per_sample", ticks_per_sample}});
+                          {"ticks_per_sample", ticks_per_sample},
+                          {"details", details}});
 }
 
 SourceList SourceList::read(const Value& value) {

@@ -19,6 +19,7 @@ enum class Content : std::uint8_t {
     decisions,
     answers,  ///< A buffer's share of each event, framed as an event is.
     events,
+    histograms,
 };
 
 std::string name_of(Content content);
@@ -61,6 +62,9 @@ struct Stream {
 
     /// Of hits: the ticks that each of their samples takes. With 0, a hit is an instant.
     Ticks ticks_per_sample = 0;
+
+    /// What else its readers need to know, in its writer's own terms. Null, or an object.
+    Value details;
 
     /// The sources of all groups, in order.
     [[nodiscard]] std::vector<SourceId> sources() const;

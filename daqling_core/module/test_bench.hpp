@@ -62,6 +62,7 @@ public:
     [[nodiscard]] const std::vector<StoredRecord>& records() const { return written_; }
     [[nodiscard]] std::vector<StoredRecord> records(Kind kind) const;
     [[nodiscard]] ModuleSnapshot status() const { return status_->snapshot(); }
+    [[nodiscard]] std::vector<PlotSnapshot> plots() const { return status_->plots(); }
     [[nodiscard]] const ModuleSpec& spec() const { return spec_; }
     /// The bytes of an input that the module has not released.
     [[nodiscard]] std::uint64_t held_bytes(std::size_t index = 0) const;

@@ -1,5 +1,6 @@
 #include "daqling_core/node/module_host.hpp"
 
+#include "daqling_core/module/packet_processor.hpp"
 #include "daqling_core/platform/thread.hpp"
 
 namespace daqling {
@@ -42,6 +43,11 @@ void ModuleHost::connect(std::vector<Producer> producers, std::shared_ptr<Ring> 
     }
 }
 
+void ModuleHost::run_within(ModuleHost& source) {
+    from_source_ = source.to_in_line_.emplace_back(std::make_shared<InLineLink>(source.spec_.workers));
+    source_status_ = source.status_;
+}
+
 void ModuleHost::prepare(std::shared_ptr<const RunInfo> run) {
     if (active()) {
         throw Error{"{} has not ended its last run", spec_.name};
@@ -59,7 +65,12 @@ void ModuleHost::prepare(std::shared_ptr<const RunInfo> run) {
         run_->driver.connect_input(producer.ring, producer.doorbell);
     }
     if (writer_) {
-        run_->driver.connect_output(*writer_, [this](std::size_t bytes) { wait_for_space(bytes); });
+        run_->driver.connect_output(*writer_, [this](std::size_t bytes) {
+            from_source_ ? wait_for_space_in_line(bytes) : wait_for_space(bytes);
+        });
+    }
+    for (const auto& link : to_in_line_) {
+        run_->driver.connect_in_line(*link);
     }
 }
 
@@ -144,9 +155,14 @@ void ModuleHost::work() noexcept {
         }
         context.log().info("starts run {}", run_->info->number);
         auto module = type_.create(settings_, context);
+        std::optional<InLineLink::Attachment> attachment;
         run_->driver.start_clock();
+        if (from_source_) {
+            attachment.emplace(*from_source_, static_cast<PacketProcessor&>(*module));
+        }
         shared().phase = Phase::running;
         loop(*module);
+        attachment.reset();
         module.reset();
         context.log().info("finished");
         outcome = Phase::finished;
@@ -208,6 +224,7 @@ void ModuleHost::keep_house() {
     next_housekeeping_ = now + housekeeping_period;
     run_->driver.check_producers();
     if (writer_) {
+        const auto turn = from_source_ ? run_->driver.take_turn() : std::unique_lock<std::mutex>{};
         writer_->detach_dead_readers();
     }
     note_cpu_time();
@@ -245,6 +262,28 @@ void ModuleHost::wait_for_space(std::size_t bytes) {
     }
     shared().activity.store(Activity::working, std::memory_order_relaxed);
     ++Counter{shared().steps};
+}
+
+void ModuleHost::wait_for_space_in_line(std::size_t bytes) {
+    // This is within a turn, and may be on a thread of the source: so it cannot use the doorbell, or hear orders.
+    const auto show = [this](Activity activity) {
+        for (auto* each : {&shared(), &source_status_->shared()}) {
+            each->activity.store(activity, std::memory_order_relaxed);
+            ++each->naps;
+        }
+    };
+    for (std::size_t naps = 1; !writer_->has_room(bytes); ++naps) {
+        if ((orders_ & abort) != 0) {
+            throw Error{"was aborted while its ring was full"};
+        }
+        if (naps % 1000 == 0) {
+            writer_->detach_dead_readers();
+        }
+        show(Activity::waiting_for_space);
+        std::this_thread::sleep_for(std::chrono::microseconds{200});
+    }
+    show(Activity::working);
+    ++shared().steps;
 }
 
 void ModuleHost::end_run(Phase phase) {

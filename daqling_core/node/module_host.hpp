@@ -39,6 +39,8 @@ public:
 
     /// `producers` go with the spec's inputs. `ring` is null for a module without an output.
     void connect(std::vector<Producer> producers, std::shared_ptr<Ring> ring, std::vector<Doorbell*> consumers);
+    /// Has this module, which runs in line, take the packets of `source`. Both are connected.
+    void run_within(ModuleHost& source);
 
     /// Resets the counters and attaches the inputs, so that nothing written from now on is missed.
     void prepare(std::shared_ptr<const RunInfo> run);
@@ -73,6 +75,7 @@ private:
     void note_cpu_time();
     void wait_for_input(std::optional<Duration> wake_after);
     void wait_for_space(std::size_t bytes);
+    void wait_for_space_in_line(std::size_t bytes);
     void end_run(Phase phase);
     [[nodiscard]] Status::Shared& shared() const { return status_->shared(); }
 
@@ -83,6 +86,9 @@ private:
     std::shared_ptr<Status> status_;
     std::vector<Producer> producers_;
     std::unique_ptr<RingWriter> writer_;
+    std::shared_ptr<InLineLink> from_source_;  ///< If it runs in line.
+    std::shared_ptr<Status> source_status_;
+    std::vector<std::shared_ptr<InLineLink>> to_in_line_;
     std::atomic<std::uint8_t> orders_ = 0;
     std::mutex mail_mutex_;
     std::deque<Mail> mail_;

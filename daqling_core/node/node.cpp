@@ -151,6 +151,9 @@ void Node::connect() {
             }
         }
         host->connect(std::move(producers), spec.output ? ring_of(name) : nullptr, std::move(consumers));
+        if (spec.is_in_line()) {
+            host->run_within(*hosts_.at(spec.inputs.front().from));
+        }
     }
 }
 

@@ -24,9 +24,10 @@ constexpr Ticks saturating_subtract(Ticks time, Ticks span) { return time > span
 
 /// These numbers are stored in run files. Kinds below 128 are data, and are counted; the others are markers.
 enum class Kind : std::uint16_t {
-    fragment = 1,  ///< One packet of a source, unchanged.
-    hits = 2,      ///< An array of `Hit`.
-    decision = 3,  ///< A `Decision`, or only its `Window`. The sequence is its number.
+    fragment = 1,   ///< One packet of a source, unchanged.
+    hits = 2,       ///< An array of `Hit`.
+    decision = 3,   ///< A `Decision`, or only its `Window`. The sequence is its number.
+    histogram = 4,  ///< A piece of a table of counts.
     watermark =
         128,        ///< Nothing earlier than its timestamp will follow. Among decisions: no window that begins earlier.
     absence = 129,  ///< An `Absence`: why its source has no data from its timestamp until its next fragment.

@@ -28,9 +28,9 @@ public:
     void commit(const Header& header) {
         const std::size_t stride = record_stride(header.size);
         std::memcpy(next_, &header, sizeof header);
-        if (header.size % 8 != 0) {
+        if (const std::size_t ragged = header.size % 8; ragged != 0) {
             // The padding goes to disk with the record, so it must not show older data.
-            std::memset(next_ + sizeof header + header.size, 0, stride - sizeof header - header.size);
+            std::memset(next_ + sizeof header + header.size, 0, 8 - ragged);
         }
         records_ += header.is_data() ? 1 : 0;
         position_ += stride;

@@ -235,7 +235,8 @@ private:
                               .stream = *spec.output,
                               .cursor = input.sampling ? std::nullopt : std::optional{0U},
                               .fed_live = modules_[index].fed_live,
-                              .replica_of = splits_[index] == Share::Rule::by_number ? from : ""},
+                              .replica_of = splits_[index] == Share::Rule::by_number ? from : "",
+                              .in_line_workers = entry.in_line ? spec.workers : 0},
                              index,
                              spec.replica,
                              splits_[index]});
@@ -243,6 +244,10 @@ private:
         const Content content = links.front().input.stream.content;
         if (std::ranges::find(entry.type->accepts, content) == entry.type->accepts.end()) {
             throw Invalid{input.place, R"(takes {}, but "{}" gives {})", list_contents(entry.type->accepts), from,
+                          name_of(content)};
+        }
+        if (entry.in_line && content != Content::fragments) {
+            throw Invalid{input.place, R"(can be "inline" only for packets, and "{}" gives {})", from,
                           name_of(content)};
         }
         if (input.sampling && !entry.type->allows_sampling) {
@@ -388,6 +393,7 @@ Value Plan::describe() const {
                                {"ring_bytes", spec.ring_bytes},
                                {"finite", spec.finite},
                                {"listens", spec.listens},
+                               {"inline", spec.is_in_line()},
                                {"settings", spec.settings},
                                {"card", spec.card},
                                {"memory", spec.findings.is_object() && spec.findings.find("memory") != nullptr

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "daqling_core/topology/in_line.hpp"
 #include "daqling_core/topology/module_keys.hpp"
 
 namespace daqling {
@@ -49,6 +50,7 @@ public:
             }
             entries_[index].faulty = entries_[index].type == nullptr || diagnostics_.count() > faults;
         }
+        join_in_line(entries_, diagnostics_);
         if (entries_.empty()) {
             diagnostics_.add(modules.place, "there is no module to run");
         }
@@ -173,6 +175,7 @@ private:
     void read_placement(ModuleEntry& entry, const Value& body) {
         with_key(entry, body, "description", [](const Value& value) { (void)value.as_text(); });
         with_key(entry, body, "process", [&](const Value& value) { entry.process = checked_name(value, "_-"); });
+        with_key(entry, body, "inline", [&](const Value& value) { entry.in_line = value.as_bool(); });
         with_key(entry, body, "ring", [&](const Value& value) {
             entry.ring = Size::read(value);
             if (entry.ring->bytes > max_ring_bytes) {
@@ -256,6 +259,9 @@ Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all
     }
     if (entry.on_failure) {
         module.add("on_failure", entry.on_failure == OnFailure::stop ? "stop" : "continue");
+    }
+    if (entry.in_line) {
+        module.add("inline", true);
     }
     if (entry.ring) {
         module.add("ring", entry.ring->write());

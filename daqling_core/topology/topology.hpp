@@ -44,6 +44,8 @@ struct ModuleEntry {
     std::optional<Size> ring;
     std::vector<std::uint32_t> cpus;
     bool auto_cpus = false;
+    /// It runs on the threads of its one input's source.
+    bool in_line = false;
     /// A fault in it has been noted, so it cannot be planned.
     bool faulty = false;
 

@@ -23,19 +23,16 @@ void drain(Take take) {
     }
 }
 
-/// Is begun within a turn. When it ends, after that turn and however that ended, it fills the places that were taken.
+/// Is begun within a turn. When it ends, after that turn and however that ended, it runs the errands.
 class Draft {
 public:
-    Draft(Context& context, std::vector<PacketPath::Copy>& copies)
-        : context_{context}, output_{context.output()}, copies_{copies}, begun_{output_.begin_draft()} {}
+    Draft(Context& context, Errands& errands)
+        : context_{context}, output_{context.output()}, errands_{errands}, begun_{output_.begin_draft()} {}
     Draft(const Draft&) = delete;
     Draft& operator=(const Draft&) = delete;
 
     ~Draft() {
-        for (const auto& [into, payload] : copies_) {
-            payload->copy_to(into);
-        }
-        copies_.clear();
+        errands_.run();
         const Workers::Turn turn{context_};
         output_.end_draft(begun_);
     }
@@ -43,7 +40,7 @@ public:
 private:
     Context& context_;
     Output& output_;
-    std::vector<PacketPath::Copy>& copies_;
+    Errands& errands_;
     Position begun_;
 };
 
@@ -65,7 +62,7 @@ LiveReader::LiveReader(const LiveSettings& settings, Context& context, Device& d
     device_.reset(&device);
     discard_stale();
     for (std::size_t index = 0; index < workers_.size(); ++index) {
-        Lane& lane = lanes_.emplace_back();
+        Lane& lane = lanes_.emplace_back(Lane{Errands{context.output(), index}});
         lane.receiver = device.receiver(index, workers_.size(), lane.burst);
     }
     workers_.start([this](std::size_t index, const std::stop_token& stop) { work(lanes_[index], stop); });
@@ -129,15 +126,15 @@ bool LiveReader::take_burst(Lane& lane) {
         }
         std::optional<Draft> draft;
         const Workers::Turn turn{context_};
-        draft.emplace(context_, lane.copies);
-        judge(lane, now, &lane.copies);
+        draft.emplace(context_, lane.errands);
+        judge(lane, now, &lane.errands);
     }
     lane.burst.clear();
     lane.receiver->release();
     return true;
 }
 
-void LiveReader::judge(Lane& lane, Clock::time_point now, std::vector<PacketPath::Copy>* later) {
+void LiveReader::judge(Lane& lane, Clock::time_point now, Errands* later) {
     if (lane.burst.size() > 0) {
         last_heard_ = std::max(last_heard_, now);
     }

@@ -27,7 +27,7 @@ inline constexpr std::uint32_t max_workers = 256;
 /// A reader of a device that cannot be made to wait. It goes on through a pause, and drops when its ring is full.
 ///
 /// Its workers share one packet path and one ring, so the accounts are exact whichever queue a packet takes. They take
-/// turns to judge their bursts and to reserve places, and copy at the same time.
+/// turns to judge their bursts and to reserve places, and at the same time copy, or run the modules in line.
 class LiveReader : public Module {
 public:
     static constexpr bool has_inputs = false;
@@ -40,9 +40,9 @@ protected:
 private:
     /// What one worker has to itself.
     struct alignas(128) Lane {
+        Errands errands;
         Burst burst;
         std::unique_ptr<Receiver> receiver;
-        std::vector<PacketPath::Copy> copies;
         Clock::time_point last_look;
         Duration listened{};
     };
@@ -55,7 +55,7 @@ private:
     void work(Lane& lane, const std::stop_token& stop);
     bool take_burst(Lane& lane);
     /// Within a turn.
-    void judge(Lane& lane, Clock::time_point now, std::vector<PacketPath::Copy>* later);
+    void judge(Lane& lane, Clock::time_point now, Errands* later);
     void count_drops();
     void finish();
 

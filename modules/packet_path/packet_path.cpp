@@ -11,6 +11,7 @@ PacketPath::PacketPath(const ReaderSettings& settings, Context& context)
       header_bytes_{settings.format.header_bytes()},
       max_lag_{settings.max_lag.ticks(output_.stream().clock_hz)},
       clock_range_{context.matched_by_time() ? range_of(settings.format.timestamp) : 0},
+      at_once_{output_, 0},
       malformed_{context.loss_counter(
           "malformed", "malformed: cut short, of a wrong length, or with a counter or time that fits no neighbour")},
       dropped_{context.loss_counter("dropped", "packets were dropped because the ring was full")},
@@ -44,13 +45,15 @@ PacketPath::Source* PacketPath::find_or_learn(SourceId id) {
     return by_id_[id] = &sources_.emplace_back(Source{id, context_.add_source(id), SequenceTracker{settings_.format}});
 }
 
-void PacketPath::receive(Burst& burst, Ticks arrival, std::vector<Copy>* later) {
+void PacketPath::receive(Burst& burst, Ticks arrival, Errands* later) {
     malformed_ += burst.malformed;
     burst_in_room_ = burst.in_room ? &burst : nullptr;
+    deferred_ = later;
     for (packet_in_hand_ = 0; packet_in_hand_ < burst.packets.size(); ++packet_in_hand_) {
         take(burst.packets[packet_in_hand_], arrival, later);
     }
     burst_in_room_ = nullptr;
+    deferred_ = nullptr;
 }
 
 void PacketPath::make_way() {
@@ -59,7 +62,7 @@ void PacketPath::make_way() {
     }
 }
 
-void PacketPath::take(const Burst::Packet& packet, Ticks arrival, std::vector<Copy>* later) {
+void PacketPath::take(const Burst::Packet& packet, Ticks arrival, Errands* later) {
     if (!has_right_length(packet.payload)) {
         ++malformed_;
         return;
@@ -118,7 +121,7 @@ void PacketPath::line_up(Source& source, Ticks time) {
     source.tracker.begin_near(now);
 }
 
-void PacketPath::judge(Source& source, const PacketStamp& stamp, const Pieces& packet, std::vector<Copy>* later) {
+void PacketPath::judge(Source& source, const PacketStamp& stamp, const Pieces& packet, Errands* later) {
     if (clock_range_ != 0 && source.account.received.value() == 0) {
         line_up(source, stamp.time);
     }
@@ -139,7 +142,7 @@ void PacketPath::judge(Source& source, const PacketStamp& stamp, const Pieces& p
     }
 }
 
-void PacketPath::deliver(Source& source, const Placement& placement, const Pieces& packet, std::vector<Copy>* later) {
+void PacketPath::deliver(Source& source, const Placement& placement, const Pieces& packet, Errands* later) {
     if (placement.time_went_back && context_.matched_by_time()) {
         throw Error{"the time of source {} jumps back to {}, and this topology matches by time", source.id,
                     placement.timestamp};
@@ -185,23 +188,48 @@ void PacketPath::release_doubted(Source& source, bool mistimed) {
     }
 }
 
-void PacketPath::write(Source& source, Header header, const Pieces& packet, std::vector<Copy>* later) {
-    source.last_was_dropped = !can_write(packet.size);
-    if (!source.last_was_dropped) {
+void PacketPath::write(Source& source, Header header, const Pieces& packet, Errands* later) {
+    const bool is_copied = output_.has_ring_readers();
+    source.last_was_dropped = (is_copied && !can_write(packet.size)) || is_congested();
+    if (source.last_was_dropped) {
+        note_drop();
+        return;
+    }
+    header.size = static_cast<std::uint32_t>(packet.size);
+    if (!output_.in_line().empty()) {
+        hand_in_line(header, packet, later);
+    }
+    if (is_copied) {
         std::byte* into = output_.reserve(packet.size).data();
         // Where the header will go some packets from now, if they are like this one. Stores wait for each other.
         __builtin_prefetch(into - sizeof(Header) + 4 * record_stride(packet.size), 1);
         if (later != nullptr) {
-            later->push_back({into, &packet});
+            later->add_copy(into, packet);
         } else {
             packet.copy_to(into);
         }
-        header.size = static_cast<std::uint32_t>(packet.size);
-        output_.commit(header);
-        bytes_written_ += record_stride(packet.size);
-    } else if ((++dropped_).value() == 1) {
+    }
+    output_.commit_aside(header);
+    bytes_written_ += record_stride(packet.size);
+}
+
+void PacketPath::hand_in_line(const Header& header, const Pieces& packet, Errands* later) {
+    if (later != nullptr) {
+        later->add_for_in_line(header, packet);
+        return;
+    }
+    // This one cannot wait for the end of the turn, and must not overtake those that do.
+    Errands& errands = deferred_ != nullptr ? *deferred_ : at_once_;
+    errands.add_for_in_line(header, packet);
+    errands.process_in_line();
+}
+
+void PacketPath::note_drop() {
+    if ((++dropped_).value() == 1) {
         context_.report(Effect::irreproducible,
-                        R"(its ring was full. Raise "ring", or find the module that is too slow)");
+                        output_.in_line().empty()
+                            ? R"(its ring was full. Raise "ring", or find the module that is too slow)"
+                            : R"(its ring was full, or that of a module in line. Find the module that is too slow)");
     }
 }
 
@@ -302,7 +330,7 @@ void PacketPath::note_overdue() {
 
 void PacketPath::declare_silent(Source& source, std::string_view why) {
     release_doubted(source, source.tracker.ends_with_wild_time(max_lag_));
-    if (!can_write(sizeof(Absence))) {
+    if (!can_write(sizeof(Absence)) || is_congested()) {
         return;
     }
     source.silent = true;

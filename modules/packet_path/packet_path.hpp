@@ -5,27 +5,22 @@
 #include <vector>
 
 #include "modules/packet_path/burst.hpp"
+#include "modules/packet_path/errands.hpp"
 #include "modules/packet_path/first_packets.hpp"
 #include "modules/packet_path/reader_settings.hpp"
 
 namespace daqling {
 
 /// What every packet reader does with a packet: checks its length, reads it by the format, keeps its source's
-/// accounts, and copies it into the ring. README.md says how it moves the watermark.
+/// accounts, and copies it into the ring or hands it to the modules in line. README.md says how it moves the watermark.
 class PacketPath {
 public:
-    /// A payload that has its place in the ring, and has yet to be put there.
-    struct Copy {
-        std::byte* into;
-        const Pieces* payload;
-    };
-
     PacketPath(const ReaderSettings& settings, Context& context);
 
     /// `arrival`, in ns, is the packet's time if the format has none.
     void receive(Bytes packet, const Endpoint& sender, Ticks arrival) { take({{packet}, sender}, arrival, nullptr); }
     /// With `later`, it leaves the payloads to the caller, who must have begun a draft.
-    void receive(Burst& burst, Ticks arrival, std::vector<Copy>* later = nullptr);
+    void receive(Burst& burst, Ticks arrival, Errands* later = nullptr);
     /// For a packet that did not arrive whole.
     void count_malformed() { ++malformed_; }
     /// Brings the watermark up to date.
@@ -72,20 +67,22 @@ private:
 
     /// Is called before writing anything but the packet in hand, which would overwrite those that wait in the ring.
     void make_way();
-    void take(const Burst::Packet& packet, Ticks arrival, std::vector<Copy>* later);
+    void take(const Burst::Packet& packet, Ticks arrival, Errands* later);
     [[nodiscard]] bool has_right_length(const Pieces& packet) const;
     Source* find_or_learn(SourceId id);
-    void judge(Source& source, const PacketStamp& stamp, const Pieces& packet, std::vector<Copy>* later);
+    void judge(Source& source, const PacketStamp& stamp, const Pieces& packet, Errands* later);
     void release_first_packets();
     /// Has a source count from the same turn of the clock as the others, given the time in its first packet.
     void line_up(Source& source, Ticks time);
-    void deliver(Source& source, const Placement& placement, const Pieces& packet, std::vector<Copy>* later);
+    void deliver(Source& source, const Placement& placement, const Pieces& packet, Errands* later);
     [[nodiscard]] bool is_doubtful(const Source& source, const Header& header) const;
     void release_doubted(Source& source, bool mistimed);
-    void write(Source& source, Header header, const Pieces& packet, std::vector<Copy>* later);
+    void write(Source& source, Header header, const Pieces& packet, Errands* later);
     [[nodiscard]] bool is_stray(const Source& source) const {
         return !source.expected && !settings_.sources.ids.empty();
     }
+    void hand_in_line(const Header& header, const Pieces& packet, Errands* later);
+    void note_drop();
     void note_overdue();
     void follow(Source& source, const Placement& placement, const Header& header);
     /// The time up to which the ring has no room left to wait for anything.
@@ -94,6 +91,10 @@ private:
     Ticks wait_for(Source& source, Ticks overdue);
     void declare_silent(Source& source, std::string_view why);
     [[nodiscard]] bool can_write(std::size_t bytes) const { return !output_.stream().live || output_.has_room(bytes); }
+    /// Whether a module in line might make a live reader wait.
+    [[nodiscard]] bool is_congested() const {
+        return output_.stream().live && std::ranges::any_of(output_.in_line(), &InLineLink::is_congested);
+    }
 
     ReaderSettings settings_;
     Context& context_;
@@ -104,6 +105,8 @@ private:
     std::optional<FirstPackets> first_packets_;
     const Source* first_source_ = nullptr;
     Ticks first_time_ = 0;
+    Errands at_once_;
+    Errands* deferred_ = nullptr;  ///< Of the burst in hand.
     Burst* burst_in_room_ = nullptr;
     std::size_t packet_in_hand_ = 0;
     std::deque<Source> sources_;
