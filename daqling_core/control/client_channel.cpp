@@ -1,8 +1,10 @@
 #include "daqling_core/control/client_channel.hpp"
 
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdio>
 
 #include "daqling_core/config/json.hpp"
@@ -14,6 +16,8 @@ namespace daqling {
 namespace {
 
 constexpr std::int64_t max_request_bytes = 1 << 20;
+constexpr std::size_t most_requests_at_once = 256;
+constexpr std::chrono::milliseconds time_between_signs_of_life{50};
 constexpr std::string_view address_file = "system.json";
 
 std::string client_endpoint(const std::filesystem::path& workspace) {
@@ -22,46 +26,92 @@ std::string client_endpoint(const std::filesystem::path& workspace) {
 
 double seconds_since_1970() { return to_seconds(std::chrono::system_clock::now().time_since_epoch()); }
 
+Value refusal(std::string_view message, bool is_wrong) {
+    return Value::object({{"error", std::string{message}}, {"is_wrong", is_wrong}});
+}
+
+bool has_controller(const SystemAddress& system) {
+    return std::ranges::count(Workspace::list(system.workspace.parent_path()), system.workspace) > 0;
+}
+
 }  // namespace
 
 ClientServer::ClientServer(const std::filesystem::path& workspace, const std::string& name, Handler handler)
     : handler_{std::move(handler)},
       context_{std::make_unique<zmq::context_t>()},
-      socket_{std::make_unique<zmq::socket_t>(*context_, zmq::socket_type::rep)} {
+      socket_{std::make_unique<zmq::socket_t>(*context_, zmq::socket_type::router)},
+      wake_up_{File::adopt(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "an event")} {
     socket_->set(zmq::sockopt::maxmsgsize, max_request_bytes);
-    socket_->set(zmq::sockopt::linger, 200);
+    socket_->set(zmq::sockopt::linger, 2000);
     socket_->bind(client_endpoint(workspace));
     replace_file(workspace / address_file, Value::object({{"name", name}, {"pid", ::getpid()}}).dump());
-    thread_ = std::thread{&ClientServer::serve, this};
+    thread_ = std::jthread{[this](const std::stop_token& token) { serve(token); }};
 }
 
 ClientServer::~ClientServer() {
-    context_->shutdown();
-    thread_.join();
+    thread_.request_stop();
+    wake();
 }
 
-void ClientServer::serve() noexcept {
+void ClientServer::wake() const { (void)::eventfd_write(wake_up_.descriptor(), 1); }
+
+void ClientServer::serve(const std::stop_token& token) noexcept {
     try {
-        while (true) {
-            // Only the last part of a message counts. The socket drops an answer that its client does not take.
-            zmq::message_t part;
-            if (despite_signals([&] { return socket_->recv(part); }) && !part.more()) {
-                const std::string text = answer(part.to_string()).dump();
-                despite_signals([&] { return socket_->send(zmq::buffer(text), zmq::send_flags::dontwait); });
+        auto next_sign = Clock::now();
+        while (!token.stop_requested() || !requests_.empty()) {
+            std::array items{zmq::pollitem_t{nullptr, wake_up_.descriptor(), ZMQ_POLLIN, 0},
+                             zmq::pollitem_t{socket_->handle(), 0, ZMQ_POLLIN, 0}};
+            const auto timeout = requests_.empty() ? std::chrono::milliseconds{-1} : time_between_signs_of_life;
+            despite_signals([&] { return zmq::poll(items.data(), token.stop_requested() ? 1 : 2, timeout); });
+            eventfd_t wakes = 0;
+            (void)::eventfd_read(wake_up_.descriptor(), &wakes);
+            const bool sign_is_due = Clock::now() >= next_sign;
+            next_sign = sign_is_due ? Clock::now() + time_between_signs_of_life : next_sign;
+            requests_.remove_if([&](Request& request) {
+                const bool is_done = request.answer.wait_for(Duration{}) == std::future_status::ready;
+                if (is_done || sign_is_due) {
+                    tell(request.client, is_done ? request.answer.get() : "");
+                }
+                return is_done;
+            });
+            if (items[1].revents != 0) {
+                take_request();
             }
         }
     } catch (const std::exception& error) {
-        const auto* of_zeromq = dynamic_cast<const zmq::error_t*>(&error);
-        if (of_zeromq == nullptr || of_zeromq->num() != ETERM) {
-            (void)std::fprintf(stderr, "daqling: the system takes no more requests: %s\n", error.what());
-        }
+        (void)std::fprintf(stderr, "daqling: the system takes no more requests: %s\n", error.what());
     }
 }
 
+void ClientServer::take_request() {
+    zmq::message_t part;
+    if (!despite_signals([&] { return socket_->recv(part, zmq::recv_flags::dontwait); })) {
+        return;
+    }
+    std::string client = part.to_string();
+    // Only the last part of a message counts.
+    while (part.more() && despite_signals([&] { return socket_->recv(part); })) {
+    }
+    if (requests_.size() == most_requests_at_once) {
+        tell(client, refusal("the system is at work on too many requests. Try again", false).dump());
+        return;
+    }
+    std::packaged_task<std::string()> task{[this, text = part.to_string()] { return answer(text).dump(); }};
+    auto result = task.get_future();
+    std::jthread worker{[this, work = std::move(task)]() mutable {
+        work();
+        wake();
+    }};
+    requests_.push_back({std::move(client), std::move(result), std::move(worker)});
+}
+
+void ClientServer::tell(const std::string& client, const std::string& text) {
+    // A router never waits: it drops what its client does not take.
+    despite_signals([&] { return socket_->send(zmq::buffer(client), zmq::send_flags::sndmore); });
+    despite_signals([&] { return socket_->send(zmq::buffer(text), zmq::send_flags::none); });
+}
+
 Value ClientServer::answer(std::string text) const {
-    const auto failure = [](const std::exception& error, bool is_wrong) {
-        return Value::object({{"error", error.what()}, {"is_wrong", is_wrong}});
-    };
     try {
         const Value request = parse_json(std::move(text));
         // Its client has told the user that nothing came of it.
@@ -70,11 +120,11 @@ Value ClientServer::answer(std::string text) const {
         }
         return Value::object({{"answer", handler_(request)}});
     } catch (const ConfigError& error) {
-        return failure(error, true);
+        return refusal(error.what(), true);
     } catch (const Invalid& error) {
-        return failure(error, true);
+        return refusal(error.what(), true);
     } catch (const std::exception& error) {
-        return failure(error, false);
+        return refusal(error.what(), false);
     }
 }
 
@@ -92,26 +142,37 @@ std::vector<SystemAddress> find_systems(const std::filesystem::path& shared_memo
     return systems;
 }
 
-Value ask_system(const SystemAddress& system, Value request, Duration timeout) {
+Value ask_system(const SystemAddress& system, Value request, Duration timeout,
+                 const std::function<void()>& while_waiting) {
     request.set("deadline", seconds_since_1970() + to_seconds(timeout));
     const std::string text = request.dump();
     if (std::ssize(text) > max_request_bytes) {
         throw ConfigError{fmt::format("a request may have {} bytes, and this has {}", max_request_bytes, text.size())};
     }
     zmq::context_t context;
-    zmq::socket_t socket{context, zmq::socket_type::req};
+    zmq::socket_t socket{context, zmq::socket_type::dealer};
     socket.set(zmq::sockopt::linger, 0);
     socket.set(zmq::sockopt::rcvtimeo, 100);
     socket.connect(client_endpoint(system.workspace));
     despite_signals([&] { return socket.send(zmq::buffer(text), zmq::send_flags::dontwait); });
 
-    const auto deadline = Clock::now() + timeout;
+    auto deadline = Clock::now() + timeout;
+    bool is_gone = false;
     zmq::message_t message;
-    while (!despite_signals([&] { return socket.recv(message); })) {
-        if (!exists(system.workspace)) {
+    while (message.empty()) {
+        if (while_waiting) {
+            while_waiting();
+        }
+        if (despite_signals([&] { return socket.recv(message); })) {
+            deadline = Clock::now() + timeout;
+            continue;
+        }
+        if (is_gone) {
             throw Error{R"(the system "{}" ended before it answered)", system.name};
         }
-        if (Clock::now() > deadline) {
+        // Its last words may be on their way, so there is one more look for them.
+        is_gone = !has_controller(system);
+        if (!is_gone && Clock::now() > deadline) {
             throw Error{R"(the system "{}" did not answer in {:.3g} s. Is its process {} suspended?)", system.name,
                         to_seconds(timeout), system.pid};
         }

@@ -4,6 +4,8 @@
 
 #include <filesystem>
 #include <functional>
+#include <future>
+#include <list>
 #include <memory>
 #include <string>
 #include <thread>
@@ -11,6 +13,7 @@
 
 #include "daqling_core/config/value.hpp"
 #include "daqling_core/platform/clock.hpp"
+#include "daqling_core/platform/file.hpp"
 
 namespace zmq {
 class context_t;
@@ -26,7 +29,8 @@ struct SystemAddress {
     std::filesystem::path workspace;
 };
 
-/// Answers requests, one at a time, on a thread of its own. It never waits for a client.
+/// Answers each request on a thread of its own, and tells its client meanwhile that it is at work. It never waits for
+/// a client.
 class ClientServer {
 public:
     /// What it throws reaches the client.
@@ -35,23 +39,37 @@ public:
     ClientServer(const std::filesystem::path& workspace, const std::string& name, Handler handler);
     ClientServer(const ClientServer&) = delete;
     ClientServer& operator=(const ClientServer&) = delete;
+    /// Answers the requests that it has begun.
     ~ClientServer();
 
 private:
-    void serve() noexcept;
+    struct Request {
+        std::string client;
+        std::future<std::string> answer;
+        std::jthread worker;
+    };
+
+    void serve(const std::stop_token& token) noexcept;
+    void take_request();
+    void tell(const std::string& client, const std::string& text);
+    void wake() const;
     [[nodiscard]] Value answer(std::string text) const;
 
     Handler handler_;
     std::unique_ptr<zmq::context_t> context_;
     std::unique_ptr<zmq::socket_t> socket_;
-    std::thread thread_;
+    File wake_up_;
+    std::list<Request> requests_;
+    std::jthread thread_;
 };
 
 /// This user's systems, by name. It needs no answer from any of them.
 std::vector<SystemAddress> find_systems(const std::filesystem::path& shared_memory = "/dev/shm");
 
 /// Returns the system's answer to `request`, which is an object. Throws `ConfigError` if the request is wrong, and
-/// `Error` if it fails or takes longer than `timeout`. A request that has not been begun by then never is.
-Value ask_system(const SystemAddress& system, Value request, Duration timeout);
+/// `Error` if it fails or the system gives no sign of life for `timeout`. A request that has not been begun by then
+/// never is. `while_waiting` is called several times a second, and may throw to give up.
+Value ask_system(const SystemAddress& system, Value request, Duration timeout,
+                 const std::function<void()>& while_waiting = {});
 
 }  // namespace daqling

@@ -8,12 +8,16 @@
 
 namespace daqling {
 NodeLinks::NodeLinks(std::string endpoint, std::vector<std::string> names, const Workspace& workspace)
-    : endpoint_{std::move(endpoint)},
-      names_{std::move(names)},
-      workspace_{workspace},
-      pids_(names_.size()),
-      context_{std::make_unique<zmq::context_t>(1, static_cast<int>(names_.size()) + 16)},
-      socket_{std::make_unique<zmq::socket_t>(*context_, zmq::socket_type::router)} {
+    : endpoint_{std::move(endpoint)}, workspace_{workspace} {
+    reset(std::move(names));
+}
+
+void NodeLinks::reset(std::vector<std::string> names) {
+    names_ = std::move(names);
+    pids_.assign(names_.size(), 0);
+    socket_.reset();
+    context_ = std::make_unique<zmq::context_t>(1, static_cast<int>(names_.size()) + 16);
+    socket_ = std::make_unique<zmq::socket_t>(*context_, zmq::socket_type::router);
     socket_->set(zmq::sockopt::rcvtimeo, 10);
     socket_->set(zmq::sockopt::linger, 200);
     socket_->bind(endpoint_);

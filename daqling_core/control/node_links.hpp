@@ -27,6 +27,8 @@ public:
     [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
     [[nodiscard]] zmq::context_t& context() const { return *context_; }
 
+    /// Starts afresh with other nodes. Those that there were must be gone.
+    void reset(std::vector<std::string> names);
     /// Waits up to `timeout` for all nodes to have said hello. Returns the names of those that have not.
     std::vector<std::string> await_hellos(Duration timeout);
     /// 0 until the node has said hello.

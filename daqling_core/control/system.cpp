@@ -6,6 +6,7 @@
 #include <array>
 #include <ranges>
 
+#include "daqling_core/control/abandoned_run.hpp"
 #include "daqling_core/control/run_folder.hpp"
 #include "daqling_core/node/node.hpp"
 #include "daqling_core/platform/installation.hpp"
@@ -20,6 +21,10 @@ using std::chrono::milliseconds;
 constexpr double ring_bytes_made_per_second = 100e6;
 /// A node answers `send` within a second. While the controller waits for a frozen one, it cannot watch over the run.
 constexpr Duration longest_wait_for_an_answer = std::chrono::seconds{5};
+constexpr Duration time_between_looks = milliseconds{200};
+/// What a run takes in this time, it has beyond a limit of events or bytes.
+constexpr Duration time_between_counts = milliseconds{10};
+constexpr Duration longest_wait_for_fresh_status = milliseconds{50};
 
 void throw_if_any(const std::vector<std::string>& faults) {
     if (!faults.empty()) {
@@ -46,21 +51,22 @@ System::System(Plan plan, const Registry& registry, SystemOptions options)
       links_{endpoint_for(options_.launch, workspace_), plan_.processes, workspace_} {
     require_shared_memory(plan_, options_.shared_memory);
     options_.output = std::filesystem::absolute(options_.output);
-    if (options_.serves_clients) {
-        server_ = std::make_unique<ClientServer>(workspace_.folder(), plan_.name,
-                                                 [this](const Value& request) { return serve(request); });
-    }
+    post_status();
+    start_embedded_nodes();
+}
+
+void System::start_embedded_nodes() {
     if (options_.launch == Launch::external) {
         return;
     }
     for (std::uint32_t process = 0; process < plan_.processes.size(); ++process) {
-        embedded_nodes_.emplace_back([this, process](const std::stop_token& token) {
+        embedded_nodes_.emplace_back([this, process, name = plan_.processes[process]](const std::stop_token& token) {
             try {
                 Node node{workspace_.folder(), process, registry_};
                 node.serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); });
             } catch (const std::exception& error) {
                 // The controller sees the node gone, as it would a process. This is its last word, as on stderr.
-                fmt::print(stderr, "daqling: node {}: {}\n", plan_.processes[process], error.what());
+                fmt::print(stderr, "daqling: node {}: {}\n", name, error.what());
             }
         });
     }
@@ -74,7 +80,18 @@ System::~System() {
     }
 }
 
+System::Busy::Busy(System& system, const char* doing) : system_{system} {
+    system_.post_status();
+    system_.busy_ = doing;
+}
+
+Plan System::plan() const {
+    const std::scoped_lock lock{mutex_};
+    return plan_;
+}
+
 std::vector<std::string> System::node_command(std::size_t process) const {
+    const std::scoped_lock lock{mutex_};
     std::vector<std::string> command{installation_prefix() / "bin/daq-node", plan_.processes.at(process),
                                      fmt::format("--number={}", process), "--workspace=" + workspace_.folder().string(),
                                      "--controller=" + links_.endpoint()};
@@ -92,36 +109,85 @@ std::vector<std::string> System::await_processes(Duration timeout) {
 void System::configure() {
     const std::scoped_lock lock{mutex_};
     require(State::booted, "configure");
+    post_status();
     state_ = State::error;
     if (const auto silent = links_.await_hellos(options_.patience); !silent.empty()) {
         throw Error{"no word in {:.3g} s from process {}", to_seconds(options_.patience), fmt::join(silent, ", ")};
     }
-    std::map<std::size_t, Value> requests;
     double ring_bytes = 0;
     for (const auto& module : plan_.modules) {
-        Value& request =
-            requests.try_emplace(module.process, Value::object({{"modules", Value::list()}})).first->second;
-        request.find("modules")->push(module.spec.write());
         ring_bytes += static_cast<double>(module.spec.ring_bytes);
     }
     const Duration timeout = options_.patience + from_seconds(ring_bytes / ring_bytes_made_per_second);
-    throw_if_any(links_.ask("allocate", std::move(requests), timeout));
+    throw_if_any(links_.ask("allocate", specs_by_process(plan_), timeout));
     throw_if_any(links_.ask_all("connect", timeout));
-    monitor_ = std::make_unique<Monitor>(plan_, workspace_);
+    {
+        const std::scoped_lock board{board_mutex_};
+        monitor_ = std::make_unique<Monitor>(plan_, workspace_);
+    }
     state_ = State::ready;
+    post_status();
 }
 
-void System::start() {
+std::map<std::size_t, Value> System::specs_by_process(const Plan& plan) {
+    std::map<std::size_t, Value> requests;
+    for (const auto& module : plan.modules) {
+        Value& request =
+            requests.try_emplace(module.process, Value::object({{"modules", Value::list()}})).first->second;
+        request.find("modules")->push(module.spec.write());
+    }
+    return requests;
+}
+
+void System::start(const RunLimits& limits) {
+    const std::scoped_lock change{change_mutex_};
     {
         const std::scoped_lock lock{mutex_};
+        if (state_ != State::error || !launcher_.start) {
+            require(State::ready, "start");
+        }
+        limits.check(plan_);
+        limits_ = limits;
+        runs_left_ = limits.runs;
+    }
+    start_run();
+}
+
+bool System::start_next() {
+    const std::scoped_lock change{change_mutex_};
+    {
+        const std::scoped_lock lock{mutex_};
+        if (run_ || runs_left_ == 0U) {
+            return false;
+        }
+    }
+    start_run();
+    return true;
+}
+
+void System::start_run() {
+    try {
+        repair();
+        const std::scoped_lock lock{mutex_};
         require(State::ready, "start");
+        const Busy busy{*this, "starting"};
         // Rings tell runs apart by number, so it must rise even if the output folder was emptied.
         last_run_ = create_run_folder(options_.output, plan_.topology, last_run_.number);
+        note_run(workspace_.folder(), plan_, last_run_);
+        if (runs_left_ > 0U) {
+            --*runs_left_;
+        }
+        stopwatch_ = {};
         run_ = std::make_unique<RunControl>(plan_, links_, *monitor_, last_run_, options_.patience);
         state_ = State::running;
         if (run_->start()) {
+            stopwatch_.go(Clock::now());
+            post_status();
             return;
         }
+    } catch (const std::exception&) {
+        request_stop("of a failure");
+        throw;
     }
     stop();
     throw_if_any(SettingType<std::vector<std::string>>::read(report().at("problems")));
@@ -134,6 +200,7 @@ void System::resume() { switch_state("resume", State::paused, State::running); }
 void System::switch_state(const std::string& command, State from, State to) {
     const std::scoped_lock lock{mutex_};
     require(from, command);
+    const Busy busy{*this, to == State::paused ? "pausing" : "resuming"};
     std::map<std::size_t, Value> requests;
     for (const auto& module : plan_.modules) {
         if (!module.is_expendable || !links_.has_died(module.process)) {
@@ -153,6 +220,12 @@ void System::switch_state(const std::string& command, State from, State to) {
         faults = links_.ask(command, std::move(requests), options_.patience);
     }
     state_ = to;
+    if (to == State::paused) {
+        stopwatch_.hold(Clock::now());
+    } else if (!run_->stopping()) {
+        stopwatch_.go(Clock::now());
+    }
+    post_status();
     if (!faults.empty()) {
         run_->fail(faults);
     }
@@ -194,6 +267,7 @@ std::string System::send(const std::string& module, const std::string& command, 
     if (!run_) {
         throw Error{"{} takes commands only during a run", module};
     }
+    post_status();
     const auto targets = modules_called(module);
     std::map<std::size_t, Value> requests;
     for (const auto* target : targets) {
@@ -224,33 +298,93 @@ std::string System::send(const std::string& module, const std::string& command, 
     return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
+void System::serve_clients(std::function<std::optional<Value>(const Value&)> handler) {
+    auto answer = [this, first = std::move(handler)](const Value& request) {
+        auto given = first ? first(request) : std::nullopt;
+        return given ? std::move(*given) : serve(request);
+    };
+    server_ = std::make_unique<ClientServer>(workspace_.folder(), plan().name, std::move(answer));
+}
+
 Value System::serve(const Value& request) {
     const Value& command = request.at("command");
     if (command.is("status")) {
         return status();
     }
+    if (command.is("report")) {
+        return report();
+    }
+    if (command.is("plots")) {
+        return plots();
+    }
+    if (command.is("plan")) {
+        const Plan now = plan();
+        Value description = now.describe();
+        description.set("topology", now.topology);
+        return description;
+    }
+    if (command.is("pause") || command.is("resume")) {
+        command.is("pause") ? pause() : resume();
+        return {};
+    }
     if (command.is("send")) {
         const std::string& module = request.at("module").as_text();
         const std::string& name = request.at("name").as_text();
         const auto words = SettingType<std::vector<std::string>>::read(request.at("assignments"));
-        return send(module, name, read_assignments(words, command_of(module, name), request.at("folder").as_text()));
+        std::unique_lock lock{mutex_};
+        const Command& declared = command_of(module, name);
+        lock.unlock();
+        return send(module, name, read_assignments(words, declared, request.at("folder").as_text()));
     }
     throw ConfigError{fmt::format("there is no request {}", command.brief())};
 }
 
 void System::request_stop(const std::string& reason) {
     const std::scoped_lock lock{mutex_};
+    runs_left_ = 0;
     if (run_) {
         run_->request_stop(reason);
+    }
+}
+
+void System::watch_limits() {
+    const auto now = Clock::now();
+    if (run_->stopping()) {
+        stopwatch_.hold(now);
+        next_look_ = milliseconds{2};
+        return;
+    }
+    const bool counts = limits_.events || limits_.bytes;
+    const auto modules = counts ? monitor_->snapshots() : std::vector<ModuleSnapshot>{};
+    const auto progress = RunProgress::measure(plan_, modules, stopwatch_.elapsed(now));
+    next_look_ = counts ? time_between_counts : time_between_looks;
+    if (const auto reason = limits_.reached_by(progress)) {
+        run_->request_stop(*reason);
+        next_look_ = {};
+    } else if (limits_.duration && state_ == State::running) {
+        next_look_ = std::min(next_look_, *limits_.duration - progress.duration);
     }
 }
 
 bool System::supervise() {
     const std::scoped_lock lock{mutex_};
     if (run_ && run_->supervise()) {
-        report_ = run_->conclude();
+        stopwatch_.hold(Clock::now());
+        Value report = run_->conclude();
+        forget_run(workspace_.folder());
+        progress_ = RunProgress::measure(plan_, monitor_->snapshots(), stopwatch_.elapsed(Clock::now()));
+        if (report.at("status").is("failed")) {
+            runs_left_ = 0;
+        }
+        {
+            const std::scoped_lock board{board_mutex_};
+            report_ = std::move(report);
+        }
         state_ = run_->left_damage() ? State::error : State::ready;
         run_.reset();
+        post_status();
+    } else if (run_) {
+        watch_limits();
     }
     return run_ == nullptr;
 }
@@ -263,7 +397,7 @@ bool System::wait(Duration timeout) {
             return false;
         }
         std::unique_lock lock{mutex_};
-        const Duration nap = run_ && run_->stopping() ? milliseconds{2} : milliseconds{200};
+        const Duration nap = next_look_;
         lock.unlock();
         std::this_thread::sleep_for(std::min<Duration>(left, nap));
     }
@@ -277,15 +411,22 @@ void System::stop() {
 }
 
 void System::shutdown() {
+    const std::scoped_lock change{change_mutex_};
+    launcher_ = {};
     stop();
     const std::scoped_lock lock{mutex_};
+    dismiss_nodes();
+    state_ = State::error;
+}
+
+void System::dismiss_nodes() {
     links_.tell_all("shutdown");
     for (auto& node : embedded_nodes_) {
         node.request_stop();
     }
     embedded_nodes_.clear();
+    const std::scoped_lock board{board_mutex_};
     monitor_.reset();
-    state_ = State::error;
 }
 
 void System::release() {
@@ -307,7 +448,41 @@ State System::state() const {
 }
 
 Value System::status() const {
-    const std::scoped_lock lock{mutex_};
+    const auto deadline = Clock::now() + longest_wait_for_fresh_status;
+    std::unique_lock lock{mutex_, std::defer_lock};
+    while (!lock.try_lock() && Clock::now() < deadline) {
+        std::this_thread::sleep_for(milliseconds{1});
+    }
+    if (lock) {
+        post_status();
+    }
+    const std::scoped_lock board{board_mutex_};
+    Value status = posted_status_;
+    if (!lock && monitor_) {
+        // Whoever has the lock waits for a node, and little but the counters has changed since it took it.
+        const auto snapshots = monitor_->snapshots();
+        auto& modules = status.find("modules")->as_object();
+        for (std::size_t index = 0; index < std::min(snapshots.size(), modules.size()); ++index) {
+            monitor_->describe(index, snapshots[index], modules[index].value);
+        }
+    }
+    const char* doing = busy_;
+    status.add("busy", doing == nullptr ? Value{} : Value{doing});
+    return status;
+}
+
+void System::post_status() const {
+    Value status = make_status();
+    const auto progress =
+        run_ ? RunProgress::measure(plan_, monitor_->snapshots(), stopwatch_.elapsed(Clock::now())) : progress_;
+    status.add("limits", limits_.write());
+    status.add("progress", progress.write());
+    status.add("runs_left", runs_left_ ? Value{*runs_left_} : Value{});
+    const std::scoped_lock board{board_mutex_};
+    posted_status_ = std::move(status);
+}
+
+Value System::make_status() const {
     const auto snapshots = monitor_ ? monitor_->snapshots() : std::vector<ModuleSnapshot>(plan_.modules.size());
     Value modules = Value::object();
     for (std::size_t index = 0; index < snapshots.size(); ++index) {
@@ -340,12 +515,12 @@ Value System::status() const {
 }
 
 Value System::plots() const {
-    const std::scoped_lock lock{mutex_};
+    const std::scoped_lock board{board_mutex_};
     return monitor_ ? monitor_->plots() : Value::object();
 }
 
 Value System::report() const {
-    const std::scoped_lock lock{mutex_};
+    const std::scoped_lock board{board_mutex_};
     return report_;
 }
 

@@ -48,6 +48,22 @@ void ModuleHost::run_within(ModuleHost& source) {
     source_status_ = source.status_;
 }
 
+void ModuleHost::retune(ModuleSpec spec) {
+    if (active()) {
+        throw Error{"{} has not ended its last run", spec_.name};
+    }
+    if (thread_.joinable()) {
+        thread_.join();
+    }
+    // A resource may refer to the settings that it was made from.
+    if (!type_.acquire) {
+        Diagnostics diagnostics;
+        settings_ = type_.read_settings(spec.settings, spec.name, diagnostics);
+        diagnostics.throw_if_any();
+    }
+    spec_ = std::move(spec);
+}
+
 void ModuleHost::prepare(std::shared_ptr<const RunInfo> run) {
     if (active()) {
         throw Error{"{} has not ended its last run", spec_.name};

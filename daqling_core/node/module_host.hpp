@@ -42,6 +42,8 @@ public:
     /// Has this module, which runs in line, take the packets of `source`. Both are connected.
     void run_within(ModuleHost& source);
 
+    /// Between runs, takes a spec that needs the same ring, links, status block and resource.
+    void retune(ModuleSpec spec);
     /// Resets the counters and attaches the inputs, so that nothing written from now on is missed.
     void prepare(std::shared_ptr<const RunInfo> run);
     /// Makes the module and runs it, on a new thread. Its status block shows how that goes.

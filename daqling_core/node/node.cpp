@@ -57,6 +57,10 @@ void Node::execute(const Value& request, Value& reply) {
         allocate(request.at("modules"));
     } else if (command.is("connect")) {
         connect();
+    } else if (command.is("retune")) {
+        for (const auto& spec : request.at("modules").as_list()) {
+            hosts_.at(spec.at("name").as_text())->retune(ModuleSpec::read(spec));
+        }
     } else if (command.is("prepare")) {
         const auto run = std::make_shared<const RunInfo>(RunInfo{
             request.at("run").as_integer<std::uint64_t>(), request.at("folder").as_text(), request.at("topology")});

@@ -37,11 +37,11 @@ Value read_value(const std::string& text, const Setting* setting, const Origin& 
 
 }  // namespace
 
-void apply_override(Value& document, const std::string& assignment, const Registry& registry,
-                    Diagnostics& diagnostics) {
+void apply_override(Value& document, const std::string& assignment, const std::filesystem::path& folder,
+                    const Registry& registry, Diagnostics& diagnostics) {
     const auto equals = assignment.find('=');
     const auto dot = assignment.find('.');
-    const Origin origin{"--set " + assignment.substr(0, equals), std::filesystem::current_path()};
+    const Origin origin{"--set " + assignment.substr(0, equals), folder};
     const Place place{std::make_shared<const Origin>(origin)};
     if (equals == std::string::npos || dot > equals) {
         diagnostics.add(place, "write MODULE.SETTING=VALUE, such as tpg.threshold=40");

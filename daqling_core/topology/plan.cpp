@@ -305,7 +305,8 @@ private:
 };
 
 template <typename Load>
-Plan plan_document(Load load, const Registry& registry, const std::vector<std::string>& overrides) {
+Plan plan_document(Load load, const Registry& registry, const std::vector<std::string>& overrides,
+                   const std::vector<std::filesystem::path>& folders = {}) {
     Diagnostics diagnostics;
     Value document;
     try {
@@ -314,8 +315,9 @@ Plan plan_document(Load load, const Registry& registry, const std::vector<std::s
         diagnostics.add(invalid.place(), "{}", invalid.what());
         diagnostics.throw_if_any();
     }
-    for (const auto& assignment : overrides) {
-        apply_override(document, assignment, registry, diagnostics);
+    for (std::size_t index = 0; index < overrides.size(); ++index) {
+        const auto folder = index < folders.size() ? folders[index] : std::filesystem::current_path();
+        apply_override(document, overrides[index], folder, registry, diagnostics);
     }
     const Topology topology = read_topology(document, registry, diagnostics);
     Plan plan = PlanMaker{topology, diagnostics}.make();
@@ -354,9 +356,10 @@ Value live_bytes_per_second(const ModuleSpec& spec) {
 
 }  // namespace
 
-Plan plan_file(const std::filesystem::path& path, const Registry& registry, const std::vector<std::string>& overrides) {
+Plan plan_file(const std::filesystem::path& path, const Registry& registry, const std::vector<std::string>& overrides,
+               const std::vector<std::filesystem::path>& folders) {
     return plan_document([&](Diagnostics& diagnostics) { return load_document(path, diagnostics); }, registry,
-                         overrides);
+                         overrides, folders);
 }
 
 Plan plan_text(const std::string& text, const Registry& registry, const std::vector<std::string>& overrides) {

@@ -39,9 +39,10 @@ struct Plan {
 };
 
 /// Reads, checks and plans a topology file for this host. `overrides` are of the form `MODULE.SETTING=VALUE`.
+/// The paths in each start at its entry in `folders`, or else at the current folder.
 /// Throws `ConfigError` with every fault that it finds.
 Plan plan_file(const std::filesystem::path& path, const Registry& registry,
-               const std::vector<std::string>& overrides = {});
+               const std::vector<std::string>& overrides = {}, const std::vector<std::filesystem::path>& folders = {});
 
 /// The same for a topology's text. Its paths start at the current folder.
 Plan plan_text(const std::string& text, const Registry& registry, const std::vector<std::string>& overrides = {});

@@ -19,6 +19,7 @@ StreamChunker::StreamChunker(Input& input, std::uint32_t stream, FileSeries& fil
       chunk_bytes_{in_place_ ? std::min(full_chunk_bytes, input.ring_bytes() / 4) : full_chunk_bytes / 4},
       counts_records_{context.inputs_with(Content::events).empty() && context.inputs_with(Content::answers).empty()},
       recorded_{context.counter("recorded")},
+      file_events_{context.counter("file_events")},
       lost_{context.loss_counter("unwritten", "records were read, but could not be written")} {}
 
 StreamChunker::~StreamChunker() {
@@ -68,6 +69,7 @@ void StreamChunker::begin_between_events(const Record& record) {
     }
     if (opens || record.is_data()) {
         part_->note_data(counts);
+        file_events_ += counts ? 1 : 0;
     }
     in_event_ = opens;
     event_bytes_ = opens ? 0 : event_bytes_;

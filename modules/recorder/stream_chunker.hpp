@@ -70,6 +70,7 @@ private:
     std::uint64_t event_bytes_ = 0;  ///< Of the current or the last event.
 
     Counter recorded_;
+    Counter file_events_;
     Counter lost_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
@@ -9,6 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "daqling_core/config/json.hpp"
+#include "daqling_core/control/abandoned_run.hpp"
 #include "daqling_core/control/system.hpp"
 #include "daqling_core/platform/card.hpp"
 #include "daqling_core/platform/installation.hpp"
@@ -46,6 +48,22 @@ nb::handle bind_exception(nb::module_& module, const char* name, nb::handle base
     return type;
 }
 
+/// Calls into Python from any thread. What it raises becomes an error of the core, with only the message.
+template <typename Call>
+auto call_python(const Call& call) {
+    const nb::gil_scoped_acquire acquire;
+    try {
+        return call();
+    } catch (const nb::python_error& error) {
+        const nb::object text = nb::str{error.value()}.attr("encode")("utf-8", "replace");
+        const std::string message = nb::borrow<nb::bytes>(text).c_str();
+        if (error.matches(nb::module_::import_("daqling._core").attr("TopologyError"))) {
+            throw ConfigError{message};
+        }
+        throw Error{"{}", message};
+    }
+}
+
 void bind_topology(nb::module_& module) {
     module.def("module_types", [] { return registry().names(); });
     module.def("describe_module_type", [](const std::string& name) { return registry().at(name).describe().dump(); });
@@ -53,36 +71,65 @@ void bind_topology(nb::module_& module) {
     module.def("format_size", [](std::uint64_t bytes) { return Size{bytes}.text(); });
 
     nb::class_<Plan>(module, "Plan")
-        .def(nb::new_([](const std::filesystem::path& path, const std::vector<std::string>& overrides) {
+        .def(nb::new_([](const std::filesystem::path& path, const std::vector<std::string>& overrides,
+                         const std::vector<std::filesystem::path>& folders) {
                  const nb::gil_scoped_release release;
-                 return plan_file(path, registry(), overrides);
+                 return plan_file(path, registry(), overrides, folders);
              }),
-             "path"_a, "overrides"_a)
+             "path"_a, "overrides"_a, "folders"_a = std::vector<std::filesystem::path>{})
+        .def_prop_rw(
+            "name", [](const Plan& plan) { return plan.name; },
+            [](Plan& plan, const std::string& name) {
+                plan.name = name;
+                plan.topology.set("name", name);
+            })
         .def_ro("processes", &Plan::processes)
         .def("describe", [](const Plan& plan) { return plan.describe().dump(); });
 }
 
 void bind_control(nb::module_& module) {
+    module.def("read_limits", [](const std::string& text) { return RunLimits::read(parse_json(text)).write().dump(); });
+    module.def("report_abandoned_run", report_abandoned_run);
     nb::class_<System>(module, "System")
         .def(
             "__init__",
             [](System* self, const Plan& plan, const std::filesystem::path& output, double patience) {
                 new (self) System{plan,
                                   registry(),
-                                  {.output = output,
-                                   .launch = Launch::external,
-                                   .patience = from_seconds(patience),
-                                   .serves_clients = true}};
+                                  {.output = output, .launch = Launch::external, .patience = from_seconds(patience)}};
             },
             "plan"_a, "output"_a, "patience"_a)
         .def_prop_ro("workspace", &System::workspace)
-        .def_prop_ro("run_folder", &System::run_folder)
-        .def("node_command", &System::node_command)
+        .def_prop_ro("run_folder", &System::run_folder, WithoutGil{})
+        .def("plan", &System::plan, WithoutGil{})
+        .def("node_command", &System::node_command, WithoutGil{})
+        .def(
+            "use_launcher",
+            [](System& self, const std::function<void()>& start, const std::function<void()>& stop) {
+                self.use_launcher({[start] { call_python(start); }, [stop] { call_python(stop); }});
+            },
+            WithoutGil{})
+        .def(
+            "serve_clients",
+            [](System& self, const std::function<std::optional<std::string>(std::string)>& handler) {
+                self.serve_clients([handler](const Value& request) {
+                    const auto answer = call_python([&] { return handler(request.dump()); });
+                    return answer ? std::optional{parse_json(*answer)} : std::nullopt;
+                });
+            },
+            WithoutGil{})
+        .def(
+            "serve", [](System& self, const std::string& request) { return self.serve(parse_json(request)).dump(); },
+            WithoutGil{})
         .def(
             "await_processes", [](System& self, double seconds) { return self.await_processes(from_seconds(seconds)); },
             WithoutGil{})
         .def("configure", &System::configure, WithoutGil{})
-        .def("start", &System::start, WithoutGil{})
+        .def("reconfigure", &System::reconfigure, WithoutGil{})
+        .def(
+            "start", [](System& self, const std::string& limits) { self.start(RunLimits::read(parse_json(limits))); },
+            "limits"_a = "{}", WithoutGil{})
+        .def("start_next", &System::start_next, WithoutGil{})
         .def("pause", &System::pause, WithoutGil{})
         .def("resume", &System::resume, WithoutGil{})
         .def(
@@ -111,7 +158,13 @@ void bind_client(nb::module_& module) {
     module.def(
         "ask_system",
         [](const SystemAddress& system, const std::string& request, double seconds) {
-            return ask_system(system, parse_json(request), from_seconds(seconds)).dump();
+            const auto hear_signals = [] {
+                const nb::gil_scoped_acquire acquire;
+                if (PyErr_CheckSignals() != 0) {
+                    throw nb::python_error{};
+                }
+            };
+            return ask_system(system, parse_json(request), from_seconds(seconds), hear_signals).dump();
         },
         WithoutGil{});
 }

@@ -1,0 +1,131 @@
+// The part of `System` that changes its plan, or replaces its processes, between runs.
+
+#include <algorithm>
+
+#include "daqling_core/control/system.hpp"
+
+namespace daqling {
+namespace {
+
+/// All of a module that is settled at configure. The rest is read anew at the start of each run.
+std::string lasting_part(const PlannedModule& module, const Registry& registry) {
+    const ModuleSpec& spec = module.spec;
+    Value part = spec.write();
+    for (const auto* key : {"findings", "finite", "cpus", "matched_by_time", "matched_by_sequence"}) {
+        part.set(key, {});
+    }
+    // There is no telling which of the settings a socket or a device was made from.
+    if (!registry.at(spec.type).acquire) {
+        part.set("settings", {});
+    }
+    for (auto& input : part.find("inputs")->as_list()) {
+        input.set("stream", {});
+    }
+    if (spec.output) {
+        part.set("output", Value::list({spec.output->live, spec.inputs.empty() ? spec.output->most_sources() : 0}));
+    }
+    part.add("process", module.process);
+    return part.dump();
+}
+
+bool fits_same_nodes(const Plan& old, const Plan& plan, const Registry& registry) {
+    const auto lasting = [&](const PlannedModule& module) { return lasting_part(module, registry); };
+    return old.processes == plan.processes && std::ranges::equal(old.modules, plan.modules, {}, lasting, lasting);
+}
+
+}  // namespace
+
+void System::use_launcher(Launcher launcher) {
+    const std::scoped_lock change{change_mutex_};
+    launcher_ = std::move(launcher);
+}
+
+bool System::reconfigure(Plan plan) {
+    const std::scoped_lock change{change_mutex_};
+    std::unique_lock lock{mutex_};
+    if (state_ != State::error || !launcher_.start) {
+        require(State::ready, "change the configuration");
+    }
+    plan.name = plan_.name;
+    plan.topology.set("name", plan.name);
+    const Busy busy{*this, "configuring"};
+    if (!is_damaged() && fits_same_nodes(plan_, plan, registry_) && retune(plan)) {
+        return false;
+    }
+    if (options_.launch == Launch::external && !launcher_.start) {
+        throw Error{"this change needs new processes, and the system has no launcher for them"};
+    }
+    Plan old = plan_;
+    lock.unlock();
+    try {
+        relaunch(std::move(plan));
+    } catch (const std::exception& refusal) {
+        try {
+            relaunch(std::move(old));
+        } catch (const std::exception& error) {
+            throw Error{"{}\nThe old configuration does not come back either: {}", refusal.what(), error.what()};
+        }
+        throw Error{"{}\nThe system is configured as it was before.", refusal.what()};
+    }
+    return true;
+}
+
+bool System::is_damaged() const {
+    return state_ == State::error ||
+           std::ranges::any_of(plan_.modules, [this](const auto& module) { return links_.has_died(module.process); });
+}
+
+void System::repair() {
+    std::unique_lock lock{mutex_};
+    if (run_ || !launcher_.start || !is_damaged()) {
+        return;
+    }
+    const Busy busy{*this, "configuring"};
+    Plan plan = plan_;
+    lock.unlock();
+    relaunch(std::move(plan));
+}
+
+bool System::retune(const Plan& plan) {
+    if (!links_.ask("retune", specs_by_process(plan), options_.patience).empty()) {
+        state_ = State::error;  // Some nodes may have the new settings.
+        return false;
+    }
+    const std::scoped_lock board{board_mutex_};
+    plan_ = plan;
+    monitor_ = std::make_unique<Monitor>(plan_, workspace_);
+    return true;
+}
+
+void System::relaunch(Plan plan) {
+    try {
+        std::unique_lock lock{mutex_};
+        dismiss_nodes();
+        state_ = State::booted;
+        lock.unlock();
+        if (launcher_.stop) {
+            launcher_.stop();
+        }
+
+        lock.lock();
+        for (const auto& module : plan_.modules) {
+            std::filesystem::remove(workspace_.ring(module.spec.name));
+            std::filesystem::remove(workspace_.status(module.spec.name));
+        }
+        plan_ = std::move(plan);
+        links_.reset(plan_.processes);
+        require_shared_memory(plan_, options_.shared_memory);
+        start_embedded_nodes();
+        lock.unlock();
+        if (launcher_.start) {
+            launcher_.start();
+        }
+        configure();
+    } catch (const std::exception&) {
+        const std::scoped_lock lock{mutex_};
+        state_ = State::error;
+        throw;
+    }
+}
+
+}  // namespace daqling
