@@ -1,16 +1,19 @@
 #include "daqling_core/control/run_folder.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <charconv>
 #include <fstream>
 
 #include "daqling_core/config/json.hpp"
-#include "daqling_core/platform/file.hpp"
 
 namespace daqling {
 namespace {
 
 constexpr std::string_view bookkeeping_name = ".last_run";
+/// Far behind the end of the file, because on SMB a lock keeps readers out.
+constexpr std::uint32_t locked_byte = 1U << 30U;
 
 std::uint64_t leading_number(std::string_view text) {
     std::uint32_t number = 0;
@@ -31,21 +34,30 @@ std::uint64_t highest_number(const std::filesystem::path& output) {
     return highest;
 }
 
+/// The lock comes first, so that a topology that can be read and is not locked is that of a run that is over.
+File write_and_lock(const std::filesystem::path& path, std::string_view content) {
+    File file{path, O_WRONLY | O_CREAT | O_EXCL};
+    (void)file.try_lock(locked_byte);  // A file system without locks is no reason to take no data.
+    file.write_at(0, std::as_bytes(std::span{content}));
+    file.sync();
+    return file;
+}
+
 }  // namespace
 
-RunInfo create_run_folder(const std::filesystem::path& output, const Value& topology, std::uint64_t above) {
+RunFolder create_run_folder(const std::filesystem::path& output, const Value& topology, std::uint64_t above) {
     if (!parse_json(quote(output)).is(output.native())) {
         throw Error{"cannot make a run's folder in {}: its name is not UTF-8", output.string()};
     }
     try {
         std::filesystem::create_directories(output);
-        RunInfo run{.number = std::max(above, highest_number(output)), .topology = topology};
+        RunFolder run{{.number = std::max(above, highest_number(output)), .topology = topology}, {}};
         do {
             run.folder = std::filesystem::canonical(output) / fmt::format("run{:06}", ++run.number);
         } while (!std::filesystem::create_directory(run.folder));
         replace_file(output / bookkeeping_name, fmt::format("{}\n", run.number));
         std::filesystem::create_directory(run.folder / "logs");
-        replace_file(run.folder / "topology.json", topology.dump(true) + '\n');
+        run.sign_of_life = write_and_lock(run.folder / "topology.json", topology.dump(true) + '\n');
         return run;
     } catch (const std::filesystem::filesystem_error& error) {
         throw Error{"cannot make a run's folder in {}: {}", output.string(), error.code().message()};

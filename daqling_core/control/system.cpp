@@ -249,6 +249,7 @@ bool System::supervise() {
     const std::scoped_lock lock{mutex_};
     if (run_ && run_->supervise()) {
         report_ = run_->conclude();
+        last_run_.sign_of_life = {};
         state_ = run_->left_damage() ? State::error : State::ready;
         run_.reset();
     }

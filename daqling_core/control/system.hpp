@@ -12,6 +12,7 @@
 #include "daqling_core/control/monitor.hpp"
 #include "daqling_core/control/node_links.hpp"
 #include "daqling_core/control/run_control.hpp"
+#include "daqling_core/control/run_folder.hpp"
 
 namespace daqling {
 
@@ -107,7 +108,7 @@ private:
     State state_ = State::booted;
     std::unique_ptr<Monitor> monitor_;
     std::unique_ptr<RunControl> run_;
-    RunInfo last_run_;
+    RunFolder last_run_;
     Value report_;
     std::unique_ptr<ClientServer> server_;  ///< Last, as its thread uses all the rest.
 };
