@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from daqling import _core
-from daqling.cli import bench, check, doctor, drive, inspect, modules, plot, recover, run, verify
+from daqling.cli import bench, check, doctor, drive, graph, inspect, modules, plot, recover, run, runs, verify
 from daqling.cli.terminal import Exit, complain
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode=None)
@@ -16,6 +16,7 @@ for command in (
     drive.status,
     drive.send,
     check.check,
+    graph.graph,
     doctor.doctor,
     modules.modules,
     inspect.inspect,
@@ -25,6 +26,7 @@ for command in (
     bench.bench,
 ):
     app.command()(command)
+app.add_typer(runs.app, name="runs")
 
 
 def _show_version(asked: bool) -> None:
