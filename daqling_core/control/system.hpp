@@ -14,7 +14,11 @@
 #include "daqling_core/control/monitor.hpp"
 #include "daqling_core/control/node_links.hpp"
 #include "daqling_core/control/run_control.hpp"
+<<<<<<< HEAD
 #include "daqling_core/control/run_limits.hpp"
+=======
+#include "daqling_core/control/run_folder.hpp"
+>>>>>>> runs
 
 namespace daqling {
 
@@ -169,7 +173,7 @@ private:
     State state_ = State::booted;
     std::unique_ptr<Monitor> monitor_;
     std::unique_ptr<RunControl> run_;
-    RunInfo last_run_;
+    RunFolder last_run_;
     Value report_;
     RunLimits limits_;
     std::optional<std::uint64_t> runs_left_ = 0;  ///< After this one. Empty for no end.

@@ -84,6 +84,9 @@ class Supervisor:
         self._workspace = workspace
         self._pidfds: list[int] = []
         configuration = _CONFIGURATION.format(names=",".join(commands), descriptors=64 + 6 * len(commands))
+        # What an earlier Supervisor of this system has seen would be taken for this one's.
+        for old in [*workspace.glob("*.out*"), *workspace.glob("supervisord.log*")]:
+            old.unlink()
         for name, command in commands.items():
             (workspace / f"{name}.sh").write_bytes(os.fsencode(f"exec {shlex.join(command)}\n"))
             configuration += _PROGRAM.format(name=name, patience=_SECONDS_BEFORE_SIGKILL)

@@ -1,30 +1,43 @@
 """The `daq` command."""
 
+import importlib
 import os
 import sys
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from daqling import _core
-from daqling.cli import bench, check, doctor, drive, inspect, modules, plot, recover, run, verify
-from daqling.cli.terminal import Exit, complain
+from daqling.cli.terminal import COMPLETION_VARIABLE, Exit, complain
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, add_completion=False, rich_markup_mode=None)
-for command in (
-    run.run,
-    drive.status,
-    drive.send,
-    check.check,
-    doctor.doctor,
-    modules.modules,
-    inspect.inspect,
-    verify.verify,
-    recover.recover,
-    plot.plot,
-    bench.bench,
-):
-    app.command()(command)
+# Each command's "module.function", or "module.app" for one with commands of its own. Only the one that is called is
+# imported, so that none adds to the start-up of another.
+_COMMANDS = {
+    "run": "run.run",
+    "up": "up.up",
+    "down": "drive.down",
+    "start": "drive.start",
+    "pause": "drive.pause",
+    "resume": "drive.resume",
+    "stop": "drive.stop",
+    "configure": "drive.configure",
+    "send": "drive.send",
+    "status": "status.status",
+    "systems": "status.systems",
+    "logs": "logs.logs",
+    "check": "check.check",
+    "graph": "graph.graph",
+    "doctor": "doctor.doctor",
+    "modules": "modules.modules",
+    "runs": "runs.app",
+    "inspect": "inspect.inspect",
+    "verify": "verify.verify",
+    "recover": "recover.recover",
+    "plot": "plot.plot",
+    "bench": "bench.bench",
+    "completion": "completion.completion",
+}
 
 
 def _show_version(asked: bool) -> None:
@@ -33,7 +46,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback(context_settings={"help_option_names": ["-h", "--help"]})
 def _options(
     _: Annotated[bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show it.")] = False,
 ) -> None:
@@ -43,9 +55,28 @@ def _options(
     """
 
 
+def _make_app(names: Iterable[str]) -> typer.Typer:
+    app = typer.Typer(
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        add_completion=COMPLETION_VARIABLE in os.environ,
+        rich_markup_mode=None,
+    )
+    app.callback(context_settings={"help_option_names": ["-h", "--help"]})(_options)
+    for name in names:
+        module, _, member = _COMMANDS[name].partition(".")
+        command = getattr(importlib.import_module(f"daqling.cli.{module}"), member)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(name)(command)
+    return app
+
+
 def main() -> None:
+    app = _make_app([word for word in sys.argv[1:2] if word in _COMMANDS] or _COMMANDS)
     try:
-        app(prog_name=os.environ.get("DAQLING_COMMAND", "daq"))
+        app(prog_name=os.environ.get("DAQLING_COMMAND", "daq"), complete_var=COMPLETION_VARIABLE)
     except (_core.Error, OSError) as error:
         complain(str(error))
         codes = {_core.TopologyError: Exit.USAGE, _core.DamagedFileError: Exit.LOSSY}

@@ -1,0 +1,123 @@
+import contextlib
+import json
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Group
+from rich.live import Live
+from rich.text import Text
+
+from daqling import _core
+from daqling.cli.farms import by_farm, label, total
+from daqling.cli.live import losses_cell, rate_table, ring_cell, ring_fill, state_cell, state_of, tally
+from daqling.cli.overview import findings, headline, state_word
+from daqling.cli.picking import NameOption, connect
+from daqling.cli.terminal import JsonOption, console, print_json, printable, say, short_path, table
+from daqling.client import Client
+
+_SECONDS_BETWEEN_LOOKS = 1
+_SECONDS_FOR_A_LISTED_SYSTEM = 2
+
+Json = dict[str, Any]
+
+
+def status(
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Show it anew each second, with rates. With --json, a line each time.")
+    ] = False,
+    name: NameOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show a system's state, verdict, counters, bottleneck and alarms."""
+    system = connect(name)
+    if watch:
+        with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
+            _watch(system, as_json)
+    elif as_json:
+        print_json(system.status())
+    else:
+        now = system.status()
+        for line in headline(now):
+            console.print(line, soft_wrap=True)
+        console.print(_totals(now))
+        for line in findings(now):
+            console.print(line, soft_wrap=True)
+
+
+def _totals(now: Json) -> Any:
+    grid = table("module", "state", ">records in", ">records out", "ring", ">so far", "losses")
+    for farm, replicas in by_farm(now["modules"]).items():
+        counters = total(replicas, "counters")
+        grid.add_row(
+            label(farm, replicas),
+            state_cell(state_of(replicas, in_run=now["state"] in ("running", "paused"))),
+            f"{counters['records_in']:,}",
+            f"{counters['records_out']:,}",
+            ring_cell(ring_fill(replicas)),
+            tally(counters),
+            losses_cell(total(replicas, "losses")),
+        )
+    return grid
+
+
+def _watch(system: Client, as_json: bool) -> None:
+    """Until the system ends."""
+    is_live = console.is_terminal and not as_json
+    before: Json = {}
+    then = time.monotonic()
+    with Live(console=console, auto_refresh=False) if is_live else contextlib.nullcontext() as live:
+        while True:
+            try:
+                now = system.status()
+            except _core.Error:
+                if live:
+                    live.update(Text(), refresh=True)  # What was last seen is no longer true.
+                if system.is_up():
+                    raise
+                break
+            seconds, then = time.monotonic() - then, time.monotonic()
+            if as_json:
+                print(json.dumps(now), flush=True)
+            else:
+                has_rates = all(each.get("state") in ("running", "paused") for each in (before, now))
+                grid = rate_table(before, now, seconds) if has_rates and before["run"] == now["run"] else _totals(now)
+                view = Group(*headline(now), grid, *findings(now), Text())
+                if live:
+                    live.update(view, refresh=True)
+                else:
+                    print(_as_text(view), end="", flush=True)
+            before = now
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+    if not as_json:
+        say(f"{system.address.name} is down.")
+
+
+def _as_text(view: Group) -> str:
+    """For `print`, which unlike the console notices that nobody reads any more."""
+    with console.capture() as capture:
+        console.print(view)
+    return capture.get()
+
+
+def systems(as_json: JsonOption = False) -> None:
+    """List your systems on this host."""
+    found = []
+    for address in _core.find_systems():
+        entry: Json = {"name": address.name, "pid": address.pid, "state": None, "run": None, "file": None}
+        with contextlib.suppress(_core.Error):
+            now = Client(address.pid, _SECONDS_FOR_A_LISTED_SYSTEM).status()
+            entry |= {"state": now["state"] if as_json else state_word(now), "run": now["run"], "file": now.get("file")}
+        found.append(entry)
+    if as_json:
+        print_json(found)
+    elif not found:
+        say("No system of yours is running on this host.")
+    else:
+        grid = table("name", ">pid", "state", ">run", "topology")
+        for entry in found:
+            file = short_path(Path(entry["file"])) if entry["file"] else ""
+            cells = (entry["name"], entry["pid"], entry["state"] or "no answer", entry["run"] or "", file)
+            grid.add_row(*(printable(str(cell)) for cell in cells))
+        console.print(grid)
