@@ -40,7 +40,11 @@ void note_run(const std::filesystem::path& workspace, const Plan& plan, const Ru
                                       {"controller", ::getpid()},
                                       {"processes", Value::list_of(plan.processes)},
                                       {"modules", std::move(modules)}});
-    replace_file(workspace / run_note_name, note.dump());
+    try {
+        replace_file(workspace / run_note_name, note.dump());
+    } catch (const Error&) {
+        return;  // The rings have their pages, so a full /dev/shm is no reason to take no data.
+    }
 }
 
 void forget_run(const std::filesystem::path& workspace) {

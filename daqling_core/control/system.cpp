@@ -369,7 +369,6 @@ void System::watch_limits() {
 bool System::supervise() {
     const std::scoped_lock lock{mutex_};
     if (run_ && run_->supervise()) {
-<<<<<<< HEAD
         stopwatch_.hold(Clock::now());
         Value report = run_->conclude();
         forget_run(workspace_.folder());
@@ -381,10 +380,7 @@ bool System::supervise() {
             const std::scoped_lock board{board_mutex_};
             report_ = std::move(report);
         }
-=======
-        report_ = run_->conclude();
         last_run_.sign_of_life = {};
->>>>>>> runs
         state_ = run_->left_damage() ? State::error : State::ready;
         run_.reset();
         post_status();

@@ -14,11 +14,8 @@
 #include "daqling_core/control/monitor.hpp"
 #include "daqling_core/control/node_links.hpp"
 #include "daqling_core/control/run_control.hpp"
-<<<<<<< HEAD
-#include "daqling_core/control/run_limits.hpp"
-=======
 #include "daqling_core/control/run_folder.hpp"
->>>>>>> runs
+#include "daqling_core/control/run_limits.hpp"
 
 namespace daqling {
 

@@ -129,7 +129,7 @@ class Subscription:
         self._topics = set(topics or TOPICS)
         self._early: deque[Json] = deque()
         self._socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
-        self._socket.linger = 0
+        self._socket.setsockopt(zmq.LINGER, 0)
         for topic in sorted({*self._topics, "state"}):
             self._socket.subscribe(topic)
         self._socket.connect(private_endpoint(system.workspace))

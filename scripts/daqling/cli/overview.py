@@ -43,7 +43,7 @@ def _progress(status: Json) -> str:
     limits, progress, left = status["limits"], status["progress"], status["runs_left"]
     shapes = {"duration": (clock, ""), "events": ("{:,}".format, " events"), "bytes": (format_size, "")}
     parts = [
-        f"{shape(progress[key])} of {shape(limits[key])}{unit}"  # type: ignore[operator]
+        f"{shape(progress[key])} of {shape(limits[key])}{unit}"
         for key, (shape, unit) in shapes.items()
         if limits[key] is not None
     ]
