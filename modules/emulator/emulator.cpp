@@ -6,7 +6,7 @@
 #include "daqling_core/ring/prefetch.hpp"
 #include "modules/counter_packets/counter_packet.hpp"
 #include "modules/emulator/faulty_source.hpp"
-#include "modules/wibeth_frames/synthesizer.hpp"
+#include "modules/wib_frames/synthesizer.hpp"
 
 namespace daqling {
 namespace {
@@ -30,21 +30,24 @@ public:
 
     static void describe(Description<Settings>& module) {
         module.summary("Makes up detector data: noise and cosmic tracks, or packets for link tests.");
-        module.setting("format", &Settings::format, R"("wibeth" or "counter".)").or_word("counter");
+        module
+            .setting("format", &Settings::format,
+                     R"("counter", "wibeth", "wib2", "wibeth_unpacked" or "wib2_unpacked".)")
+            .or_word("counter");
         module.setting("sources", &Settings::sources, "The ids to make. A count n means 0 to n-1.");
         module.setting("source_offset", &Settings::source_offset, "Added to every id.");
         module.setting("count", &Settings::count, "Packets per source. Without it, there is no end.");
         module.setting("rate", &Settings::rate,
-                       R"(Per source, or "max". Without it: real time for wibeth, and 10 kHz for counter.)");
+                       R"(Per source, or "max". Without it: real time for WIB formats, and 10 kHz for counter.)");
         module.setting("size", &Settings::size, "Of a counter packet. Without it, 1024 bytes.")
             .at_least(sizeof(CounterHeader))
             .at_most(max_payload_bytes);
         module.setting("seed", &Settings::seed, "The same seed gives the same frames and faults, at any rate.");
         module.setting("start", &Settings::start, "The first timestamp.").at_most(0x1p62);
-        module.setting("noise", &Settings::noise, "For wibeth: the RMS noise, in ADC counts.")
+        module.setting("noise", &Settings::noise, "For WIB formats: the RMS noise, in ADC counts.")
             .at_least(0)
             .at_most(4096);
-        module.setting("tracks", &Settings::tracks, "For wibeth: cosmic tracks per second of data time.");
+        module.setting("tracks", &Settings::tracks, "For WIB formats: cosmic tracks per second of data time.");
         module.setting(
             "faults", &Settings::faults,
             R"(Such as {"drop": 0.01, "reset": [5000]}. Each of "drop", "duplicate", "reorder", "truncate", )"
@@ -54,17 +57,20 @@ public:
 
     static void plan(const Settings& settings, Planner& planner) {
         const Shape shape{settings};
-        if (shape.format != read_format("wibeth") && shape.format != read_format("counter")) {
-            planner.refuse("format", R"(can only make the formats "wibeth" and "counter")");
+        if (shape.format != read_format(shape.wib != nullptr ? shape.format.name : "counter")) {
+            planner.refuse(
+                "format",
+                R"(can only make the formats "counter", "wibeth", "wib2", "wibeth_unpacked" and "wib2_unpacked")");
         }
-        if (shape.is_wibeth && settings.size && settings.size->bytes != wibeth::frame_bytes) {
-            planner.refuse("size", R"(cannot change the "size" of wibeth frames, which is {})", wibeth::frame_bytes);
+        if (shape.wib != nullptr && settings.size && settings.size->bytes != shape.bytes) {
+            planner.refuse("size", R"(cannot change the "size" of {} frames, which is {})", shape.format.name,
+                           shape.bytes);
         }
         if (settings.tracks.of_bytes || settings.tracks.per_second > 1e5) {
             planner.refuse("tracks", R"(needs "tracks" to be a frequency of up to 100 kHz)");
         }
         Stream stream{.clock_hz = shape.format.clock_hz,
-                      .groups = {{shape.format, checked_ids(settings, shape.is_wibeth, planner)}},
+                      .groups = {{shape.format, checked_ids(settings, shape.wib, planner)}},
                       .max_payload = shape.bytes};
         stream.volume.bytes_per_tick =
             static_cast<double>(settings.sources.ids.size() * record_stride(shape.bytes)) / shape.period;
@@ -100,9 +106,9 @@ public:
                 has_faults_ = true;
             }
         }
-        if (shape_.is_wibeth) {
-            synthesizer_.emplace(
-                wibeth::Synthesizer::Settings{settings.seed, ids_.size(), settings.noise, settings.tracks.per_second});
+        if (shape_.wib != nullptr) {
+            synthesizer_.emplace(wib::Synthesizer::Settings{settings.seed, ids_.size(), settings.noise,
+                                                            settings.tracks.per_second, *shape_.wib});
         }
     }
 
@@ -146,26 +152,25 @@ private:
     struct Shape {
         explicit Shape(const Settings& settings)
             : format{settings.format ? *settings.format : read_format("counter")},
-              is_wibeth{format.name == "wibeth"},
-              bytes{static_cast<std::uint32_t>(is_wibeth ? wibeth::frame_bytes
-                                                         : settings.size.value_or(Size{1024}).bytes)},
-              rate{settings.rate.value_or(Rate{is_wibeth ? wibeth::clock_hz / wibeth::ticks_per_frame : 1e4})
+              wib{wib::layout_called(format.name)},
+              bytes{static_cast<std::uint32_t>(wib != nullptr ? wib->bytes : settings.size.value_or(Size{1024}).bytes)},
+              rate{settings.rate.value_or(Rate{wib != nullptr ? wib::clock_hz / static_cast<double>(wib->ticks) : 1e4})
                        .records_per_second(bytes)} {
-            if (is_wibeth) {
-                period = wibeth::ticks_per_frame;
+            if (wib != nullptr) {
+                period = static_cast<double>(wib->ticks);
             } else if (std::isfinite(rate) && rate > 0) {
                 period = std::clamp(format.clock_hz / rate, 1.0, 1e15);
             }
         }
 
         PacketFormat format;
-        bool is_wibeth;
+        const wib::Layout* wib;
         std::uint32_t bytes;
         double rate;           ///< Rows per second of wall time.
         double period = 1000;  ///< Ticks from one row to the next.
     };
 
-    static std::vector<SourceId> checked_ids(const Settings& settings, bool is_wibeth, const Planner& planner) {
+    static std::vector<SourceId> checked_ids(const Settings& settings, const wib::Layout* wib, const Planner& planner) {
         std::vector<SourceId> ids = settings.sources.ids;
         if (ids.empty()) {
             planner.refuse("sources", "needs at least one source");
@@ -174,11 +179,11 @@ private:
             if (__builtin_add_overflow(id, settings.source_offset, &id)) {
                 planner.refuse("source_offset", R"(has a "source_offset" that takes an id past 32 bits)");
             }
-            if (is_wibeth && !wibeth::is_source_id(id)) {
+            if (wib != nullptr && !wib->can_hold(id)) {
                 planner.refuse("sources",
-                               "cannot make wibeth frames for source {}: an id is crate * 100000 + slot * 1000 + "
-                               "stream, with a slot below 16 and a stream below 256",
-                               id);
+                               "cannot make {} frames for source {}: an id is crate * 100000 + slot * 1000 + "
+                               "stream, with a slot below {} and a stream below {}",
+                               wib->name, id, wib->slots(), wib->streams());
             }
         }
         return ids;
@@ -242,9 +247,8 @@ private:
 
     void fill(std::span<std::byte> packet, std::size_t index, std::uint64_t counter, Ticks time) {
         if (synthesizer_) {
-            const auto frame = packet.first<wibeth::frame_bytes>();
-            wibeth::set_header(frame, ids_[index], counter, time);
-            synthesizer_->fill(frame, index, row_);
+            synthesizer_->fill(packet, index, row_);
+            shape_.wib->set_headers(packet, ids_[index], counter, time);
         } else {
             write_counter_packet(packet, ids_[index], counter, time);
         }
@@ -274,7 +278,7 @@ private:
     std::vector<std::unique_ptr<FaultySource>> faulty_;  ///< Null for a source without faults.
     bool has_faults_ = false;
     std::vector<SourceCounters> accounts_;
-    std::optional<wibeth::Synthesizer> synthesizer_;
+    std::optional<wib::Synthesizer> synthesizer_;
     std::uint64_t row_ = 0;
 };
 

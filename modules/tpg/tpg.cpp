@@ -1,151 +1,191 @@
 #include <algorithm>
-#include <map>
+#include <unordered_map>
 
-#include "daqling_core/module/module.hpp"
-#include "modules/tpg/hit_finder.hpp"
+#include "daqling_core/module/packet_processor.hpp"
+#include "modules/tpg/channel_monitor.hpp"
+#include "modules/tpg/source_search.hpp"
 
 namespace daqling {
 namespace {
 
-/// Finds hits in WIBEth frames.
-class Tpg : public Processor {
+constexpr Duration monitoring_period = std::chrono::seconds{1};
+
+/// Finds hits in the packets of DUNE's WIBs.
+class Tpg : public PacketProcessor {
 public:
-    struct Settings : HitSettings {
-        std::string filter_name = "none";
-    };
+    using Settings = TpgSettings;
 
-    static void describe(Description<Settings>& module) {
-        module.summary("Finds hits (trigger primitives) in WIBEth frames.");
-        module.accepts({Content::fragments});
-        module
-            .setting("threshold", &Settings::threshold,
-                     "A hit is a run of samples that are above this after the filter.")
-            .at_least(0);
-        module.setting("filter", &Settings::filter_name, "What is done to a sample once its pedestal is subtracted.")
-            .one_of({"none", "running_sum", "abs_running_sum"});
-        module
-            .setting("pedestal_start", &Settings::pedestal_start,
-                     R"(Where every pedestal starts. "median" is that of the channel's first 64 samples.)")
-            .at_least(0)
-            .or_word("median");
-        module
-            .setting(
-                "accumulator_limit", &Settings::accumulator_limit,
-                "The pedestal moves by 1 when the samples on one side of it outnumber the others by more than this.")
-            .at_least(0)
-            .at_most(32766);
-        module.setting("memory", &Settings::memory, "For the running sums: the tenths of the last sum that are kept.");
-        module.setting("scale", &Settings::scale, "For the running sums: the tenths of the new sample that are added.");
-    }
-
-    static void plan(const Settings& /*settings*/, Planner& planner) {
-        // A hit is known only when it ends, so it holds the watermark back for as long as it may last.
-        constexpr Ticks look_ahead = longest_hit * wibeth::ticks_per_sample + wibeth::ticks_per_frame;
-        for (std::size_t index = 0; index < planner.inputs().size(); ++index) {
-            planner.hold(index, look_ahead, "");
-        }
-        planner.require_format("wibeth");
-        planner.require_distinct_sources(Content::fragments);
-        Stream hits = planner.merged();
-        hits.content = Content::hits;
-        hits.max_payload = HitFinder::max_hits_per_frame * sizeof(Hit);
-        // The volume stays that of the frames. Hits can take nine times as much, but only if nothing is left but noise.
-        hits.ticks_per_sample = wibeth::ticks_per_sample;
-        hits.delay += look_ahead;
-        planner.set_output(std::move(hits));
-    }
+    static void describe(Description<Settings>& module) { Settings::describe(module); }
+    static void plan(const Settings& settings, Planner& planner) { settings.plan(planner); }
 
     Tpg(const Settings& settings, Context& context)
-        : settings_{settings},
+        : PacketProcessor{context},
+          settings_{settings},
+          context_{context},
+          hit_settings_{settings.hit_settings(context.output().stream().clock_hz)},
+          layouts_{layouts_of(context.output().stream())},
+          workers_(workers()),
           hit_count_{context.counter("hits")},
           duplicates_{context.counter("duplicates")},
           late_{context.loss_counter(
               "late", "frames came after their successors or with a corrupt time, and were not searched")},
-          malformed_{context.loss_counter("malformed", "packets were not of a frame's length, and were not searched")} {
-        if (settings.filter_name != "none") {
-            settings_.filter =
-                settings.filter_name == "running_sum" ? HitFilter::running_sum : HitFilter::abs_running_sum;
+          malformed_{context.loss_counter("malformed", "packets were not of a frame's length, and were not searched")},
+          unmapped_{context.loss_counter(
+              "unmapped", R"(frames came from sources that are not in the "channel_map", and were not searched)")},
+          monitor_{settings, context} {
+        if (settings.channel_map) {
+            map_.emplace(*settings.channel_map);
         }
-        context.log().info("finding hits with {}", filter_instruction_set());
+        context.log().info("finding hits with {}", hit_finder_instruction_set());
     }
 
-    void process(const Record& frame, Output& output) override {
-        if (frame.size != wibeth::frame_bytes) {
-            ++malformed_;
-            return;
+    void process(std::size_t worker, std::span<const Packet> packets) override {
+        Worker& own = workers_[worker];
+        for (std::size_t index = 0; index < packets.size(); ++index) {
+            const Packet& packet = packets[index];
+            // In a ring, the next packet follows this one. A prefetch of anything else is harmless.
+            const std::byte* next = index + 1 < packets.size() ? packets[index + 1].payload.data()
+                                                               : packet.payload.data() + packet.payload.size();
+            if (SourceSearch* source = search_for(packet, own)) {
+                source->take(packet, next, own.findings);
+            }
         }
-        SourceState& source = sources_.try_emplace(frame.source, settings_, frame.source).first->second;
-        if (frame.has(flag::duplicate)) {
-            ++duplicates_;
-            return;
-        }
-        if (frame.sequence < source.next_sequence || frame.has(flag::mistimed)) {
-            ++late_;
-            return;
-        }
-        if (frame.sequence != source.next_sequence || frame.has(flag::resync)) {
-            interrupt(source, output);
-        }
-        source.next_sequence = frame.sequence + 1;
-        source.next_time = frame.timestamp + wibeth::ticks_per_frame;
-        source.finder.process(frame.payload().first<wibeth::frame_bytes>(), frame.timestamp, hits_);
-        write_hits(source, output);
     }
+
+    void deliver(std::size_t worker, Output& output) override { write(workers_[worker].findings, output); }
 
     void advance(Ticks watermark, Output& output) override {
         Ticks earliest = watermark;
-        for (auto& [id, source] : sources_) {
-            const Ticks open = source.finder.earliest_open();
-            if (open != end_of_time && watermark > source.next_time + jitter_allowed(wibeth::ticks_per_frame)) {
-                interrupt(source, output);  // Its next frame can no longer come, so this is a hole.
-            } else {
-                earliest = std::min(earliest, open);
+        for (SourceSearch* source : sources()) {
+            if (source->holds_from() < watermark) {
+                source->end_before(watermark, own_findings_);
+                write(own_findings_, output);
+                earliest = std::min(earliest, source->holds_from());
             }
         }
         output.watermark(earliest);
     }
 
-    void finish(Output& output) override {
-        for (auto& [id, source] : sources_) {
-            interrupt(source, output);
+    Progress tick(Output& /*output*/) override {
+        if (context_.elapsed() >= next_look_) {
+            next_look_ = context_.elapsed() + monitoring_period;
+            update_monitor();
         }
+        return Progress::idle();
+    }
+
+    void finish(Output& output) override {
+        for (SourceSearch* source : sources()) {
+            source->end_before(end_of_time, own_findings_);
+            write(own_findings_, output);
+        }
+        update_monitor();
+        monitor_.finish();
     }
 
 private:
-    struct SourceState {
-        SourceState(const HitSettings& settings, SourceId id) : finder{settings, id} {}
-
-        HitFinder finder;
-        std::uint64_t next_sequence = 0;
-        Ticks next_time = 0;
+    struct alignas(128) Worker {
+        /// Null for a source that is not in the map.
+        std::unordered_map<SourceId, SourceSearch*> sources;
+        Findings findings;
     };
 
-    void interrupt(SourceState& source, Output& output) {
-        source.finder.interrupt(hits_);
-        write_hits(source, output);
-    }
-
-    void write_hits(const SourceState& source, Output& output) {
-        if (hits_.empty()) {
-            return;
+    /// Counts the packet if there is none.
+    SourceSearch* search_for(const Packet& packet, Worker& worker) {
+        const SourceId id = packet.header.source;
+        auto known = worker.sources.find(id);
+        if (known == worker.sources.end()) {
+            const auto layout = std::ranges::find(layouts_, packet.payload.size(), &wib::Layout::bytes);
+            if (layout == layouts_.end()) {
+                ++worker.findings.malformed;
+                return nullptr;
+            }
+            known = worker.sources.emplace(id, find_or_add(id, **layout)).first;
         }
-        const Hit& first = *std::ranges::min_element(hits_, {}, &Hit::time_start);
-        output.write({.kind = Kind::hits,
-                      .source = first.source,
-                      .sequence = source.next_sequence - 1,
-                      .timestamp = first.time_start},
-                     std::as_bytes(std::span{hits_}));
-        hit_count_ += hits_.size();
-        hits_.clear();
+        worker.findings.unmapped += known->second == nullptr ? 1 : 0;
+        return known->second;
     }
 
-    HitSettings settings_;
-    std::map<SourceId, SourceState> sources_;
-    std::vector<Hit> hits_;
+    SourceSearch* find_or_add(SourceId id, const wib::Layout& layout) {
+        const std::scoped_lock lock{registry_mutex_};
+        const auto [place, is_new] = registry_.try_emplace(id);
+        if (is_new) {
+            if (auto channels = settings_.channels_of(id, layout, map_); !channels.empty()) {
+                place->second = std::make_unique<SourceSearch>(id, layout, hit_settings_, std::move(channels));
+            }
+            newcomers_.push_back(id);
+            has_newcomers_ = true;
+        }
+        return place->second.get();
+    }
+
+    /// Those that have had a packet.
+    const std::vector<SourceSearch*>& sources() {
+        if (has_newcomers_) {
+            const std::scoped_lock lock{registry_mutex_};
+            has_newcomers_ = false;
+            std::ranges::sort(newcomers_);
+            for (const SourceId id : std::exchange(newcomers_, {})) {
+                if (const auto& source = registry_.at(id)) {
+                    sources_.push_back(source.get());
+                } else {
+                    context_.raise_alarm("unmapped source",
+                                         fmt::format(R"(source {} is not in the "channel_map")", id));
+                }
+            }
+        }
+        return sources_;
+    }
+
+    void write(Findings& findings, Output& output) {
+        std::size_t done = 0;
+        for (const auto& [source, sequence, earliest, end] : findings.batches) {
+            while (done < end) {
+                const auto hits = std::span{findings.hits}.subspan(done, std::min(end - done, most_hits_in_a_record));
+                output.write({.kind = Kind::hits, .source = source->id(), .sequence = sequence, .timestamp = earliest},
+                             std::as_bytes(hits));
+                done += hits.size();
+            }
+            source->note_written();
+        }
+        hit_count_ += done;
+        findings.hits.clear();
+        findings.batches.clear();
+        duplicates_ += std::exchange(findings.duplicates, 0);
+        late_ += std::exchange(findings.late, 0);
+        malformed_ += std::exchange(findings.malformed, 0);
+        unmapped_ += std::exchange(findings.unmapped, 0);
+    }
+
+    void update_monitor() {
+        for (SourceSearch* source : sources()) {
+            if (const auto totals = source->totals()) {
+                monitor_.update(source->id(), source->channels(), *totals);
+            }
+        }
+    }
+
+    Settings settings_;
+    Context& context_;
+    HitSettings hit_settings_;
+    std::vector<const wib::Layout*> layouts_;
+    std::optional<ChannelMap> map_;
+    std::vector<Worker> workers_;
+
+    std::mutex registry_mutex_;
+    std::unordered_map<SourceId, std::unique_ptr<SourceSearch>> registry_;
+    std::vector<SourceId> newcomers_;
+    std::atomic<bool> has_newcomers_ = false;
+
+    std::vector<SourceSearch*> sources_;
+    Findings own_findings_;
     Counter hit_count_;
     Counter duplicates_;
     Counter late_;
     Counter malformed_;
+    Counter unmapped_;
+    ChannelMonitor monitor_;
+    Duration next_look_ = monitoring_period;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 add_executable(daq-bench builder_bench.cpp main.cpp reception.cpp recorder_bench.cpp ring_bench.cpp tpg_bench.cpp
-                         udp_bench.cpp)
-target_link_libraries(daq-bench PRIVATE daqling::core hit_finder packet_path wibeth_frames Boost::headers
+                         tpg_rig.cpp udp_bench.cpp)
+target_link_libraries(daq-bench PRIVATE daqling::core hit_finder packet_path wib_frames Boost::headers
                                         PkgConfig::zeromq)
 install(TARGETS daq-bench RUNTIME DESTINATION bin)
 

@@ -58,5 +58,7 @@ void bench_builder(const Options& options);
 void bench_recorder(const Options& options);
 void bench_ring(const Options& options);
 void bench_tpg(const Options& options);
+/// One turn of the peer alone, for the whole chain to be compared with.
+void bench_tpg_peer(const Options& options);
 
 }  // namespace daqling::bench

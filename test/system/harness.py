@@ -81,6 +81,15 @@ def file_reader(path, **settings):
     return {"type": "file_reader", "settings": {"path": str(path), "format": "wibeth", **settings}}
 
 
+def before_damage(items):
+    """What a strict read gives of a killed recorder's files. Writes that are under way end in any order, so there may
+    be a hole before their end, which `skip_damage` would pass over."""
+    whole = []
+    with pytest.raises(daqling.DamagedFileError):
+        whole.extend(items)
+    return whole
+
+
 class Daq:
     """Calls the real command in a test's own folder."""
 

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import pytest
 
-import daqling
 from daqling import _core
 from daqling.local_system import LocalSystem
 from daqling.system_bench import private_bytes
-from harness import DEADLINE, chain, emulator, recording, wait_until
+from harness import DEADLINE, before_damage, chain, emulator, recording, wait_until
 
 
 def wait_for_data_on_disk(daq):
@@ -21,17 +20,6 @@ def sequences_of(run):
     sequences = [record.sequence for record in run.records()]
     assert sequences == list(range(len(sequences)))
     return sequences
-
-
-def sequences_before_damage(run):
-    """Writes that are under way end in any order, so a killed recorder may leave a hole. That is named as damage."""
-    sequences = [record.sequence for record in run.records()]
-    assert sequences == sorted(set(sequences))
-    whole = []
-    with pytest.raises(daqling.DamagedFileError):
-        whole.extend(record.sequence for record in daqling.open(run.path).records())
-    assert whole == list(range(len(whole))) == sequences[: len(whole)]
-    return whole
 
 
 def with_trouble(trouble):
@@ -92,7 +80,11 @@ def test_a_recorder_that_is_killed_leaves_what_it_had_flushed(daq):
     assert "SIGKILL" in process.stdout.read()
     run = daq.last_run(skip_damage=True)
     assert [file["path"] for file in run.report["files"]] == ["disk.0000.daq.part"]
-    assert sequences_before_damage(run)
+    whole = [record.sequence for record in before_damage(daq.last_run().records())]
+    assert whole == list(range(len(whole)))
+    salvaged = [record.sequence for record in run.records()]
+    assert salvaged
+    assert salvaged == sorted({*whole, *salvaged})
 
 
 def test_a_process_that_exits_is_reported_with_its_last_words(daq):

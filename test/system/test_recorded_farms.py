@@ -8,7 +8,7 @@ import struct
 import daqling
 from daqling import _core
 from daqling.local_system import LocalSystem
-from harness import emulator, wait_until
+from harness import before_damage, emulator, wait_until
 
 SOURCES = range(3)
 
@@ -74,10 +74,13 @@ def test_a_killed_replica_costs_only_the_end_of_its_share(daq):
     daq("verify", "saved")
     events = list(run.events())
     assert list(daqling.open(daq.folder / "saved").events()) == events
-    for replica in (0, 1):
-        share = contents(event for event in events if event.complete and event.number % 2 == replica)
-        assert share
-        assert share == rows(range(replica, 2 * len(share), 2))
+    complete = [event for event in events if event.complete]
+    assert contents(complete) == rows(event.number for event in complete)
+    survivors = [event.number for event in complete if event.number % 2 == 1]
+    assert survivors == list(range(1, 2 * len(survivors), 2))
+    whole = [event.number for event in before_damage(daq.last_run().events("builder-0")) if event.complete]
+    assert whole == list(range(0, 2 * len(whole), 2))
+    assert {*whole, 0, 1} <= {event.number for event in complete}
 
 
 def test_replicas_on_command_record_each_event_once(daq):

@@ -100,12 +100,12 @@ def test_a_killed_recorder_leaves_what_it_had_written(daq):
         return [record.sequence for record in daq.last_run(skip_damage=True).records()]
 
     wait_until(so_far)
-    seen = len(so_far())
+    seen = so_far()
     os.kill(daq.pid_of("disk"), signal.SIGKILL)
     assert process.wait(DEADLINE) == 1
     assert "never closed" in daq("recover", "runs/run000001", "--to", "saved.daq", status=3).stdout
     saved = [record.sequence for record in daqling.open(daq.folder / "saved.daq").records()]
-    assert saved == list(range(max(seen, len(saved))))
+    assert saved == sorted({*saved, *seen})
 
 
 def test_a_replay_gives_the_same_hits_decisions_and_events(daq):

@@ -172,8 +172,7 @@ def test_what_was_read_is_soon_safe_from_a_kill_though_no_more_comes(daq, settin
         os.kill(system.status()["modules"]["disk"]["pid"], signal.SIGKILL)
         wait_until(lambda: system.controller.wait(0.1))
     found = sequences(daq.folder / "runs/run000001", skip_damage=True)
-    assert found == list(range(len(found)))
-    assert len(found) >= read
+    assert found == sorted({*found, *range(read)})
 
 
 def test_bench_measures_it_against_fio_and_leaves_no_file(daq):

@@ -5,12 +5,13 @@
 #include <random>
 #include <vector>
 
-#include "modules/wibeth_frames/layout.hpp"
+#include "modules/wib_frames/layout.hpp"
 
-namespace daqling::wibeth {
+namespace daqling::wib {
 
 /// Adds a bell-shaped pulse, 15 samples long. `peak_sample` may lie outside the frame.
-void add_pulse(MutableFrame frame, std::size_t channel, std::int64_t peak_sample, std::uint32_t height);
+void add_pulse(const Layout& layout, MutableFrame frame, std::size_t channel, std::int64_t peak_sample,
+               std::uint32_t height);
 
 /// Makes up what a plane of wires sees: noise on pedestals, and straight tracks across the channels of all sources.
 ///
@@ -22,11 +23,13 @@ public:
         std::size_t sources = 1;
         double noise_rms = 4;
         double tracks_per_second = 0;
+        Layout layout = wibeth;
     };
 
     explicit Synthesizer(const Settings& settings);
 
-    /// Fills in all but the header of a source's frame. `number` must not go back from one call to the next.
+    /// Fills in the values of a source's packet, and spoils its headers. `number` must not go back from one call to the
+    /// next.
     void fill(MutableFrame frame, std::size_t source, std::uint64_t number);
 
 private:
@@ -42,7 +45,7 @@ private:
     /// In [0, 1). The standard's distributions differ between libraries, and a seed must mean one thing everywhere.
     double uniform();
     void update_tracks(std::int64_t first_sample);
-    static void draw(const Track& track, MutableFrame frame, std::size_t source, std::int64_t first_sample);
+    void draw(const Track& track, MutableFrame frame, std::size_t source, std::int64_t first_sample) const;
 
     Settings settings_;
     std::mt19937_64 random_;
@@ -51,4 +54,4 @@ private:
     double next_track_sample_ = 0;
 };
 
-}  // namespace daqling::wibeth
+}  // namespace daqling::wib

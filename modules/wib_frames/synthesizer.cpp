@@ -1,17 +1,15 @@
-#include "modules/wibeth_frames/synthesizer.hpp"
+#include "modules/wib_frames/synthesizer.hpp"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>
 
-namespace daqling::wibeth {
+namespace daqling::wib {
 namespace {
 
 constexpr std::size_t pool_frames = 32;
 constexpr double samples_per_second = clock_hz / ticks_per_sample;
-constexpr std::int64_t frame_samples = samples;
-constexpr std::int64_t source_channels = channels;
 constexpr std::int64_t longest_track = 200;
 /// In 256ths of the height, from the peak outward.
 constexpr std::array<std::uint32_t, 8> pulse_shape{256, 236, 186, 125, 71, 35, 14, 5};
@@ -24,24 +22,27 @@ constexpr std::uint64_t scramble(std::uint64_t value) {
 
 }  // namespace
 
-void add_pulse(MutableFrame frame, std::size_t channel, std::int64_t peak_sample, std::uint32_t height) {
-    const auto last = std::min(peak_sample + pulse_reach, frame_samples - 1);
+void add_pulse(const Layout& layout, MutableFrame frame, std::size_t channel, std::int64_t peak_sample,
+               std::uint32_t height) {
+    const auto last = std::min(peak_sample + pulse_reach, static_cast<std::int64_t>(layout.samples) - 1);
     for (auto sample = std::max<std::int64_t>(peak_sample - pulse_reach, 0); sample <= last; ++sample) {
         const auto row = static_cast<std::size_t>(sample);
         const auto rise = height * pulse_shape.at(static_cast<std::size_t>(std::abs(sample - peak_sample))) / 256;
-        set_adc(frame, row, channel, std::min(adc_max, static_cast<std::uint32_t>(adc(frame, row, channel)) + rise));
+        layout.set_adc(frame, row, channel,
+                       std::min(adc_max, static_cast<std::uint32_t>(layout.adc(frame, row, channel)) + rise));
     }
 }
 
 Synthesizer::Synthesizer(const Settings& settings)
-    : settings_{settings}, random_{settings.seed}, pool_(pool_frames * frame_bytes) {
-    for (std::size_t channel = 0; channel < channels; ++channel) {
+    : settings_{settings}, random_{settings.seed}, pool_(pool_frames * settings.layout.bytes) {
+    const Layout& layout = settings.layout;
+    for (std::size_t channel = 0; channel < layout.channels; ++channel) {
         const double pedestal = 850 + 100 * uniform();
-        for (std::size_t sample = 0; sample < pool_frames * samples; ++sample) {
+        for (std::size_t sample = 0; sample < pool_frames * layout.samples; ++sample) {
             const double radius = std::sqrt(-2 * std::log(1 - uniform()));
             const double value = pedestal + settings.noise_rms * radius * std::cos(2 * std::numbers::pi * uniform());
-            set_adc(MutableFrame{&pool_[sample / samples * frame_bytes], frame_bytes}, sample % samples, channel,
-                    static_cast<std::uint32_t>(std::lround(std::clamp<double>(value, 0, adc_max))));
+            layout.set_adc(std::span{pool_}.subspan(sample / layout.samples * layout.bytes), sample % layout.samples,
+                           channel, static_cast<std::uint32_t>(std::lround(std::clamp<double>(value, 0, adc_max))));
         }
     }
     next_track_sample_ =
@@ -52,8 +53,8 @@ double Synthesizer::uniform() { return static_cast<double>(random_() >> 11U) * 0
 
 void Synthesizer::fill(MutableFrame frame, std::size_t source, std::uint64_t number) {
     const std::size_t pick = scramble(number * max_sources + source) % pool_frames;
-    std::memcpy(&frame[header_bytes], &pool_[pick * frame_bytes + header_bytes], frame_bytes - header_bytes);
-    const auto first_sample = static_cast<std::int64_t>(number) * frame_samples;
+    std::memcpy(frame.data(), &pool_[pick * settings_.layout.bytes], settings_.layout.bytes);
+    const auto first_sample = static_cast<std::int64_t>(number * settings_.layout.samples);
     update_tracks(first_sample);
     for (const auto& track : tracks_) {
         draw(track, frame, source, first_sample);
@@ -61,7 +62,8 @@ void Synthesizer::fill(MutableFrame frame, std::size_t source, std::uint64_t num
 }
 
 void Synthesizer::update_tracks(std::int64_t first_sample) {
-    const auto all_channels = static_cast<double>(settings_.sources * channels);
+    const auto all_channels = static_cast<double>(settings_.sources * settings_.layout.channels);
+    const auto frame_samples = static_cast<std::int64_t>(settings_.layout.samples);
     while (next_track_sample_ < static_cast<double>(first_sample + frame_samples + pulse_reach)) {
         Track track{.first_sample = static_cast<std::int64_t>(next_track_sample_)};
         track.length = static_cast<std::int64_t>(longest_track * (0.2 + 0.8 * uniform()));
@@ -77,7 +79,8 @@ void Synthesizer::update_tracks(std::int64_t first_sample) {
     }
 }
 
-void Synthesizer::draw(const Track& track, MutableFrame frame, std::size_t source, std::int64_t first_sample) {
+void Synthesizer::draw(const Track& track, MutableFrame frame, std::size_t source, std::int64_t first_sample) const {
+    const auto source_channels = static_cast<std::int64_t>(settings_.layout.channels);
     const auto offset = static_cast<std::int64_t>(source) * source_channels;
     const auto end = std::min(track.first_channel + track.width, offset + source_channels);
     for (auto channel = std::max(track.first_channel, offset); channel < end; ++channel) {
@@ -85,9 +88,9 @@ void Synthesizer::draw(const Track& track, MutableFrame frame, std::size_t sourc
         const auto peak = track.first_sample + (track.rising ? along : track.length - along);
         // The charge on a wire varies by a quarter either way.
         const auto share = 192 + scramble(static_cast<std::uint64_t>(track.first_sample * 4099 + channel)) % 128;
-        add_pulse(frame, static_cast<std::size_t>(channel - offset), peak - first_sample,
+        add_pulse(settings_.layout, frame, static_cast<std::size_t>(channel - offset), peak - first_sample,
                   static_cast<std::uint32_t>(track.height * share / 256));
     }
 }
 
-}  // namespace daqling::wibeth
+}  // namespace daqling::wib

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "modules/hit_finder/hit_settings.hpp"
+
+// The parts of hit finding that run on the CPU's widest vectors. Sets of a block's channels are the bits of a word.
+
+namespace daqling {
+
+inline constexpr std::size_t block_channels = 64;
+inline constexpr std::size_t most_block_samples = 64;
+
+/// A value for each channel.
+using ChannelRow = std::array<std::int16_t, block_channels>;
+/// A value for each sample and channel.
+using BlockValues = std::array<ChannelRow, most_block_samples>;
+
+/// 64 channels of a packet. The 8 bytes before its first row must be readable.
+struct Block {
+    const std::byte* first_row = nullptr;
+    std::size_t row_stride = 0;
+    std::size_t samples = 0;
+    bool is_packed = true;
+    /// Where to prefetch, 128 bytes for each sample. Any address is harmless.
+    std::uintptr_t ahead = 0;
+};
+
+struct alignas(64) BlockState {
+    ChannelRow pedestal{};
+    ChannelRow accumulator{};
+    ChannelRow sum{};
+    ChannelRow threshold{};
+    ChannelRow memory{};
+    ChannelRow scale{};
+    HitFilter filter = HitFilter::none;
+    std::int16_t accumulator_limit = 0;
+    bool is_frozen = false;
+};
+
+/// At a sample that is over threshold: its run of such samples so far, within the block.
+struct alignas(64) BlockRuns {
+    BlockValues length;
+    BlockValues peak;
+    BlockValues to_peak;
+    BlockValues sum;         ///< Modulo 2^16.
+    BlockValues high_bytes;  ///< The sum of only those.
+    /// For each sample, the channels that are over threshold.
+    std::array<std::uint64_t, most_block_samples + 1> over;
+};
+
+/// Unpacks, tracks and subtracts the pedestals, and filters. Returns the channels that go over their thresholds.
+/// `filtered` must be aligned as `BlockState` is.
+std::uint64_t filter_block(const Block& block, BlockState& state, BlockValues& filtered);
+
+void sum_up_runs(const BlockValues& filtered, std::size_t samples, const ChannelRow& threshold, BlockRuns& runs);
+
+/// What these use on this CPU, such as "AVX2".
+const char* hit_finder_instruction_set();
+
+}  // namespace daqling

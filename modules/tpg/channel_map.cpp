@@ -1,0 +1,135 @@
+#include "modules/tpg/channel_map.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <unordered_map>
+
+#include "daqling_core/config/text_file.hpp"
+#include "daqling_core/platform/error.hpp"
+
+namespace daqling {
+namespace {
+
+constexpr std::size_t map_columns = 13;
+constexpr std::uint32_t streams_of_a_link = 64;
+constexpr std::uint32_t most_links = 2048;
+
+/// The cells of a line, however they are separated or quoted. It stops at one too many.
+std::vector<std::string_view> cells_of(std::string_view line) {
+    constexpr std::string_view separators = " \t,;";
+    std::vector<std::string_view> cells;
+    while (cells.size() <= map_columns) {
+        line.remove_prefix(std::min(line.find_first_not_of(separators), line.size()));
+        if (line.empty() || line.front() == '#') {
+            break;
+        }
+        const bool is_quoted = line.front() == '"';
+        line.remove_prefix(is_quoted ? 1 : 0);
+        cells.push_back(line.substr(0, line.find_first_of(is_quoted ? "\"" : separators)));
+        line.remove_prefix(std::min(cells.back().size() + 1, line.size()));
+    }
+    return cells;
+}
+
+std::optional<std::uint32_t> whole_number(std::string_view cell) {
+    std::uint32_t number = 0;
+    const auto [end, error] = std::from_chars(cell.begin(), cell.end(), number);
+    return error == std::errc{} && end == cell.end() ? std::optional{number} : std::nullopt;
+}
+
+struct MapRow {
+    explicit MapRow(const std::vector<std::string_view>& cells) {
+        if (cells.size() != map_columns) {
+            throw Error{"has {} columns, and DUNE's map has {}",
+                        cells.size() > map_columns ? "more than 13" : std::to_string(cells.size()), map_columns};
+        }
+        const auto column = [&](std::size_t index, std::string_view name, std::uint32_t least, std::uint32_t most) {
+            const auto number = whole_number(cells[index]);
+            if (!number || *number < least || *number > most) {
+                throw Error{R"(the {} (column {}) must be a whole number from {} to {}, not "{}")",
+                            name,
+                            index + 1,
+                            least,
+                            most,
+                            cells[index].substr(0, 20)};
+            }
+            return *number;
+        };
+        wire.offline = column(0, "offline channel", 0, std::numeric_limits<std::int32_t>::max());
+        link = column(1, "crate", 0, 1023) * 100'000;
+        link += (column(3, "WIB", 1, 16) - 1) * 1000;
+        link += column(4, "link", 0, 3);
+        wire.plane = static_cast<std::uint8_t>(column(7, "plane", 0, plane_count - 1));
+        channel = column(12, "frame channel", 0, wib::wib2.channels - 1);
+    }
+
+    ChannelMap::Wire wire;
+    SourceId link = 0;
+    std::uint32_t channel = 0;
+};
+
+}  // namespace
+
+ChannelMap::ChannelMap(const std::filesystem::path& path) {
+    const std::string text = read_text_file(path);
+    std::unordered_map<std::uint32_t, std::size_t> line_of_offline;
+    std::size_t number = 0;
+    for (std::string_view rest = text; !rest.empty();) {
+        const std::string_view line = rest.substr(0, rest.find('\n'));
+        rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+        ++number;
+        const auto cells = cells_of(line);
+        const bool is_heading =
+            links_.empty() && std::ranges::none_of(cells, [](auto cell) { return whole_number(cell).has_value(); });
+        if (cells.empty() || is_heading) {
+            continue;
+        }
+        try {
+            const MapRow row{cells};
+            auto& wire = links_.try_emplace(row.link, wib::wib2.channels).first->second[row.channel];
+            if (const auto [first, is_new] = line_of_offline.emplace(row.wire.offline, number); !is_new) {
+                throw Error{"offline channel {} is on line {} too", row.wire.offline, first->second};
+            }
+            if (wire) {
+                throw Error{"that crate, WIB, link and frame channel are on line {} too",
+                            line_of_offline.at(wire->offline)};
+            }
+            if (links_.size() > most_links) {
+                throw Error{"a map has at most {} links", most_links};
+            }
+            wire = row.wire;
+        } catch (const Error& error) {
+            throw Error{"{}:{}: {}", path.string(), number, error.what()};
+        }
+    }
+    if (links_.empty()) {
+        throw Error{"{} lists no channel", path.string()};
+    }
+}
+
+ChannelMap::Wires ChannelMap::wires_of(SourceId source, const wib::Layout& layout) const {
+    const std::uint32_t stream = source % 1000;
+    const auto link = links_.find(layout.is_wib2 ? source : source - stream + stream / streams_of_a_link);
+    const std::size_t first = layout.is_wib2 ? 0 : stream % streams_of_a_link * layout.channels;
+    if (link == links_.end() || first >= link->second.size()) {
+        return {};
+    }
+    const auto own = std::span{link->second}.subspan(first, layout.channels);
+    const bool has_any = std::ranges::any_of(own, [](const auto& wire) { return wire.has_value(); });
+    return has_any ? Wires{own.begin(), own.end()} : Wires{};
+}
+
+std::vector<SourceId> ChannelMap::sources(const wib::Layout& layout) const {
+    std::vector<SourceId> ids;
+    for (const auto& [link, wires] : links_) {
+        const SourceId first = layout.is_wib2 ? link : link + link % 1000 * (streams_of_a_link - 1);
+        for (SourceId id = first; id < first + wires.size() / layout.channels; ++id) {
+            if (!wires_of(id, layout).empty()) {
+                ids.push_back(id);
+            }
+        }
+    }
+    return ids;
+}
+
+}  // namespace daqling
