@@ -21,6 +21,8 @@ foreach(preset IN LISTS presets)
     configure_file(${preset} ${DAQLING_PREFIX}/share/daqling/formats/${name} COPYONLY)
 endforeach()
 install(FILES ${presets} DESTINATION share/daqling/formats)
+configure_file(configs/demo.json ${DAQLING_PREFIX}/share/daqling/demo.json COPYONLY)
+install(FILES configs/demo.json DESTINATION share/daqling)
 
 if(DAQLING_PYTHON)
     add_subdirectory(scripts/bindings)

@@ -146,6 +146,9 @@ void System::start(const RunLimits& limits) {
         if (state_ != State::error || !launcher_.start) {
             require(State::ready, "start");
         }
+        if (runs_left_ != 0U) {
+            throw Error{"cannot start: the next run of a series is due. Stop that first"};
+        }
         limits.check(plan_);
         limits_ = limits;
         runs_left_ = limits.runs;
@@ -187,6 +190,7 @@ void System::start_run() {
         }
     } catch (const std::exception&) {
         request_stop("of a failure");
+        stop();
         throw;
     }
     stop();
@@ -417,7 +421,7 @@ void System::shutdown() {
     stop();
     const std::scoped_lock lock{mutex_};
     dismiss_nodes();
-    state_ = State::error;
+    state_ = State::booted;
 }
 
 void System::dismiss_nodes() {
@@ -489,7 +493,7 @@ Value System::make_status() const {
     for (std::size_t index = 0; index < snapshots.size(); ++index) {
         const auto& module = plan_.modules[index];
         State state = monitor_ ? State::ready : State::booted;
-        if (links_.has_died(module.process) || has_failed(snapshots[index])) {
+        if (monitor_ && (links_.has_died(module.process) || has_failed(snapshots[index]))) {
             state = State::error;
         } else if (is_active(snapshots[index].phase)) {
             state = state_ == State::paused ? State::paused : State::running;

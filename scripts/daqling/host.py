@@ -84,6 +84,11 @@ class Host(LocalSystem):
         with _own_name(self._name) if self.options.stays else contextlib.nullcontext():
             self.controller.serve_clients(Requests(self).answer)
 
+    def _stop_processes(self) -> None:
+        if not self.leaving and self.options.stays:
+            self.logbook.write("replaces the processes")
+        super()._stop_processes()
+
     def _dismiss_clients(self) -> None:
         with self._jobs_lock:
             self._is_closed = True
@@ -121,17 +126,17 @@ class Host(LocalSystem):
             self.controller.start(json.dumps(limits))
         except _core.Error:
             if self._has_new_report():
-                self.series = series
+                self._take_up(series)
                 self._take_up_failed_start()
             raise
-        self.series = series
+        self._take_up(series)
         return self._open_run()
 
     def start_next(self) -> bool:
         """Returns whether the series had another run, and that has started."""
-        if self.series.over.is_set():
+        self._do_jobs(0)  # A stop that has just come must not be too late.
+        if self.in_run or self.series.over.is_set():
             return False
-        self._do_jobs(0)
         if self.leaving:
             self.controller.request_stop(self.leaving)
         try:
@@ -168,6 +173,7 @@ class Host(LocalSystem):
             seconds = time.monotonic() - began if number == run else 0
             started = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time() - seconds))
         return status | {
+            "busy": status["busy"] or ("leaving" if self.leaving and not self.in_run else None),
             "pid": os.getpid(),
             "stays": self.options.stays,
             "file": str(self.recipe.file),
@@ -198,6 +204,10 @@ class Host(LocalSystem):
     def _has_new_report(self) -> bool:
         report = self.report()
         return report is not None and report["run"] != self._began[0]
+
+    def _take_up(self, series: Series) -> None:
+        self.series.over.set()
+        self.series = series
 
     def _take_up_failed_start(self) -> None:
         self._open_run()

@@ -130,7 +130,6 @@ class Requests:
         with self._logged(request, *words, *request["overrides"]):
             self._require_staying(request)
             answer: Json = host.call(change)
-        host.logbook.write("configured, with " + ("new processes" if answer["restarted"] else "the same processes"))
         return answer
 
     def _logs(self, request: _Request) -> object:

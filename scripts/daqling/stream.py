@@ -62,6 +62,7 @@ class Publisher:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
+        self.look()
         self._context.destroy()
 
     def look(self, *, with_counters: bool = False) -> None:

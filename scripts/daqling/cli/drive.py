@@ -1,10 +1,12 @@
 """The commands that drive a system."""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
+from daqling import _core
 from daqling.cli.limits import (
     BytesOption,
     CommentOption,
@@ -51,7 +53,10 @@ def _await_series(system: Client, as_json: bool) -> NoReturn:
         complain(f"The run goes on. To end it: {command_for(system, 'stop')}")
         raise
     _show_report(report, as_json)
-    raise typer.Exit(exit_for_series(system.status()["series"]))
+    verdicts = {report["status"]: 1} if report else {}
+    with contextlib.suppress(_core.Error):  # Somebody may have taken the system down.
+        verdicts |= {verdict: count for verdict, count in system.status()["series"].items() if count}
+    raise typer.Exit(exit_for_series(verdicts))
 
 
 def pause(name: NameOption = None, as_json: JsonOption = False) -> None:

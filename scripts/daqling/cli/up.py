@@ -59,4 +59,4 @@ def _serve(host: Host, announce: Callable[[], None]) -> None:
             if not host.in_run:
                 with contextlib.suppress(_core.Error):  # It is in the log, and the system stays for the next start.
                     host.start_next()
-        host.logbook.write(f"the system goes down because {host.leaving}")
+        host.logbook.write(f"leaves, because {host.leaving}")

@@ -1,0 +1,109 @@
+"""Changes to a system that is up, and runs that follow each other unattended."""
+
+import json
+import socket
+
+import pytest
+
+import daqling
+from harness import DEADLINE, emulator, file_reader, recording
+from staying import pids, staying, unique_name
+from wire import Sender
+
+
+def thinned(port):
+    return {
+        "gen": emulator(count=100, rate="max"),
+        "thin": {"type": "thinner", "inputs": ["gen"]},
+        "disk": {"type": "recorder", "inputs": ["thin"]},
+        "net": {"type": "udp_reader", "settings": {"address": "127.0.0.1", "port": port, "format": "counter"}},
+    }
+
+
+def records_of_a_run(system):
+    system.start()
+    report = system.wait(DEADLINE)
+    assert report["status"] == "clean"
+    return report["modules"]["disk"]["counters"]["recorded"]
+
+
+def test_settings_change_in_the_same_processes_and_modules_come_and_go(daq):
+    modules = thinned(Sender().port)
+    with staying(daq, modules, "--set", "thin.factor=5") as system:
+        before = pids(system)
+        assert records_of_a_run(system) == 20
+        shown = daq("configure", "thin.factor=2", "--set", "gen.count=50", "--name", unique_name()).stdout
+        assert "the same processes" in shown
+        assert (records_of_a_run(system), pids(system)) == (25, before)
+        assert json.loads((daq.last_run().path / "topology.json").read_text()) == system.plan()["topology"]
+
+        answer = system.configure(["net.enabled=false"])
+        assert answer == {"restarted": True, "overrides": ["thin.factor=2", "gen.count=50", "net.enabled=false"]}
+        assert (records_of_a_run(system), list(pids(system))) == (25, ["gen", "thin", "disk"])
+
+        modules["gen"]["settings"]["count"] = 70
+        daq.topology(modules)
+        system.configure(reset=True)
+        assert records_of_a_run(system) == 7
+        status = system.status()
+        assert (status["name"], status["run"], status["overrides"]) == (unique_name(), 4, [])
+        assert "net" in status["modules"]
+
+
+def test_a_refused_change_leaves_the_system_as_it_was(daq):
+    with staying(daq, thinned(Sender().port)) as system, socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as taken:
+        before, plan = pids(system), system.plan()
+        assert 'Did you mean "factor"' in daq("configure", "thin.factr=2", "--name", unique_name(), status=2).stderr
+        with pytest.raises(daqling.TopologyError, match="No such file"):
+            system.configure(file=daq.folder / "gone.json")
+        assert pids(system) == before
+
+        taken.bind(("127.0.0.1", 0))
+        with pytest.raises(daqling.Error, match=r"(?s)in use.*as it was before"):
+            system.configure(["thin.factor=2", f"net.port={taken.getsockname()[1]}"])
+        assert (system.plan(), system.status()["overrides"]) == (plan, [])
+        assert records_of_a_run(system) == 10
+
+
+def test_a_path_in_a_change_starts_where_it_was_typed(daq, monkeypatch):
+    frames = [record.payload for record in daq.run(recording(emulator(format="wibeth", count=3))).records()]
+    (daq.folder / "elsewhere").mkdir()
+    (daq.folder / "frames").write_bytes(frames[0])
+    (daq.folder / "elsewhere/frames").write_bytes(b"".join(frames))
+    with staying(daq, recording(file_reader("frames"))) as system:
+        monkeypatch.chdir(daq.folder / "elsewhere")
+        system.configure("gen.path=frames")
+        monkeypatch.chdir(daq.folder)
+        system.configure("gen.repeat=2")
+        assert records_of_a_run(system) == 6
+
+
+def test_daq_run_takes_a_series_of_runs_by_events(daq):
+    modules = {
+        "gen": emulator(sources=3, rate="2kHz"),
+        "builder": {"type": "event_builder", "inputs": ["gen"]},
+        "disk": {"type": "recorder", "inputs": ["builder"]},
+        "raw": {"type": "recorder", "inputs": ["gen"]},
+    }
+    shown = daq("run", daq.topology(modules), "--events", "2e2", "--runs", "3", "--tag", "night").stdout
+    assert shown.count("because it reached 200 events") == 3
+    for folder in sorted((daq.folder / "runs").glob("run*")):
+        assert len(list(daqling.open(folder).events())) >= 200
+        assert "night" in (folder / "notes.jsonl").read_text()
+
+
+def test_a_system_goes_from_run_to_run_by_bytes_and_reports_the_worst(daq):
+    with staying(daq, recording(emulator(rate="5kHz", size=4000))) as system:
+        shown = daq("start", "--bytes=1MiB", "--duration=1h", "--runs=2", "--wait", "--json", "--name", unique_name())
+        report = json.loads(shown.stdout)
+        assert (report["run"], report["ended_because"]) == (2, "it reached 1 MiB")
+        assert report["files"][0]["bytes"] >= 2**20
+
+        system.configure(['gen.faults={"drop": [50]}', "gen.count=100"])
+        daq("start", "--runs=2", "--wait", "--name", unique_name(), status=3)
+        assert system.status()["series"] == {"clean": 0, "lossy": 2, "failed": 0}
+
+        system.configure(["disk.enabled=false"])
+        with pytest.raises(daqling.TopologyError, match="has no recorder"):
+            system.start(events=5)
+    assert "--events must be a whole number" in daq("run", "lab.json", "--events", "many", status=2).stderr
