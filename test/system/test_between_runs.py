@@ -2,12 +2,15 @@
 
 import json
 import socket
+import subprocess
+import sys
 
 import pytest
 
 import daqling
-from harness import DEADLINE, emulator, file_reader, recording
+from harness import DEADLINE, chain, emulator, file_reader, recording
 from staying import pids, staying, unique_name
+from test_manual import example
 from wire import Sender
 
 
@@ -107,3 +110,10 @@ def test_a_system_goes_from_run_to_run_by_bytes_and_reports_the_worst(daq):
         with pytest.raises(daqling.TopologyError, match="has no recorder"):
             system.start(events=5)
     assert "--events must be a whole number" in daq("run", "lab.json", "--events", "many", status=2).stderr
+
+
+def test_the_manuals_script_steps_a_threshold(daq):
+    script = example("docs/scripting.md", "python").replace('"cosmics"', repr(unique_name()))
+    with staying(daq, chain(emulator(format="wibeth", rate="10kHz", tracks=400))):
+        result = subprocess.run([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True, timeout=DEADLINE)
+    assert [line.split()[:2] for line in result.stdout.splitlines()] == [["1", "clean"], ["2", "clean"]]
