@@ -73,8 +73,16 @@ def _make_app(names: Iterable[str]) -> typer.Typer:
     return app
 
 
+def _commands_needed() -> Iterable[str]:
+    words = sys.argv[1:2]
+    if COMPLETION_VARIABLE in os.environ:
+        typed = (os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()
+        words = typed[1:2] if len(typed) > 2 else []  # Else it may be the command that is being completed.
+    return [] if words == ["--version"] else [word for word in words if word in _COMMANDS] or _COMMANDS
+
+
 def main() -> None:
-    app = _make_app([word for word in sys.argv[1:2] if word in _COMMANDS] or _COMMANDS)
+    app = _make_app(_commands_needed())
     try:
         app(prog_name=os.environ.get("DAQLING_COMMAND", "daq"), complete_var=COMPLETION_VARIABLE)
     except (_core.Error, OSError) as error:
