@@ -26,10 +26,66 @@ void require_shared_memory(const Plan& plan, const std::filesystem::path& folder
 }
 
 Monitor::Monitor(const Plan& plan, const Workspace& workspace) : plan_{plan} {
+    std::map<std::string, std::size_t> indices;
+    std::map<std::string, std::size_t> in_line;
     for (const auto& module : plan.modules) {
+        indices.emplace(module.spec.name, indices.size());
+        auto& producers = producers_.emplace_back();
+        for (const auto& input : module.spec.inputs) {
+            producers.push_back(indices.at(input.from));
+            in_line[input.from] += module.spec.is_in_line() ? 1 : 0;
+        }
         statuses_.push_back(Status::open(workspace.status(module.spec.name), module.spec));
         rings_.push_back(module.spec.output ? Ring::open(workspace.ring(module.spec.name)) : nullptr);
     }
+    // A tap finds this beside the ring.
+    for (const auto& module : plan.modules) {
+        if (const ModuleSpec& spec = module.spec; spec.output) {
+            const std::size_t around = in_line[spec.name];
+            Value stream = spec.output->write();
+            stream.add("bypasses_ring", around > 0 && around == spec.readers.size() + spec.samplers.size());
+            replace_file(workspace.ring(spec.name).replace_extension("stream"), stream.dump());
+        }
+    }
+}
+
+std::vector<LinkLoad> Monitor::links(std::span<const ModuleSnapshot> modules) const {
+    std::vector<LinkLoad> all;
+    for (std::size_t to = 0; to < modules.size(); ++to) {
+        for (std::size_t index = 0; index < producers_[to].size(); ++index) {
+            const InputSpec& input = plan_.modules[to].spec.inputs[index];
+            const std::size_t from = producers_[to][index];
+            const auto [read, skipped] = modules[to].inputs.at(index);
+            // The consumer's counts are the later ones.
+            const std::uint64_t written = std::max(modules[from].count("records_out"), read + skipped);
+            LinkLoad& link = all.emplace_back(
+                LinkLoad{from, to, !input.cursor, input.stream.content == Content::decisions, written, read, skipped});
+            if (!input.cursor) {
+                continue;
+            }
+            const Ring& ring = *rings_[from];
+            const auto capacity = static_cast<double>(ring.capacity());
+            const Position cursor = ring.cursor(*input.cursor);
+            link.fill = std::min(1.0, static_cast<double>(saturating_subtract(ring.shared().head, cursor)) / capacity);
+            const auto stride = record_stride(modules[from].count("bytes_out") / std::max<std::uint64_t>(written, 1));
+            link.backlog = std::min(link.fill, static_cast<double>((written - read - skipped) * stride) / capacity);
+        }
+    }
+    return all;
+}
+
+Value Monitor::describe_links(std::span<const ModuleSnapshot> modules) const {
+    Value list = Value::list();
+    for (const auto& link : links(modules)) {
+        list.push(Value::object({{"from", plan_.modules[link.from].spec.name},
+                                 {"to", plan_.modules[link.to].spec.name},
+                                 {"sampling", link.sampling},
+                                 {"written", link.written},
+                                 {"read", link.read},
+                                 {"skipped", link.skipped},
+                                 {"fill", link.fill}}));
+    }
+    return list;
 }
 
 std::vector<ModuleSnapshot> Monitor::snapshots() const {
@@ -56,8 +112,12 @@ void Monitor::describe(std::size_t module, const ModuleSnapshot& snapshot, Value
     entry.set("counters", write_counters(snapshot));
     entry.set("losses", std::move(losses));
     entry.set("held_back", is_active(snapshot.phase) && snapshot.activity == Activity::waiting_for_space);
+    entry.set("restarts", snapshot.restarts);
+    if (plan_.modules[module].spec.inputs.empty()) {
+        entry.set("sources", write_sources(snapshot));
+    }
     if (const auto& ring = rings_[module]) {
-        entry.set("ring", Value::object({{"bytes", ring->capacity()}, {"used", ring->used_bytes()}}));
+        entry.set("ring", Value::object({{"bytes", ring->capacity()}, {"used", ring->used_bytes()}, {"path", ring->file().path().string()}}));
     }
 }
 

@@ -16,6 +16,7 @@ NodeLinks::NodeLinks(std::string endpoint, std::vector<std::string> names, const
       socket_{std::make_unique<zmq::socket_t>(*context_, zmq::socket_type::router)} {
     socket_->set(zmq::sockopt::rcvtimeo, 10);
     socket_->set(zmq::sockopt::linger, 200);
+    socket_->set(zmq::sockopt::router_handover, true);  // A successor has its predecessor's address.
     socket_->bind(endpoint_);
 }
 
@@ -36,7 +37,26 @@ std::vector<std::string> NodeLinks::await_hellos(Duration timeout) {
 }
 
 bool NodeLinks::has_died(std::size_t node) const {
-    return pid(node) != 0 && !workspace_.node_alive(static_cast<std::uint32_t>(node));
+    return has_successor(node) || (pid(node) != 0 && !workspace_.node_alive(static_cast<std::uint32_t>(node)));
+}
+
+void NodeLinks::listen() {
+    while ((despite_signals([&] { return socket_->get(zmq::sockopt::events); }) & ZMQ_POLLIN) != 0) {
+        const auto message = receive();
+        if (const Value* error = message ? message->body.find("error") : nullptr) {
+            refusals_[message->node] = error->as_text();
+        }
+    }
+}
+
+void NodeLinks::adopt_successor(std::size_t node) {
+    pids_.at(node) = successors_.extract(node).mapped();
+    refusals_.erase(node);
+}
+
+std::string NodeLinks::last_refusal(std::size_t node) const {
+    const auto found = refusals_.find(node);
+    return found == refusals_.end() ? "" : found->second;
 }
 
 std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std::size_t, Value> arguments,
@@ -95,6 +115,11 @@ void NodeLinks::tell_all(const std::string& command) {
     }
 }
 
+void NodeLinks::tell(std::size_t node, const std::string& command, Value arguments) {
+    ++last_id_;
+    send(node, command, std::move(arguments));
+}
+
 void NodeLinks::send(std::size_t node, const std::string& command, Value arguments) {
     arguments.add("id", last_id_);
     arguments.add("command", command);
@@ -115,13 +140,13 @@ std::optional<NodeLinks::Message> NodeLinks::receive() {
     Message message{std::stoul(address.to_string()), parse_json(text.to_string())};
     const Value* hello = message.body.find("hello");
     if (hello == nullptr) {
-        return message;
+        return has_successor(message.node) ? std::nullopt : std::optional{std::move(message)};
     }
     if (!hello->is(version())) {
         throw Error{R"(process "{}" is of version {}, and the controller of {})", names_.at(message.node),
                     hello->as_text(), version()};
     }
-    pids_.at(message.node) = message.body.at("pid").as_integer<int>();
+    (pid(message.node) == 0 ? pids_[message.node] : successors_[message.node]) = message.body.at("pid").as_integer<int>();
     return std::nullopt;
 }
 

@@ -31,7 +31,15 @@ public:
     std::vector<std::string> await_hellos(Duration timeout);
     /// 0 until the node has said hello.
     [[nodiscard]] int pid(std::size_t node) const { return pids_.at(node); }
+    /// It stays dead until its successor is adopted.
     [[nodiscard]] bool has_died(std::size_t node) const;
+    /// Takes in what nodes have sent, and does not wait.
+    void listen();
+    /// Whether a new node has said hello in its place.
+    [[nodiscard]] bool has_successor(std::size_t node) const { return successors_.contains(node); }
+    void adopt_successor(std::size_t node);
+    /// Why the node has refused a command that nobody waited for. Else empty.
+    [[nodiscard]] std::string last_refusal(std::size_t node) const;
 
     /// Sends `command` to each node in `arguments`, and waits for the answers. Returns a line for each node that
     /// refused it, died, or missed the deadline. What nodes have to say besides goes into `answers`.
@@ -41,6 +49,7 @@ public:
                                                    const Value& arguments = Value::object());
     /// Sends `command` to all, and waits for nobody. Its effect shows in the modules' status.
     void tell_all(const std::string& command);
+    void tell(std::size_t node, const std::string& command, Value arguments = Value::object());
 
 private:
     struct Message {
@@ -56,6 +65,8 @@ private:
     std::vector<std::string> names_;
     const Workspace& workspace_;
     std::vector<int> pids_;
+    std::map<std::size_t, int> successors_;  ///< Their pids.
+    std::map<std::size_t, std::string> refusals_;
     std::unique_ptr<zmq::context_t> context_;
     std::unique_ptr<zmq::socket_t> socket_;
     std::uint64_t last_id_ = 0;

@@ -14,10 +14,6 @@ namespace {
 
 constexpr std::size_t most_sources_named = 10;
 
-std::string iso_time(std::chrono::system_clock::time_point time) {
-    return fmt::format("{:%Y-%m-%dT%H:%M:%S}Z", fmt::gmtime(std::chrono::system_clock::to_time_t(time)));
-}
-
 /// The lines of a report, and the verdict that follows from them.
 class Findings {
 public:
@@ -35,6 +31,11 @@ public:
         const auto is_lossless = [](const InputSpec& input) { return input.cursor.has_value(); };
         const bool loses = spec.inputs.empty() || std::ranges::any_of(spec.inputs, is_lossless);
         add(loses ? Effect::loss : Effect::none, std::move(line));
+        reproducible_ = false;
+    }
+
+    void add_restart(std::string line) {
+        add(Effect::loss, std::move(line));
         reproducible_ = false;
     }
 
@@ -65,16 +66,10 @@ private:
     bool reproducible_ = true;
 };
 
-Value account_for_sources(const std::string& name, const ModuleSnapshot& module, Findings& findings) {
-    Value sources = Value::object();
+void account_for_sources(const std::string& name, const ModuleSnapshot& module, Findings& findings) {
     ModuleSnapshot::Source total;
     std::size_t losing = 0;
     for (const auto& [id, source] : module.sources) {
-        sources.add(std::to_string(id), Value::object({{"received", source.received},
-                                                       {"lost", source.lost},
-                                                       {"duplicate", source.duplicate},
-                                                       {"reordered", source.reordered},
-                                                       {"resyncs", source.resyncs}}));
         if (source.lost > 0 && ++losing <= most_sources_named) {
             findings.add(Effect::loss, fmt::format("{}: source {} lost {} of {} packets before the reader", name, id,
                                                    source.lost, source.received - source.duplicate + source.lost));
@@ -96,22 +91,31 @@ Value account_for_sources(const std::string& name, const ModuleSnapshot& module,
     }
     // A malformed packet is not received, but a source that makes faults writes it all the same.
     const auto accounted = module.count("records_out") - module.count("malformed_out") + module.count("dropped");
-    if (!module.sources.empty() && module.phase == Phase::finished && total.received != accounted) {
+    if (module.sources.empty() || module.phase != Phase::finished) {
+        return;
+    }
+    if (module.restarts > 0 && total.received > accounted) {
+        findings.add(Effect::loss, fmt::format("{}: {} packets were received, and lost with its process", name,
+                                               total.received - accounted));
+    } else if (module.restarts == 0 && total.received != accounted) {
         findings.add(Effect::failure,
                      fmt::format("{}: the counts do not balance: it received {} packets, and wrote or dropped {}", name,
                                  total.received, accounted));
     }
-    return sources;
 }
 
-Value account_for_module(const PlannedModule& planned, const ModuleSnapshot& module, const RunRecord& run,
+void account_for_module(const PlannedModule& planned, const ModuleSnapshot& module, const RunRecord& run,
                          Findings& findings) {
     const ModuleSpec& spec = planned.spec;
     if (const auto death = run.borne_deaths.find(planned.process); death != run.borne_deaths.end()) {
         findings.add_borne_failure(spec, fmt::format("{}: {}, and the run went on", spec.name, death->second));
     }
+    std::set<std::string_view> said;
     for (const auto& note : module.notes) {
-        if (note.effect == Effect::failure && planned.is_expendable) {
+        if (!said.insert(note.text).second && module.restarts > 0) {
+            continue;
+        }
+        if (note.effect == Effect::failure && planned.on_failure == OnFailure::go_on) {
             findings.add_borne_failure(spec, fmt::format("{}: failed, and the run went on: {}", spec.name, note.text));
         } else {
             findings.add(note.effect, fmt::format("{}: {}", spec.name, note.text));
@@ -122,24 +126,55 @@ Value account_for_module(const PlannedModule& planned, const ModuleSnapshot& mod
             findings.add(counter.effect, fmt::format("{}: {} {}", spec.name, counter.value, counter.meaning));
         }
     }
+    if (spec.inputs.empty()) {
+        account_for_sources(spec.name, module, findings);
+    }
+}
+
+Findings account_for_modules(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules) {
+    Findings findings;
+    for (const auto& failure : run.failures) {
+        findings.add(Effect::failure, failure);
+    }
+    for (const auto& [process, restarts] : run.restarts) {
+        if (restarts.count > 0) {
+            findings.add_restart(fmt::format(R"(process "{}" was restarted {} because {})", plan.processes[process],
+                restarts.count == 1 ? "once," : fmt::format("{} times, the last", restarts.count), restarts.last_cause));
+        }
+    }
+    for (std::size_t index = 0; index < modules.size(); ++index) {
+        account_for_module(plan.modules[index], modules[index], run, findings);
+    }
+    return findings;
+}
+
+Value write_module_entry(const PlannedModule& planned, const ModuleSnapshot& module) {
+    const ModuleSpec& spec = planned.spec;
     Value entry = Value::object({{"type", spec.type}, {"counters", write_counters(module)}});
+    if (planned.on_failure == OnFailure::restart) {
+        entry.add("restarts", module.restarts);
+    }
     if (!planned.replica_of.empty()) {
         entry.add("replica_of", planned.replica_of);
     }
     if (spec.inputs.empty()) {
-        entry.add("sources", account_for_sources(spec.name, module, findings));
+        entry.add("sources", write_sources(module));
     }
     return entry;
 }
 
-/// Each end of a link counts for itself, so that a record that vanished between them shows.
+/// Each end of a link counts for itself, so that a record that vanished between them shows. A link `was_cut` if its ends
+/// may have missed each other in a restart.
 Value account_for_link(const InputSpec& input, const ModuleSnapshot& producer, const std::string& to,
-                       const ModuleSnapshot& consumer, ModuleSnapshot::Link link, Findings& findings) {
+                       const ModuleSnapshot& consumer, ModuleSnapshot::Link link, bool was_cut, Findings& findings) {
     std::uint64_t written = producer.count("records_out");
-    if (producer.phase == Phase::failed) {
+    if (was_cut) {
+        link.skipped = std::min(link.skipped, saturating_subtract(written, link.read));
+    }
+    if (producer.phase == Phase::failed || was_cut) {
         written = std::max(written, link.read + link.skipped);  // It may have died before it counted its last batch.
     }
-    const bool is_excused = findings.failed() || has_failed(producer) || has_failed(consumer);
+    const bool is_excused = was_cut || findings.failed() || has_failed(producer) || has_failed(consumer);
     if (is_excused && link.read + link.skipped < written) {
         if (input.cursor) {
             findings.add(Effect::loss, fmt::format("{}: never read {} of the {} records from {}", to,
@@ -155,6 +190,9 @@ Value account_for_link(const InputSpec& input, const ModuleSnapshot& producer, c
     } else if (!input.cursor && link.skipped > 0) {
         findings.add(Effect::irreproducible,
                      fmt::format("{}: sampled {} of the {} records from {}", to, link.read, written, input.from));
+    } else if (consumer.restarts > 0 && link.skipped > 0 && input.sources.empty() && input.share.rule == Share::Rule::all) {
+        findings.add(Effect::loss, fmt::format("{}: skipped {} of the {} records from {} while it was down", to,
+                                               link.skipped, written, input.from));
     }
     return Value::object(
         {{"from", input.from}, {"to", to}, {"written", written}, {"read", link.read}, {"skipped", link.skipped}});
@@ -175,7 +213,7 @@ void account_for_shares(const Plan& plan, std::span<const ModuleSnapshot> module
             if (input.share.rule != Share::Rule::all && input.cursor && input.sources.empty()) {
                 Sum& sum = sums[{module.replica_of, input.from}];
                 sum.read += modules[index].inputs.at(link).read;
-                sum.is_excused = sum.is_excused || findings.failed() || has_failed(modules[index]);
+                sum.is_excused = sum.is_excused || findings.failed() || has_failed(modules[index]) || modules[index].restarts > 0;
             }
         }
     }
@@ -220,6 +258,10 @@ Value list_files(const Plan& plan, const std::filesystem::path& run_folder, std:
 
 }  // namespace
 
+std::string iso_time(std::chrono::system_clock::time_point time) {
+    return fmt::format("{:%Y-%m-%dT%H:%M:%S}Z", fmt::gmtime(std::chrono::system_clock::to_time_t(time)));
+}
+
 bool has_failed(const ModuleSnapshot& module) {
     return module.phase == Phase::failed ||
            std::ranges::count(module.notes, Effect::failure, &ModuleSnapshot::Note::effect) > 0;
@@ -237,43 +279,50 @@ Value write_counters(const ModuleSnapshot& module) {
     return counters;
 }
 
-Value write_alarms(const Plan& plan, std::span<const ModuleSnapshot> modules) {
-    Value list = Value::list();
-    for (std::size_t index = 0; index < modules.size(); ++index) {
-        for (const auto& alarm : modules[index].alarms) {
-            list.push(Value::object({{"module", plan.modules[index].spec.name},
-                                     {"name", alarm.name},
-                                     {"text", alarm.text},
-                                     {"active", alarm.active},
-                                     {"times", alarm.times},
-                                     {"raised", iso_time(alarm.first_raised)},
-                                     {"cleared", alarm.active ? Value{} : iso_time(alarm.last_change)}}));
-        }
+Value write_sources(const ModuleSnapshot& module) {
+    Value sources = Value::object();
+    for (const auto& [id, source] : module.sources) {
+        sources.add(std::to_string(id), Value::object({{"received", source.received},
+                                                       {"lost", source.lost},
+                                                       {"duplicate", source.duplicate},
+                                                       {"reordered", source.reordered},
+                                                       {"resyncs", source.resyncs}}));
     }
-    return list;
+    return sources;
 }
 
-Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules) {
-    Findings findings;
-    for (const auto& failure : run.failures) {
-        findings.add(Effect::failure, failure);
-    }
+Value assess_run(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules) {
+    const Findings findings = account_for_modules(plan, run, modules);
+    return Value::object({{"status", findings.status()}, {"problems", findings.problems()}});
+}
+
+Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules, Value alarms) {
+    Findings findings = account_for_modules(plan, run, modules);
+    std::set<std::string> interrupted;
     Value entries = Value::object();
     std::unordered_map<std::string, const ModuleSnapshot*> by_name;
     for (std::size_t index = 0; index < modules.size(); ++index) {
         const ModuleSpec& spec = plan.modules[index].spec;
-        entries.add(spec.name, account_for_module(plan.modules[index], modules[index], run, findings));
+        entries.add(spec.name, write_module_entry(plan.modules[index], modules[index]));
         by_name[spec.name] = &modules[index];
+        if (const auto found = run.restarts.find(plan.modules[index].process);
+            found != run.restarts.end() && found->second.is_interrupted) {
+            interrupted.insert(spec.name);
+        }
     }
     Value links = Value::list();
     for (std::size_t index = 0; index < modules.size(); ++index) {
         const ModuleSpec& spec = plan.modules[index].spec;
         for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
+            const bool was_cut =
+                interrupted.contains(spec.inputs[input].from) || (spec.is_in_line() && modules[index].restarts > 0);
             links.push(account_for_link(spec.inputs[input], *by_name.at(spec.inputs[input].from), spec.name,
-                                        modules[index], modules[index].inputs.at(input), findings));
+                                        modules[index], modules[index].inputs.at(input), was_cut, findings));
         }
     }
-    account_for_shares(plan, modules, by_name, findings);
+    if (interrupted.empty()) {
+        account_for_shares(plan, modules, by_name, findings);
+    }
     return Value::object({{"run", run.info.number},
                           {"name", plan.name},
                           {"status", findings.status()},
@@ -285,7 +334,7 @@ Value make_report(const Plan& plan, const RunRecord& run, std::span<const Module
                           {"version", std::string{version()}},
                           {"problems", findings.problems()},
                           {"remarks", findings.remarks()},
-                          {"alarms", write_alarms(plan, modules)},
+                          {"alarms", std::move(alarms)},
                           {"modules", std::move(entries)},
                           {"links", std::move(links)},
                           {"files", list_files(plan, run.info.folder, modules)}});

@@ -20,7 +20,17 @@ struct RunRecord {
     std::vector<std::string> failures;
     /// By process: the deaths that did not stop the run.
     std::map<std::size_t, std::string> borne_deaths;
+
+    struct Restarts {
+        std::uint32_t count = 0;
+        std::string last_cause;
+        bool is_interrupted = false;  ///< The run was told to stop during the last.
+    };
+    std::map<std::size_t, Restarts> restarts;  ///< By process.
 };
+
+/// Such as "2026-01-05T10:00:00Z".
+std::string iso_time(std::chrono::system_clock::time_point time);
 
 /// Whether a module has failed, or says that the run has.
 bool has_failed(const ModuleSnapshot& module);
@@ -28,10 +38,12 @@ bool has_failed(const ModuleSnapshot& module);
 /// A module's counters as the report and the status show them.
 Value write_counters(const ModuleSnapshot& module);
 
-/// Draws up a run's accounts. `modules` go with those of the plan.
-Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules);
+Value write_sources(const ModuleSnapshot& module);
 
-/// Those of the run so far, cleared or not.
-Value write_alarms(const Plan& plan, std::span<const ModuleSnapshot> modules);
+/// Draws up a run's accounts. `modules` go with those of the plan.
+Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules, Value alarms);
+
+/// The `status` and the `problems` of a run that goes on, whose links cannot balance yet.
+Value assess_run(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules);
 
 }  // namespace daqling

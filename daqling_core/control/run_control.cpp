@@ -10,31 +10,32 @@ namespace {
 
 /// After an abort, modules have only what they already hold to write out.
 constexpr Duration abort_patience = std::chrono::seconds{2};
+constexpr Duration time_between_judgements = std::chrono::milliseconds{100};
 
 /// Whether it has a part in the run still to play. One that is `ready` has not yet heard that it will not start.
 bool is_unfinished(const ModuleSnapshot& module) { return is_active(module.phase) || module.phase == Phase::ready; }
 
 }  // namespace
 
-RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, RunInfo info, Duration patience)
+RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, AlarmActions& actions, RunInfo info, Duration patience)
     : plan_{plan},
       links_{links},
       monitor_{monitor},
       patience_{patience},
       record_{.info = std::move(info), .started = std::chrono::system_clock::now()},
-      mourned_(plan.processes.size()) {}
+      alarms_{plan, record_.info, actions},
+      failures_{plan, links, record_, alarms_.book(), patience} {}
 
 bool RunControl::start() {
-    const RunInfo& run = record_.info;
-    const auto faults = links_.ask_all(
-        "prepare", patience_,
-        Value::object({{"run", run.number}, {"folder", run.folder.string()}, {"topology", run.topology}}));
+    const auto faults = links_.ask_all("prepare", patience_, failures_.describe_run());
     if (!faults.empty()) {
         left_damage_ = true;
         fail(faults);
         return false;
     }
-    return std::ranges::all_of(plan_.start_order, [this](const auto& group) { return start_group(group); });
+    const bool started = std::ranges::all_of(plan_.start_order, [this](const auto& group) { return start_group(group); });
+    began_at_ = Clock::now();
+    return started;
 }
 
 bool RunControl::start_group(const std::vector<std::size_t>& group) {
@@ -58,13 +59,30 @@ bool RunControl::start_group(const std::vector<std::size_t>& group) {
         if (phase == Phase::starting && !links_.has_died(module.process)) {
             faults.push_back(fmt::format("{}: did not start in {:.3g} s", module.spec.name, to_seconds(patience_)));
         }
-        const bool is_given_up = module.is_expendable && (phase == Phase::failed || links_.has_died(module.process));
+        const bool is_down = phase == Phase::failed || links_.has_died(module.process);
+        // One that has got going, and failed at once, is restarted as at any other time.
+        const bool has_run = phase == Phase::running || monitor_.has_run(index);
+        if (is_down && !has_run && module.on_failure == OnFailure::restart) {
+            faults.push_back(fmt::format("{}: did not start, so there is no run to restart it in", module.spec.name));
+        }
+        const bool is_given_up = is_down && (module.on_failure == OnFailure::go_on || (module.on_failure == OnFailure::restart && has_run));
         all_started = all_started && (phase == Phase::running || phase == Phase::finished || is_given_up);
     }
     if (!all_started) {
         fail(faults);
     }
     return all_started;
+}
+
+void RunControl::set_paused(bool paused) {
+    const auto now = Clock::now();
+    began_at_ += now - paused_at_.value_or(now);
+    paused_at_ = paused ? std::optional{now} : std::nullopt;
+    for (std::size_t process = 0; process < plan_.processes.size(); ++process) {
+        if (is_restarting(process)) {
+            links_.tell(process, paused ? "pause" : "resume");
+        }
+    }
 }
 
 void RunControl::request_stop(const std::string& reason) {
@@ -79,35 +97,56 @@ void RunControl::request_stop(const std::string& reason) {
 
 void RunControl::fail(const std::vector<std::string>& failures) {
     record_.failures.insert(record_.failures.end(), failures.begin(), failures.end());
+    if (!failures.empty()) {
+        // Most begin with the name of the module at fault.
+        const std::string& line = failures.front();
+        const auto culprit = std::ranges::find_if(
+            plan_.modules, [&](const PlannedModule& module) { return line.starts_with(module.spec.name + ": "); });
+        const bool is_named = culprit != plan_.modules.end();
+        const std::string name = is_named ? culprit->spec.name : "run";
+        alarms_.book().raise({name, alarm_name::failed_run}, line.substr(is_named ? name.size() + 2 : 0));
+    }
     request_stop("of a failure");
 }
 
 std::vector<ModuleSnapshot> RunControl::look() {
-    for (const auto& module : plan_.modules) {
-        const std::size_t process = module.process;
-        if (mourned_[process] || !links_.has_died(process)) {
-            continue;
-        }
-        mourned_[process] = true;
-        left_damage_ = true;
-        auto death = fmt::format(R"(process "{}" (pid {}) died)", plan_.processes[process], links_.pid(process));
-        if (module.is_expendable) {
-            record_.borne_deaths.emplace(process, std::move(death));
-        } else {
-            fail({death});
-        }
-    }
+    links_.listen();
     auto modules = monitor_.snapshots();
-    for (std::size_t index = 0; index < modules.size(); ++index) {
-        if (mourned_[plan_.modules[index].process]) {
-            modules[index].phase = Phase::failed;
-        }
+    const auto now = Clock::now();
+    if (failures_.look(modules, {now, paused_at_.value_or(now) - began_at_, paused_at_.has_value(), stopping()})) {
+        fail({});
     }
+    failures_.correct(modules);
     return modules;
+}
+
+void RunControl::judge_alarms(const std::vector<ModuleSnapshot>& modules, bool is_last) {
+    if (const auto now = Clock::now(); is_last || now - judged_at_ >= time_between_judgements) {
+        judged_at_ = now;
+        flow_.observe(modules, monitor_.links(modules), now);
+        alarms_.judge({modules, flow_, now, !stopping() && !paused_at_, is_last});
+    }
+    alarms_.announce(modules);
+}
+
+void RunControl::describe(std::vector<ModuleSnapshot> modules, Value& status) const {
+    failures_.correct(modules);
+    const Value so_far = assess_run(plan_, record_, modules);
+    const auto bottleneck = flow_.bottleneck();
+    status.set("verdict", so_far.at("status"));
+    status.set("problems", so_far.at("problems"));
+    status.set("bottleneck", bottleneck ? plan_.modules[*bottleneck].spec.name : Value{});
+    status.set("alarms", alarms_.write(modules));
 }
 
 bool RunControl::supervise() {
     const auto modules = look();
+    const bool is_over = steer(modules);
+    judge_alarms(modules, false);
+    return is_over;
+}
+
+bool RunControl::steer(const std::vector<ModuleSnapshot>& modules) {
     const auto now = Clock::now();
     watch_.observe(modules, now);
     decide_whether_to_stop(modules);
@@ -134,9 +173,6 @@ void RunControl::decide_whether_to_stop(const std::vector<ModuleSnapshot>& modul
     std::size_t finite = 0;
     std::size_t ended = 0;
     for (std::size_t index = 0; index < modules.size(); ++index) {
-        if (has_failed(modules[index]) && !plan_.modules[index].is_expendable) {
-            fail({});
-        }
         if (plan_.modules[index].spec.finite) {
             ++finite;
             ended += is_active(modules[index].phase) ? 0 : 1;
@@ -194,7 +230,8 @@ void RunControl::abort() {
 Value RunControl::conclude() {
     record_.stopped = std::chrono::system_clock::now();
     const auto modules = look();
-    Value report = make_report(plan_, record_, modules);
+    judge_alarms(modules, true);
+    Value report = make_report(plan_, record_, modules, alarms_.write(modules));
     try {
         if (const Value plots = monitor_.plots(); !plots.as_object().empty()) {
             replace_file(record_.info.folder / "plots.json", plots.dump() + '\n');
@@ -202,7 +239,7 @@ Value RunControl::conclude() {
         replace_file(record_.info.folder / "report.json", report.dump(true) + '\n');
     } catch (const std::exception& error) {
         record_.failures.push_back(fmt::format("the report is not on disk: {}", error.what()));
-        report = make_report(plan_, record_, modules);
+        report = make_report(plan_, record_, modules, alarms_.write(modules));
     }
     return report;
 }

@@ -3,6 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "daqling_core/control/alarm_watch.hpp"
+#include "daqling_core/control/failure_watch.hpp"
 #include "daqling_core/control/monitor.hpp"
 #include "daqling_core/control/node_links.hpp"
 #include "daqling_core/control/report.hpp"
@@ -13,10 +15,12 @@ namespace daqling {
 /// Takes one run from its start to its report.
 class RunControl {
 public:
-    RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, RunInfo info, Duration patience);
+    RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, AlarmActions& actions, RunInfo info, Duration patience);
 
     /// Starts the modules in the plan's order. If one fails, tells the rest to stop and returns false.
     bool start();
+    /// The nodes have been asked already, other than those that are being restarted.
+    void set_paused(bool paused);
     void request_stop(const std::string& reason);
     /// Fails the run, and stops it.
     void fail(const std::vector<std::string>& failures);
@@ -25,16 +29,25 @@ public:
     /// Writes `report.json`, and returns it. If it cannot be written, what is returned says so.
     Value conclude();
 
+    /// Sets `verdict`, `problems`, `bottleneck` and `alarms` in a system's status.
+    void describe(std::vector<ModuleSnapshot> modules, Value& status) const;
+
+    [[nodiscard]] bool is_restarting(std::size_t process) const { return failures_.is_restarting(process); }
+    /// Whether `supervise` should be called again within milliseconds.
+    [[nodiscard]] bool is_urgent() const { return stopping() || failures_.is_restarting_any(); }
     [[nodiscard]] bool stopping() const { return stage_ != Stage::running; }
     /// Whether a process is dead or stuck, so that no further run is possible.
-    [[nodiscard]] bool left_damage() const { return left_damage_; }
+    [[nodiscard]] bool left_damage() const { return left_damage_ || failures_.has_lost_any(); }
 
 private:
     enum class Stage : std::uint8_t { running, draining, aborting };
 
     bool start_group(const std::vector<std::size_t>& group);
-    /// The modules' snapshots, in which those of dead processes have failed.
+    /// Deals with deaths and failures. Returns the modules' snapshots, in which those of dead processes have failed.
     std::vector<ModuleSnapshot> look();
+    void judge_alarms(const std::vector<ModuleSnapshot>& modules, bool is_last);
+    /// Returns whether the run is over.
+    bool steer(const std::vector<ModuleSnapshot>& modules);
     void decide_whether_to_stop(const std::vector<ModuleSnapshot>& modules);
     /// The second step of a stop: live readers go on until whatever may be sending to them has finished.
     void close_readers_if_due(const std::vector<ModuleSnapshot>& modules);
@@ -52,8 +65,13 @@ private:
     bool readers_closed_ = false;
     std::uint64_t senders_steps_ = 0;
     Clock::time_point senders_moved_at_;
-    std::vector<bool> mourned_;
     bool left_damage_ = false;
+    Clock::time_point began_at_ = Clock::now();  ///< Later by the length of each pause.
+    std::optional<Clock::time_point> paused_at_;
+    Clock::time_point judged_at_;
+    FlowWatch flow_;
+    AlarmWatch alarms_;
+    FailureWatch failures_;
 };
 
 }  // namespace daqling

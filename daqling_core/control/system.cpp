@@ -56,8 +56,11 @@ System::System(Plan plan, const Registry& registry, SystemOptions options)
     for (std::uint32_t process = 0; process < plan_.processes.size(); ++process) {
         embedded_nodes_.emplace_back([this, process](const std::stop_token& token) {
             try {
-                Node node{workspace_.folder(), process, registry_};
-                node.serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); });
+                for (bool again = true; again;) {
+                    Node node{workspace_.folder(), process, registry_};
+                    node.serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); });
+                    again = node.makes_way() && !token.stop_requested();
+                }
             } catch (const std::exception& error) {
                 // The controller sees the node gone, as it would a process. This is its last word, as on stderr.
                 fmt::print(stderr, "daqling: node {}: {}\n", plan_.processes[process], error.what());
@@ -117,7 +120,7 @@ void System::start() {
         require(State::ready, "start");
         // Rings tell runs apart by number, so it must rise even if the output folder was emptied.
         last_run_ = create_run_folder(options_.output, plan_.topology, last_run_.number);
-        run_ = std::make_unique<RunControl>(plan_, links_, *monitor_, last_run_, options_.patience);
+        run_ = std::make_unique<RunControl>(plan_, links_, *monitor_, alarm_actions_, last_run_, options_.patience);
         state_ = State::running;
         if (run_->start()) {
             return;
@@ -136,7 +139,7 @@ void System::switch_state(const std::string& command, State from, State to) {
     require(from, command);
     std::map<std::size_t, Value> requests;
     for (const auto& module : plan_.modules) {
-        if (!module.is_expendable || !links_.has_died(module.process)) {
+        if (module.on_failure == OnFailure::stop || (!links_.has_died(module.process) && !run_->is_restarting(module.process))) {
             requests.emplace(module.process, Value::object());
         }
     }
@@ -153,6 +156,7 @@ void System::switch_state(const std::string& command, State from, State to) {
         faults = links_.ask(command, std::move(requests), options_.patience);
     }
     state_ = to;
+    run_->set_paused(to == State::paused);
     if (!faults.empty()) {
         run_->fail(faults);
     }
@@ -263,7 +267,7 @@ bool System::wait(Duration timeout) {
             return false;
         }
         std::unique_lock lock{mutex_};
-        const Duration nap = run_ && run_->stopping() ? milliseconds{2} : milliseconds{200};
+        const Duration nap = run_ && run_->is_urgent() ? milliseconds{2} : milliseconds{200};
         lock.unlock();
         std::this_thread::sleep_for(std::min<Duration>(left, nap));
     }
@@ -286,6 +290,7 @@ void System::shutdown() {
     embedded_nodes_.clear();
     monitor_.reset();
     state_ = State::error;
+    alarm_actions_.finish();
 }
 
 void System::release() {
@@ -313,7 +318,7 @@ Value System::status() const {
     for (std::size_t index = 0; index < snapshots.size(); ++index) {
         const auto& module = plan_.modules[index];
         State state = monitor_ ? State::ready : State::booted;
-        if (links_.has_died(module.process) || has_failed(snapshots[index])) {
+        if (links_.has_died(module.process) || has_failed(snapshots[index]) || (run_ && run_->is_restarting(module.process))) {
             state = State::error;
         } else if (is_active(snapshots[index].phase)) {
             state = state_ == State::paused ? State::paused : State::running;
@@ -321,7 +326,7 @@ Value System::status() const {
         Value entry = Value::object({{"type", module.spec.type},
                                      {"state", name_of(state)},
                                      {"pid", links_.pid(module.process)},
-                                     {"on_failure", module.is_expendable ? "continue" : "stop"},
+                                     {"on_failure", name_of(module.on_failure)},
                                      {"counters", Value::object()}});
         if (!module.replica_of.empty()) {
             entry.add("replica_of", module.replica_of);
@@ -331,12 +336,26 @@ Value System::status() const {
         }
         modules.add(module.spec.name, std::move(entry));
     }
-    return Value::object({{"name", plan_.name},
+    Value status = Value::object({{"name", plan_.name},
                           {"state", name_of(state_)},
                           {"run", last_run_.number == 0 ? Value{} : Value{last_run_.number}},
                           {"stopping", run_ && run_->stopping()},
-                          {"alarms", write_alarms(plan_, snapshots)},
                           {"modules", std::move(modules)}});
+    describe_run(snapshots, status);
+    return status;
+}
+
+void System::describe_run(const std::vector<ModuleSnapshot>& modules, Value& status) const {
+    status.set("links", monitor_ ? monitor_->describe_links(modules) : Value::list());
+    if (run_) {
+        run_->describe(modules, status);
+        return;
+    }
+    status.set("verdict", report_.is_null() ? Value{} : report_.at("status"));
+    status.set("bottleneck", {});
+    for (const auto* key : {"problems", "alarms"}) {
+        status.set(key, report_.is_null() ? Value::list() : report_.at(key));
+    }
 }
 
 Value System::plots() const {

@@ -95,6 +95,8 @@ private:
     /// Carries out a client's request.
     Value serve(const Value& request);
     void switch_state(const std::string& command, State from, State to);
+    /// Adds what the run's control knows to a status: of the run so far, else of the last.
+    void describe_run(const std::vector<ModuleSnapshot>& modules, Value& status) const;
     /// One look at the run. Returns whether there is none any more.
     bool supervise();
 
@@ -108,6 +110,7 @@ private:
     mutable std::mutex mutex_;
     State state_ = State::booted;
     std::unique_ptr<Monitor> monitor_;
+    AlarmActions alarm_actions_;
     std::unique_ptr<RunControl> run_;
     RunInfo last_run_;
     Value report_;

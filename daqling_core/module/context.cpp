@@ -75,6 +75,23 @@ void Context::clear_alarm(std::string_view name) {
     }
 }
 
+void Context::rewind(std::uint64_t first) {
+    if (restarts() == 0) {
+        return;
+    }
+    Output& own = output();
+    if (!own.in_line_.empty() && first == 0 && own.records_ > 0) {
+        throw Error{R"(cannot be restarted, as the modules that are "inline" would get its records twice)"};
+    }
+    constexpr std::size_t counters_of_the_framework = 4;
+    status_.recount(counters_of_the_framework);
+    if (own.has_ring_readers_) {
+        own.writer_.discard(saturating_subtract(own.records_ + own.before_restart_.markers, first));
+    } else {
+        own.records_ = first;
+    }
+}
+
 void Context::begin_step() {
     for (auto& input : inputs_) {
         input.begin_step();
@@ -103,6 +120,9 @@ void Context::publish() {
 
 void Context::update_counters() {
     if (output_) {
+        const auto discarded = output_->writer_.take_discarded();
+        output_->records_ -= discarded.records;
+        output_->bytes_ -= discarded.bytes;
         records_out_.set(output_->records_);
         bytes_out_.set(output_->bytes_);
     }
@@ -137,6 +157,45 @@ void Context::Driver::connect_in_line(InLineLink& link) {
     output.has_ring_readers_ = spec.readers.size() + spec.samplers.size() > output.in_line_.size();
 }
 
+void Context::Driver::resume() {
+    auto& inputs = context_.inputs_;
+    for (std::size_t index = 0; index < inputs.size(); ++index) {
+        inputs[index].rejoin(context_.status_.link(index).read);
+        inputs[index].bytes_ = index == 0 ? context_.bytes_in_.value() : 0;  // Only their sum is ever shown.
+    }
+    if (auto& output = context_.output_) {
+        const Ring::Checkpoint& before = output->before_restart_ = output->writer_.resume_run();
+        const std::uint64_t in_ring = before.records - output->writer_.ring().shared().records_before_run;
+        output->records_ = output->has_ring_readers_ ? in_ring : context_.records_out_.value();
+        output->bytes_ = output->has_ring_readers_ ? before.payload_bytes : context_.bytes_out_.value();
+        output->watermark_ = before.watermark;
+    }
+    context_.update_counters();
+}
+
+void Context::Driver::mend_output() {
+    if (!context_.output_) {
+        return;
+    }
+    Output& output = *context_.output_;
+    const Ring::Checkpoint& before = output.before_restart_;
+    const Content content = output.stream().content;
+    std::vector<Missing> missing;
+    for (const auto source : output.stream().sources()) {
+        missing.push_back({source, Absence::lost});
+        if (content == Content::fragments || content == Content::hits) {
+            output.absence(source, before.watermark, Absence::lost);
+        }
+    }
+    if (before.is_within_event) {
+        output.write({.kind = Kind::event_close,
+                      .flags = flag::incomplete,
+                      .sequence = before.next_event - 1,
+                      .timestamp = before.event_time},
+                     std::as_bytes(std::span{missing}));
+    }
+}
+
 bool Context::Driver::has_news() const {
     return std::ranges::any_of(context_.inputs_, [](const Input& input) { return reader_of(input).has_news(); });
 }
@@ -148,12 +207,6 @@ void Context::Driver::set_paused(bool paused) {
     } else if (!paused && paused_at) {
         context_.started_ += context_.now_() - *paused_at;
         paused_at.reset();
-    }
-}
-
-void Context::Driver::check_producers() {
-    for (auto& input : context_.inputs_) {
-        reader_of(input).check_writer();
     }
 }
 

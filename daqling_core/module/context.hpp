@@ -75,6 +75,13 @@ public:
     /// Wall time since the start, without pauses.
     [[nodiscard]] Duration elapsed() const { return paused_at_.value_or(now_()) - started_; }
 
+    /// How often its process has been restarted in this run. Counters and `elapsed` go on from where they were.
+    [[nodiscard]] std::uint32_t restarts() const { return status_.shared().restarts; }
+    /// For the constructor of a source that gives the same records every time: says that it begins at its data record
+    /// number `first`. After a restart, those that it had already given are then left out, and its own counters begin
+    /// at 0 again. With a `first` above 0, no marker but watermarks may lie before that record.
+    void rewind(std::uint64_t first = 0);
+
     /// The other side of the context, for whoever runs the module: a node, or the test bench.
     class Driver;
 
@@ -129,6 +136,11 @@ public:
     /// Has the output's records handed to a module in line. The output must be connected.
     void connect_in_line(InLineLink& link);
 
+    /// For a restarted module, once it is connected: takes up the accounts of its predecessor.
+    void resume();
+    /// For a restarted module that has inputs: closes the event that was left open, or marks the hole in the data.
+    void mend_output();
+
     /// Keeps the module's workers from the context and the log.
     [[nodiscard]] std::unique_lock<std::mutex> take_turn() { return std::unique_lock{context_.turns_}; }
     [[nodiscard]] Duration workers_cpu_time() const { return context_.workers_cpu_time_; }
@@ -140,12 +152,12 @@ public:
     void update_counters() { context_.update_counters(); }
     [[nodiscard]] bool has_news() const;
 
-    /// Makes `elapsed` count from now.
-    void start_clock() { context_.started_ = context_.now_(); }
+    /// Makes `elapsed` count on from this.
+    void start_clock(Duration elapsed = {}) { context_.started_ = context_.now_() - elapsed; }
     void set_stopping() { context_.stopping_ = true; }
     void set_paused(bool paused);
-    /// Ends the inputs whose producers have died.
-    void check_producers();
+    /// Ends that input if its producer has died.
+    void check_producer(std::size_t input) { reader_of(context_.inputs_.at(input)).check_writer(); }
     /// Ends all inputs after what they hold now.
     void abandon_inputs();
 

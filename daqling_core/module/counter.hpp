@@ -35,6 +35,8 @@ struct SourceCounters {
     Counter duplicate;
     Counter reordered;
     Counter resyncs;
+    /// It outlives the process, so that a restarted reader can tell what it has missed. Valid once one is `received`.
+    SequenceTracker::Bookmark* bookmark;
 
     void count(const Placement& packet) {
         ++received;

@@ -25,9 +25,37 @@ Input::Input(const InputSpec& spec, std::shared_ptr<Ring> ring, std::uint64_t ru
     }
 }
 
+void Input::rejoin(std::uint64_t read) {
+    const auto& shared = reader_->ring().shared();
+    records_ = read;
+    passed_over_ = saturating_subtract(reader_->records_before() - shared.records_before_run, read);
+    // The producer may be waiting for a buffer, and that for this module's watermark. Then no later one would come.
+    watermark_ = shared.watermark;
+    if (sampler_) {
+        sampler_->lose_track();
+    } else {
+        seeks_opening_ = is_framed(stream().content);
+    }
+}
+
+void Input::seek_opening() {
+    while (const Record* record = reader_->peek()) {
+        if (record->kind == Kind::event_open) {
+            seeks_opening_ = false;
+            return;
+        }
+        watermark_ = std::max(watermark_, record->kind == Kind::watermark ? record->timestamp : 0);
+        passed_over_ += record->is_data() ? 1 : 0;
+        reader_->pop(*record);
+    }
+}
+
 void Input::begin_step() {
     reader_->poll();
     batch_start_ = position();
+    if (seeks_opening_) {
+        seek_opening();
+    }
     batch_end_ = position() + batch_bytes_;
     has_popped_ = false;
     if (!is_sampling()) {

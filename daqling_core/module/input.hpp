@@ -83,6 +83,8 @@ public:
     [[nodiscard]] Position head() const { return reader_->head(); }
     /// Whether all that has been popped or passed over.
     [[nodiscard]] bool is_drained() const { return position() == head() && !has_sampled_event(); }
+    /// The data records of this run before `position`, whether they were popped or skipped.
+    [[nodiscard]] std::uint64_t records_passed() const { return records_ + skipped(); }
     /// Whether its data come from the network, so that a long quiet may mean that a detector has stopped.
     [[nodiscard]] bool is_fed_live() const { return spec_.fed_live; }
     /// Whether its producer may be waiting for one of the ring's readers.
@@ -97,6 +99,9 @@ private:
     friend class Context;
     friend class PacketProcessor;
 
+    /// For a restarted module, whose predecessors have `read` this many. All else before the head is skipped.
+    void rejoin(std::uint64_t read);
+    void seek_opening();
     void begin_step();
     /// Returns whether it has moved on.
     bool end_step();
@@ -123,6 +128,7 @@ private:
     std::uint64_t records_ = 0;
     std::uint64_t bytes_ = 0;
     bool within_event_ = false;
+    bool seeks_opening_ = false;  ///< It may have joined in the middle of an event.
 
     // For an input that is not contiguous:
     std::vector<SourceId> known_sources_;

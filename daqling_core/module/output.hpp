@@ -25,6 +25,11 @@ public:
     [[nodiscard]] bool has_room(std::size_t bytes) { return writer_.try_reserve(bytes) != nullptr; }
     [[nodiscard]] std::uint64_t ring_bytes() const { return writer_.ring().capacity(); }
 
+    /// The data records of this run, with those from before a restart.
+    [[nodiscard]] std::uint64_t records() const { return records_; }
+    /// After a restart, one more than the number of the last event from before it. Else 0.
+    [[nodiscard]] std::uint64_t first_event() const { return before_restart_.next_event; }
+
     /// Where what has been written ends.
     [[nodiscard]] Position position() const { return writer_.position(); }
     /// Publishes, and gives the position before which the lossless readers have released everything.
@@ -91,6 +96,7 @@ public:
         if (time > watermark_ && time != end_of_time) {
             watermark_ = time;
             write({.kind = Kind::watermark, .timestamp = time}, {});
+            writer_.ring().shared().watermark.store(time, std::memory_order_relaxed);
         }
     }
 
@@ -132,6 +138,7 @@ private:
     Ticks watermark_ = 0;
     std::uint64_t records_ = 0;
     std::uint64_t bytes_ = 0;
+    Ring::Checkpoint before_restart_;
 };
 
 }  // namespace daqling

@@ -81,6 +81,12 @@ struct Status::SourceSlot {
     Counter::Word duplicate;
     Counter::Word reordered;
     Counter::Word resyncs;
+    SequenceTracker::Bookmark bookmark;
+
+    void clear() { received = lost = duplicate = reordered = resyncs = 0; }
+    SourceCounters counters() {
+        return {Counter{received}, Counter{lost}, Counter{duplicate}, Counter{reordered}, Counter{resyncs}, &bookmark};
+    }
 };
 
 std::uint64_t ModuleSnapshot::count(std::string_view name) const {
@@ -126,12 +132,36 @@ std::span<Status::SourceSlot> Status::source_slots() const {
 void Status::reset() {
     auto& words = shared();
     words.counters = words.sources = words.alarms = words.plots = words.journal_bytes = 0;
+    words.restarts = 0;
+    words.has_run = false;
     unlisted_alarms_.clear();
+    inherited_sources_.clear();
     words.cpu_nanoseconds = 0;
     words.activity = Activity::working;
     for (std::size_t input = 0; input < inputs_; ++input) {
         link(input).read = link(input).skipped = 0;
     }
+}
+
+void Status::resume(std::uint32_t restarts) {
+    auto& words = shared();
+    words.plots = 0;
+    words.activity = Activity::working;
+    for (auto& slot : std::span{body().alarms}.first(words.alarms)) {
+        slot.set(false);
+    }
+    for (auto& slot : source_slots().first(words.sources)) {
+        inherited_sources_[slot.source] = &slot;
+    }
+    words.phase = Phase::starting;
+    words.restarts = restarts;
+}
+
+void Status::recount(std::size_t first) {
+    for (auto& slot : std::span{body().counters}.first(shared().counters).subspan(first)) {
+        slot.value = 0;
+    }
+    std::ranges::for_each(source_slots().first(shared().sources), &SourceSlot::clear);
 }
 
 Counter Status::counter(std::string_view name, Effect effect, std::string_view meaning) {
@@ -155,16 +185,18 @@ Counter Status::counter(std::string_view name, Effect effect, std::string_view m
 }
 
 SourceCounters Status::add_source(SourceId source) {
+    if (const auto found = inherited_sources_.find(source); found != inherited_sources_.end()) {
+        return found->second->counters();
+    }
     const auto used = shared().sources.load();
     if (used == source_slots().size()) {
         throw Error{"source {} is one more than its plan described", source};
     }
     auto& slot = source_slots()[used];
     slot.source = source;
-    slot.received = slot.lost = slot.duplicate = slot.reordered = slot.resyncs = 0;
+    slot.clear();
     shared().sources = used + 1;
-    return {Counter{slot.received}, Counter{slot.lost}, Counter{slot.duplicate}, Counter{slot.reordered},
-            Counter{slot.resyncs}};
+    return slot.counters();
 }
 
 Plot Status::add_plot(std::string_view name, const PlotAxes& axes) {
@@ -266,12 +298,14 @@ void Status::append(char tag, std::string_view text, bool vital) {
 
 ModuleSnapshot Status::snapshot() const {
     const auto& words = shared();
-    // The phase first: a module that is seen to be finished has written all the rest.
+    const std::uint32_t restarts = words.restarts;  // Before the phase, which is then not that of an earlier life.
+    // The phase next: a module that is seen to be finished has written all the rest.
     ModuleSnapshot result{.phase = words.phase,
                           .activity = words.activity,
                           .steps = words.steps,
                           .naps = words.naps,
-                          .cpu_time = Duration{words.cpu_nanoseconds.load()}};
+                          .cpu_time = Duration{words.cpu_nanoseconds.load()},
+                          .restarts = restarts, .has_run = words.has_run};
     for (const auto& slot : std::span{body().counters}.first(words.counters)) {
         result.counters.push_back({slot.name.data(), slot.value, slot.effect, slot.meaning.data()});
     }

@@ -75,6 +75,8 @@ struct ModuleSnapshot {
     std::uint64_t steps = 0;  ///< Grows whenever it gets something done.
     std::uint64_t naps = 0;   ///< Grows whenever it has looked, and must wait on.
     Duration cpu_time{};
+    std::uint32_t restarts = 0;
+    bool has_run = false;  ///< It has come through its start, whatever has become of it since.
     std::vector<Count> counters;
     std::vector<Link> inputs;
     std::map<SourceId, Source> sources;
@@ -94,9 +96,11 @@ public:
         Doorbell doorbell;
         std::atomic<Phase> phase;
         std::atomic<Activity> activity;
+        std::atomic<bool> has_run;  ///< Its phase has been `running` in this run.
         Counter::Word steps;
         Counter::Word naps;
         Counter::Word cpu_nanoseconds;
+        std::atomic<std::uint32_t> restarts;
         std::atomic<std::uint32_t> counters;
         std::atomic<std::uint32_t> sources;
         std::atomic<std::uint32_t> alarms;
@@ -122,6 +126,10 @@ public:
 
     /// Forgets the last run.
     void reset();
+    /// For a module's successor in a run. Counters and notes stay, alarms are cleared, and plots begin anew.
+    void resume(std::uint32_t restarts);
+    /// Takes the counters from the `first` on, and the sources' accounts, back to 0.
+    void recount(std::size_t first);
     Counter counter(std::string_view name, Effect effect, std::string_view meaning);
     /// Call it once for each source.
     SourceCounters add_source(SourceId source);
@@ -148,6 +156,7 @@ private:
     std::size_t inputs_;
     std::size_t plot_points_;
     std::set<std::string, std::less<>> unlisted_alarms_;
+    std::map<SourceId, SourceSlot*> inherited_sources_;
 };
 
 }  // namespace daqling

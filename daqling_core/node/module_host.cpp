@@ -9,6 +9,9 @@ namespace {
 /// How often a module looks whether its neighbours are alive, and so the longest that it sleeps.
 constexpr Duration housekeeping_period = std::chrono::milliseconds{250};
 
+/// Takes a module out of its step, and is no fault of it.
+struct Leaving {};
+
 }  // namespace
 
 ModuleHost::Run::Run(const ModuleSpec& spec, std::shared_ptr<const RunInfo> run_info, Status& status)
@@ -48,7 +51,8 @@ void ModuleHost::run_within(ModuleHost& source) {
     source_status_ = source.status_;
 }
 
-void ModuleHost::prepare(std::shared_ptr<const RunInfo> run) {
+void ModuleHost::prepare(std::shared_ptr<const RunInfo> run, const Restartable& restartable,
+                         std::optional<Restart> restart) {
     if (active()) {
         throw Error{"{} has not ended its last run", spec_.name};
     }
@@ -57,8 +61,20 @@ void ModuleHost::prepare(std::shared_ptr<const RunInfo> run) {
     }
     orders_ = heard_ = 0;
     run_.reset();
-    status_->reset();
-    shared().phase = Phase::ready;
+    unfinished_run_.reset();
+    restart_ = restart;
+    is_restartable_ = restartable.contains(spec_.name);
+    restartable_producers_.clear();
+    for (const auto& input : spec_.inputs) {
+        restartable_producers_.push_back(restartable.contains(input.from));
+    }
+    if (restart) {
+        status_->resume(restart->number);
+    } else {
+        status_->reset();
+        shared().phase = Phase::ready;
+    }
+    cpu_time_before_ = Duration{shared().cpu_nanoseconds.load()};
     run_ = std::make_unique<Run>(spec_, std::move(run), *status_);
     run_->driver.lend(resource_);
     for (const auto& producer : producers_) {
@@ -72,6 +88,11 @@ void ModuleHost::prepare(std::shared_ptr<const RunInfo> run) {
     for (const auto& link : to_in_line_) {
         run_->driver.connect_in_line(*link);
     }
+    if (restart) {
+        run_->driver.resume();
+    } else if (writer_) {
+        writer_->begin_run(is_restartable_);
+    }
 }
 
 void ModuleHost::start() {
@@ -83,10 +104,16 @@ void ModuleHost::start() {
 }
 
 void ModuleHost::give(Order order) {
-    if (order == stop && !thread_.joinable() && run_) {
-        end_run(Phase::finished);
-    }
     orders_ |= order;
+    if (order == stop && (orders_ & leave) == 0) {
+        if (!thread_.joinable() && run_) {
+            end_run(Phase::finished);
+        }
+        const std::scoped_lock lock{mail_mutex_};
+        if (const auto run = std::exchange(unfinished_run_, std::nullopt)) {
+            writer_->finish(*run);
+        }
+    }
     shared().doorbell.ring(Doorbell::command);
 }
 
@@ -153,27 +180,43 @@ void ModuleHost::work() noexcept {
         if (!spec_.cpus.empty()) {
             pin_this_thread(spec_.cpus);
         }
-        context.log().info("starts run {}", run_->info->number);
+        context.log().info("{} run {}", restart_ ? "is restarted in" : "starts", run_->info->number);
+        if (restart_ && !spec_.inputs.empty()) {
+            run_->driver.mend_output();
+        }
         auto module = type_.create(settings_, context);
         std::optional<InLineLink::Attachment> attachment;
-        run_->driver.start_clock();
+        run_->driver.start_clock(restart_ ? restart_->elapsed : Duration{});
         if (from_source_) {
             attachment.emplace(*from_source_, static_cast<PacketProcessor&>(*module));
         }
+        shared().has_run = true;
         shared().phase = Phase::running;
         loop(*module);
         attachment.reset();
         module.reset();
         context.log().info("finished");
         outcome = Phase::finished;
+    } catch (const Leaving&) {
+        context.log().info("leaves with its process");
     } catch (const std::exception& error) {
-        context.report(Effect::failure, error.what());
+        note_failure(error.what());
     } catch (...) {
-        context.report(Effect::failure, "threw something that is not a std::exception");
+        note_failure("threw something that is not a std::exception");
     }
     run_->driver.end_step();
     note_cpu_time();
     end_run(outcome);
+}
+
+void ModuleHost::note_failure(std::string_view text) {
+    if (is_restartable_) {
+        // The note outlasts this life, and must not fail the next.
+        status_->note(Effect::loss, fmt::format("{}{}", note_of_a_failed_life, text));
+        run_->log.write(Log::Level::error, text);
+    } else {
+        run_->driver.context().report(Effect::failure, text);
+    }
 }
 
 void ModuleHost::loop(Module& module) {
@@ -201,6 +244,9 @@ void ModuleHost::hear_orders() {
     if (orders == heard_) {
         return;
     }
+    if ((orders & leave) != 0) {
+        throw Leaving{};
+    }
     auto& driver = run_->driver;
     driver.set_paused((orders & pause) != 0);
     if ((orders & (abort | (spec_.listens ? close : stop))) != 0) {
@@ -222,7 +268,12 @@ void ModuleHost::keep_house() {
         return;
     }
     next_housekeeping_ = now + housekeeping_period;
-    run_->driver.check_producers();
+    for (std::size_t input = 0; input < producers_.size(); ++input) {
+        // Once the run is stopping, nothing is restarted any more.
+        if (!restartable_producers_[input] || (heard_ & stop) != 0) {
+            run_->driver.check_producer(input);
+        }
+    }
     if (writer_) {
         const auto turn = from_source_ ? run_->driver.take_turn() : std::unique_lock<std::mutex>{};
         writer_->detach_dead_readers();
@@ -231,7 +282,7 @@ void ModuleHost::keep_house() {
 }
 
 void ModuleHost::note_cpu_time() {
-    const Duration time = cpu_time_of_this_thread() + run_->driver.workers_cpu_time();
+    const Duration time = cpu_time_before_ + cpu_time_of_this_thread() + run_->driver.workers_cpu_time();
     Counter{shared().cpu_nanoseconds}.set(static_cast<std::uint64_t>(time.count()));
 }
 
@@ -273,6 +324,9 @@ void ModuleHost::wait_for_space_in_line(std::size_t bytes) {
         }
     };
     for (std::size_t naps = 1; !writer_->has_room(bytes); ++naps) {
+        if ((orders_ & leave) != 0) {
+            throw Leaving{};
+        }
         if ((orders_ & abort) != 0) {
             throw Error{"was aborted while its ring was full"};
         }
@@ -287,11 +341,13 @@ void ModuleHost::wait_for_space_in_line(std::size_t bytes) {
 }
 
 void ModuleHost::end_run(Phase phase) {
-    if (writer_) {
+    const std::scoped_lock lock{mail_mutex_};
+    if (writer_ && phase == Phase::failed && is_restartable_ && (orders_ & stop) == 0) {
+        unfinished_run_ = run_->info->number;
+    } else if (writer_) {
         writer_->finish(run_->info->number);
     }
     run_.reset();
-    const std::scoped_lock lock{mail_mutex_};
     for (auto& mail : std::exchange(mail_, {})) {
         mail(nullptr);
     }

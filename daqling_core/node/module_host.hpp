@@ -6,12 +6,16 @@
 #include <future>
 #include <memory>
 #include <optional>
+#include <set>
 #include <thread>
 #include <vector>
 
 #include "daqling_core/module/module.hpp"
 
 namespace daqling {
+
+/// How the note begins that a restartable module leaves when it throws.
+inline constexpr std::string_view note_of_a_failed_life = "failed: ";
 
 /// Owns one module's thread and loop, and catches its exceptions. Its methods are for the node's command thread.
 class ModuleHost {
@@ -23,12 +27,22 @@ public:
         abort = 4,   ///< End now: take the inputs as ended, and wait for no space.
         quit = 8,    ///< The process is about to leave, which fails the run.
         close = 16,  ///< As `stop`, for a reader that listens.
+        leave = 32,  ///< End now, and leave the rest of the run to a successor.
     };
 
     struct Producer {
         std::shared_ptr<Ring> ring;
         Doorbell* doorbell = nullptr;
     };
+
+    /// Where a restarted module comes into the run.
+    struct Restart {
+        std::uint32_t number = 0;
+        Duration elapsed{};
+    };
+
+    /// The modules whose processes are restarted when they fail.
+    using Restartable = std::set<std::string>;
 
     ModuleHost(ModuleSpec spec, const ModuleType& type, std::shared_ptr<Status> status);
     ModuleHost(const ModuleHost&) = delete;
@@ -43,7 +57,9 @@ public:
     void run_within(ModuleHost& source);
 
     /// Resets the counters and attaches the inputs, so that nothing written from now on is missed.
-    void prepare(std::shared_ptr<const RunInfo> run);
+    /// With a `restart`, it takes over the counters instead.
+    void prepare(std::shared_ptr<const RunInfo> run, const Restartable& restartable,
+                 std::optional<Restart> restart = {});
     /// Makes the module and runs it, on a new thread. Its status block shows how that goes.
     void start();
     /// A module that is told to stop before it has started ends its run at once.
@@ -53,6 +69,8 @@ public:
     [[nodiscard]] std::future<std::string> send(const std::string& name, const Value& arguments);
     /// Whether its thread has not finished.
     [[nodiscard]] bool active() const;
+    [[nodiscard]] Phase phase() const { return shared().phase; }
+    [[nodiscard]] bool is_restartable() const { return is_restartable_; }
 
 private:
     /// What lives for one run.
@@ -67,6 +85,7 @@ private:
     using Mail = std::packaged_task<std::string(Module*)>;
 
     void work() noexcept;
+    void note_failure(std::string_view text);
     void loop(Module& module);
     void hear_orders();
     void carry_out_commands(Module& module);
@@ -93,6 +112,12 @@ private:
     std::mutex mail_mutex_;
     std::deque<Mail> mail_;
     std::atomic<bool> has_mail_ = false;
+    /// The run whose output it has left open for a successor. Under `mail_mutex_`.
+    std::optional<std::uint64_t> unfinished_run_;
+    bool is_restartable_ = false;
+    std::vector<bool> restartable_producers_;
+    std::optional<Restart> restart_;
+    Duration cpu_time_before_{};
 
     // The module's thread has these to itself while it runs.
     std::unique_ptr<Run> run_;

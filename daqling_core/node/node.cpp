@@ -20,6 +20,16 @@ void send(zmq::socket_t& socket, const Value& message) {
     despite_signals([&] { return socket.send(zmq::buffer(text), zmq::send_flags::none); });
 }
 
+std::shared_ptr<const RunInfo> read_run(const Value& run) {
+    return std::make_shared<const RunInfo>(
+        RunInfo{run.at("run").as_integer<std::uint64_t>(), run.at("folder").as_text(), run.at("topology")});
+}
+
+ModuleHost::Restartable read_restartable(const Value& run) {
+    const auto names = SettingType<std::vector<std::string>>::read(run.at("restartable"));
+    return {names.begin(), names.end()};
+}
+
 }  // namespace
 
 Node::Node(const std::filesystem::path& workspace, std::uint32_t number, const Registry& registry)
@@ -33,7 +43,7 @@ bool Node::serve(zmq::context_t& context, const std::string& endpoint, const std
     socket.connect(endpoint);
     send(socket, Value::object({{"hello", std::string{version()}}, {"pid", ::getpid()}}));
 
-    while (!shutting_down_ && !told_to_quit() && workspace_.controller_alive()) {
+    while (!shutting_down_ && !makes_way_ && !told_to_quit() && workspace_.controller_alive()) {
         zmq::message_t message;
         if (!despite_signals([&] { return socket.recv(message); })) {
             continue;
@@ -48,21 +58,32 @@ bool Node::serve(zmq::context_t& context, const std::string& endpoint, const std
         }
         send(socket, reply);
     }
+    const bool is_restartable = std::ranges::any_of(hosts_, [](const auto& entry) { return entry.second->is_restartable(); });
+    if (makes_way_ || (is_restartable && !shutting_down_ && workspace_.controller_alive())) {
+        give_all(ModuleHost::leave);
+        return wait_until_inactive(std::chrono::seconds{5});
+    }
     return wind_up();
 }
 
 void Node::execute(const Value& request, Value& reply) {
     const Value& command = request.at("command");
     if (command.is("allocate")) {
-        allocate(request.at("modules"));
+        allocate(request.at("modules"), false);
     } else if (command.is("connect")) {
         connect();
     } else if (command.is("prepare")) {
-        const auto run = std::make_shared<const RunInfo>(RunInfo{
-            request.at("run").as_integer<std::uint64_t>(), request.at("folder").as_text(), request.at("topology")});
+        const auto run = read_run(request);
+        const auto restartable = read_restartable(request);
         for (const auto& [name, host] : hosts_) {
-            host->prepare(run);
+            host->prepare(run, restartable);
         }
+    } else if (command.is("leave")) {
+        makes_way_ = true;
+    } else if (command.is("rejoin")) {
+        makes_way_ = true;  // Should this fail, it starts afresh.
+        rejoin(request);
+        makes_way_ = false;
     } else if (command.is("start")) {
         for (const auto& name : request.at("modules").as_list()) {
             hosts_.at(name.as_text())->start();
@@ -113,20 +134,46 @@ Value Node::send_to_modules(const Value& request) {
     return answers;
 }
 
-void Node::allocate(const Value& specs) {
+void Node::rejoin(const Value& request) {
+    allocate(request.at("modules"), true);
+    connect();
+    const auto run = read_run(request.at("run"));
+    const auto restartable = read_restartable(request.at("run"));
+    const ModuleHost::Restart restart{request.at("restarts").as_integer<std::uint32_t>(),
+                                      from_seconds(request.at("elapsed").as_number())};
+    const auto& names = request.at("start").as_list();
+    for (const auto& name : names) {
+        hosts_.at(name.as_text())->prepare(run, restartable, restart);
+    }
+    if (request.at("paused").as_bool()) {
+        give_all(ModuleHost::pause);
+    }
+    // The controller keeps the real deadline. This one only gets the node back to its commands.
+    const auto deadline = Clock::now() + std::chrono::seconds{5};
+    for (const auto& name : names) {
+        ModuleHost& host = *hosts_.at(name.as_text());
+        host.start();
+        while (&name != &names.back() && host.phase() == Phase::starting && Clock::now() < deadline) {
+            std::this_thread::sleep_for(std::chrono::microseconds{200});
+        }
+    }
+}
+
+void Node::allocate(const Value& specs, bool exist) {
     for (const auto& value : specs.as_list()) {
         const ModuleSpec spec = ModuleSpec::read(value);
         try {
             const PreferredNode preferred{spec.numa_node};
-            const auto& status = statuses_[spec.name] = Status::create(workspace_.status(spec.name), spec);
-            if (spec.output) {
+            const auto path = workspace_.status(spec.name);
+            const auto& status = statuses_[spec.name] = exist ? Status::open(path, spec) : Status::create(path, spec);
+            if (spec.output && !exist) {
                 const auto cursors = static_cast<std::uint32_t>(spec.readers.size());
                 (rings_[spec.name] = Ring::create(workspace_.ring(spec.name), spec.ring_bytes, cursors))->prefault();
             }
             hosts_[spec.name] = std::make_unique<ModuleHost>(spec, registry_.at(spec.type), status);
             // Last, as the module's own memory may have to be locked, and the ring only gains by it.
             if (spec.output && spec.output->live) {
-                rings_[spec.name]->lock_in_memory();
+                ring_of(spec.name)->lock_in_memory();
             }
         } catch (const std::exception& error) {
             throw Error{"{}: {}", spec.name, error.what()};

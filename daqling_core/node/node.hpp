@@ -25,12 +25,17 @@ public:
     /// Answers the controller at `endpoint` until it says to shut down, or dies, or `told_to_quit()`. Then ends any
     /// run in good order. Returns false if a module's thread will not end, in which case the destructor would hang.
     bool serve(zmq::context_t& context, const std::string& endpoint, const std::function<bool()>& told_to_quit);
+    /// Whether `serve` has ended so that a new node can take this one's place.
+    [[nodiscard]] bool makes_way() const { return makes_way_; }
 
 private:
     void execute(const Value& request, Value& reply);
     /// A command to a module that is held up for a second waits, and the answer says so.
     Value send_to_modules(const Value& request);
-    void allocate(const Value& specs);
+    /// If they `exist`, it opens the rings and status blocks that an earlier node has made.
+    void allocate(const Value& specs, bool exist);
+    /// Takes the place of a node that has died, and its part in the run.
+    void rejoin(const Value& request);
     void connect();
     void give_all(ModuleHost::Order order);
     bool wind_up();
@@ -46,6 +51,7 @@ private:
     std::map<std::string, std::shared_ptr<Status>> statuses_;
     std::map<std::string, std::unique_ptr<ModuleHost>> hosts_;
     bool shutting_down_ = false;
+    bool makes_way_ = false;
 };
 
 }  // namespace daqling

@@ -34,6 +34,13 @@ SequenceTracker::SequenceTracker(const PacketFormat& format)
     }
 }
 
+void SequenceTracker::resume(const Bookmark& bookmark) {
+    newest_ = {.counter = bookmark.counter, .time = time_range_ == 0 ? bookmark.time : bookmark.time % time_range_};
+    newest_sequence_ = bookmark.sequence;
+    newest_time_ = bookmark.time;
+    seen_.set();
+}
+
 SequenceTracker::Verdict SequenceTracker::judge(const PacketStamp& stamp) {
     Verdict verdict;
     if (!newest_) {

@@ -34,11 +34,24 @@ public:
         std::optional<Placement> packet;   ///< Empty if this packet is the new suspect.
     };
 
+    /// The newest packet: its widened sequence and time, and its counter as it came.
+    struct Bookmark {
+        std::uint64_t sequence = 0;
+        std::uint64_t counter = 0;
+        Ticks time = 0;
+    };
+
     explicit SequenceTracker(const PacketFormat& format);
 
     /// Before the first packet: has its time put in the turn of the clock that is nearest to `time`.
     void begin_near(Ticks time) { newest_time_ = time; }
+    /// Before the first packet: goes on from where another tracker was. What lies between is lost.
+    void resume(const Bookmark& bookmark);
     Verdict judge(const PacketStamp& stamp);
+
+    [[nodiscard]] Bookmark bookmark() const {
+        return {newest_sequence_, newest_ ? newest_->counter : 0, newest_time_};
+    }
 
     [[nodiscard]] bool has_suspect() const { return suspect_.has_value(); }
     /// The latest time that two packets in a row have reached, which one corrupt timestamp cannot have moved.

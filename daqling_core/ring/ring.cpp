@@ -11,7 +11,7 @@
 namespace daqling {
 namespace {
 
-constexpr std::uint64_t ring_magic = 0x31'474e4952'514144;  // "DAQRING1"
+constexpr std::uint64_t ring_magic = 0x32'474e4952'514144;  // "DAQRING2"
 constexpr std::size_t cursor_stride = 128;
 
 /// The start of `Ring::Shared`, which says how to map the rest.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
@@ -22,6 +23,18 @@ class Ring {
 public:
     static constexpr Position detached = std::numeric_limits<Position>::max();
 
+    /// What a writer has published in this run, as its successor needs to know it.
+    struct Checkpoint {
+        Position head = 0;
+        std::uint64_t records = 0;  ///< As in `Mark`.
+        std::uint64_t payload_bytes = 0;
+        std::uint64_t markers = 0;  ///< Other than watermarks.
+        std::uint64_t watermark = 0;
+        std::uint64_t next_event = 0;  ///< One more than the number of the last that it opened.
+        std::uint64_t event_time = 0;
+        bool is_within_event = false;
+    };
+
     /// What the writer shares. Parts that change at different rates are two cache lines apart, as lines travel in
     /// pairs.
     struct Shared {
@@ -36,6 +49,14 @@ public:
 
         alignas(128) std::atomic<Position> claim;  ///< The writer may be writing anywhere before it.
         std::atomic<std::uint64_t> finished_run;   ///< The run whose last record ends at `head`.
+
+        // For those who join during a run.
+        alignas(128) std::atomic<std::uint64_t> records_before_run;
+        std::atomic<std::uint64_t> watermark;
+        /// Earlier heads, and so starts of records, from all round the ring.
+        std::array<std::atomic<Position>, 16> landmarks;
+        /// Written in turn, each before its head. So whenever the writer dies, one of them goes with `head`.
+        std::array<Checkpoint, 2> checkpoints;
     };
 
     /// The head, and the number of data records before it.

@@ -69,6 +69,8 @@ public:
     [[nodiscard]] Position position() const { return position_; }
     /// As of the last `poll`.
     [[nodiscard]] Position head() const { return head_; }
+    /// The data records that were ever written before `position`.
+    [[nodiscard]] std::uint64_t records_before() const { return records_; }
     /// The data records that a sampling reader has missed.
     [[nodiscard]] std::uint64_t skipped() const { return skipped_; }
     [[nodiscard]] const Ring& ring() const { return *ring_; }

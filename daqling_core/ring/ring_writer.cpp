@@ -12,16 +12,85 @@ RingWriter::RingWriter(std::shared_ptr<Ring> ring, std::vector<Doorbell*> reader
       readers_{std::move(readers)},
       capacity_{ring_->capacity()},
       data_end_{ring_->at(0) + capacity_} {
+    auto& shared = ring_->shared();
+    for (const auto& checkpoint : shared.checkpoints) {
+        if (shared.records_early != shared.records_late && checkpoint.head == shared.head) {
+            shared.records_early = shared.records_late = checkpoint.records;  // Its writer died as it published.
+        }
+    }
     const auto mark = ring_->mark();
     position_ = published_ = claim_ = mark.position;
     records_ = mark.records;
     next_ = ring_->at(position_);
 }
 
+void RingWriter::begin_run(bool may_be_succeeded) {
+    auto& shared = ring_->shared();
+    shared.records_before_run = records_;
+    shared.watermark = 0;
+    to_discard_ = 0;
+    const Ring::Checkpoint first{.head = published_, .records = records_};
+    shared.checkpoints.fill(first);
+    checkpoint_ = may_be_succeeded ? std::optional{first} : std::nullopt;
+}
+
+Ring::Checkpoint RingWriter::resume_run() {
+    const auto& [one, other] = ring_->shared().checkpoints;
+    return checkpoint_.emplace(one.head == published_ ? one : other);
+}
+
+void RingWriter::discard_unpublished() {
+    std::byte* const first = ring_->at(published_);
+    std::size_t bytes = 0;
+    while (to_discard_ > 0 && published_ + bytes < position_) {
+        const Record& record = Record::at(first + bytes);
+        to_discard_ -= record.kind == Kind::watermark ? 0 : 1;
+        if (record.is_data()) {
+            --records_;
+            ++discarded_.records;
+            discarded_.bytes += record.size;
+        }
+        bytes += record_stride(record.size);
+    }
+    position_ -= bytes;
+    std::memmove(first, first + bytes, position_ - published_);
+    next_ = ring_->at(position_);
+}
+
+void RingWriter::keep_checkpoint(Ring::Checkpoint& checkpoint, Ring::Mark mark) {
+    const std::byte* next = ring_->at(published_);
+    for (const std::byte* const end = next + (mark.position - published_); next < end;) {
+        const Record& record = Record::at(next);
+        next += record_stride(record.size);
+        if (record.is_data()) {
+            checkpoint.payload_bytes += record.size;
+        } else if (record.kind == Kind::watermark) {
+            checkpoint.watermark = record.timestamp;
+        } else {
+            ++checkpoint.markers;
+        }
+        if (record.kind == Kind::event_open || record.kind == Kind::event_close) {
+            checkpoint.is_within_event = record.kind == Kind::event_open;
+            checkpoint.next_event = record.sequence + 1;
+            checkpoint.event_time = record.timestamp;
+        }
+    }
+    checkpoint.head = mark.position;
+    checkpoint.records = mark.records;
+    auto& [one, other] = ring_->shared().checkpoints;
+    (one.head == published_ ? other : one) = checkpoint;
+}
+
 void RingWriter::publish() {
+    if (to_discard_ > 0) {
+        discard_unpublished();
+    }
     const auto [head, records] = drafts_.empty() ? Ring::Mark{position_, records_} : drafts_.front();
     if (published_ == head) {
         return;
+    }
+    if (checkpoint_) {
+        keep_checkpoint(*checkpoint_, {head, records});
     }
     published_ = head;
     auto& shared = ring_->shared();
@@ -59,6 +128,9 @@ bool RingWriter::has_room(std::size_t bytes) {
     claim_ = std::max(claim_, std::min(limit, position_ + std::max(stride, capacity_ / 8)));
     auto& claim = ring_->shared().claim;
     claim.store(std::max(claim_, claim.load(std::memory_order_relaxed)));
+    auto& landmarks = ring_->shared().landmarks;
+    landmarks[published_ / (capacity_ / landmarks.size()) % landmarks.size()].store(published_,
+                                                                                    std::memory_order_relaxed);
     return true;
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstring>
 #include <memory>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "daqling_core/platform/doorbell.hpp"
@@ -15,6 +17,21 @@ class RingWriter {
 public:
     /// `readers` are rung when there is something new.
     explicit RingWriter(std::shared_ptr<Ring> ring, std::vector<Doorbell*> readers = {});
+
+    /// Data records, and their payloads' bytes.
+    struct Amount {
+        std::uint64_t records = 0;
+        std::uint64_t bytes = 0;
+    };
+
+    /// A writer that `may_be_succeeded` keeps checkpoints, for which it looks at each header again as it publishes.
+    void begin_run(bool may_be_succeeded);
+    /// Goes on with the run of a writer that has died, and returns what that one had published.
+    Ring::Checkpoint resume_run();
+    /// Publishes nothing until `count` more records other than watermarks have been committed and thrown away.
+    void discard(std::uint64_t count) { to_discard_ = count; }
+    /// What has been thrown away since the last call.
+    Amount take_discarded() { return std::exchange(discarded_, {}); }
 
     /// Where to put a payload of up to `bytes`, or null if the ring is too full.
     [[nodiscard]] std::byte* try_reserve(std::size_t bytes) {
@@ -67,6 +84,8 @@ public:
 
 private:
     void ring_readers() const;
+    void discard_unpublished();
+    void keep_checkpoint(Ring::Checkpoint& checkpoint, Ring::Mark mark);
 
     std::shared_ptr<Ring> ring_;
     File lock_;
@@ -80,6 +99,9 @@ private:
     Position required_ = 0;
     std::uint64_t records_ = 0;
     std::vector<Ring::Mark> drafts_;  ///< Oldest first.
+    std::optional<Ring::Checkpoint> checkpoint_;
+    std::uint64_t to_discard_ = 0;
+    Amount discarded_;
 };
 
 }  // namespace daqling

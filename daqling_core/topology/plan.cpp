@@ -64,7 +64,7 @@ public:
         }
         diagnostics_.throw_if_any();
 
-        Plan plan{.name = topology_.name, .topology = written_.write()};
+        Plan plan{.name = topology_.name, .topology = written_.write(), .alarms = written_.alarms};
         std::vector<std::size_t> planned_index(order.size());
         std::unordered_map<std::string, std::size_t> processes;
         for (const auto index : order) {
@@ -94,7 +94,12 @@ private:
     /// "on_failure" holds for a whole process.
     void settle_failure_policies() {
         std::unordered_map<std::string, const ModuleEntry*> stated;
+        std::unordered_map<std::string, std::uint32_t> limits;
         for (const auto& entry : topology_.modules) {
+            if (entry.max_restarts) {
+                auto& limit = limits.emplace(entry.process_name(), *entry.max_restarts).first->second;
+                limit = std::min(limit, *entry.max_restarts);
+            }
             if (!entry.on_failure) {
                 continue;
             }
@@ -105,8 +110,11 @@ private:
             }
         }
         for (std::size_t index = 0; index < modules_.size(); ++index) {
-            const auto found = stated.find(topology_.modules[index].process_name());
-            modules_[index].is_expendable = found != stated.end() && found->second->on_failure == OnFailure::go_on;
+            const std::string& process = topology_.modules[index].process_name();
+            if (const auto found = stated.find(process); found != stated.end()) {
+                modules_[index].on_failure = found->second->on_failure.value_or(OnFailure::stop);
+            }
+            modules_[index].max_restarts = limits.emplace(process, default_max_restarts).first->second;
         }
     }
 
@@ -280,7 +288,8 @@ private:
         std::uint64_t wanted = least;
         if (entry.ring) {
             wanted = std::max(least, entry.ring->bytes);
-        } else if (!spec.readers.empty() || !spec.samplers.empty()) {
+        } else if (!spec.readers.empty() || !spec.samplers.empty() || is_framed(spec.output->content)) {
+            // Even if nobody reads them, whole events must fit, or a tap would never see one.
             wanted += default_headroom(*spec.output);
         }
         spec.ring_bytes = round_up(wanted, page_bytes);

@@ -6,6 +6,8 @@
 
 #include "daqling_core/module/registry.hpp"
 #include "daqling_core/module/spec.hpp"
+#include "daqling_core/topology/alarm_settings.hpp"
+#include "daqling_core/topology/on_failure.hpp"
 
 namespace daqling {
 
@@ -16,7 +18,8 @@ struct PlannedModule {
     bool fed_live = false;       ///< It listens to the network, or has data from a module that does.
     bool auto_cpus = false;      ///< Its cores are for `place_modules` to choose.
     std::string replica_of;      ///< The user's name, if it is a replica.
-    bool is_expendable = false;  ///< The run goes on if it fails.
+    OnFailure on_failure = OnFailure::stop;
+    std::uint32_t max_restarts = default_max_restarts;  ///< Of its process, in one run.
 };
 
 /// A topology that has been checked, with all that follows from it.
@@ -31,6 +34,7 @@ struct Plan {
     std::vector<std::uint32_t> interrupt_cpus;
     /// Where the placement is not as good as was asked for.
     std::vector<std::string> remarks;
+    AlarmSettings alarms;
 
     /// What its rings and status blocks take.
     [[nodiscard]] std::uint64_t shared_bytes() const;

@@ -205,15 +205,15 @@ private:
             }
         });
         with_key(entry, body, "on_failure", [&](const Value& value) {
-            if (value.is("restart")) {
-                refuse_for_now(value, R"(choose "stop" or "continue")");
-            }
-            if (!value.is("stop") && !value.is("continue")) {
+            const auto* found = std::ranges::find(on_failure_names, value.as_text());
+            if (found == on_failure_names.end()) {
                 throw Invalid{value.place, "cannot be {}.{}", value.brief(),
-                              suggest(value.as_text(), {"stop", "continue"})};
+                              suggest(value.as_text(), {on_failure_names.begin(), on_failure_names.end()})};
             }
-            entry.on_failure = value.is("stop") ? OnFailure::stop : OnFailure::go_on;
+            entry.on_failure = static_cast<OnFailure>(found - on_failure_names.begin());
         });
+        with_key(entry, body, "max_restarts",
+                 [&](const Value& value) { entry.max_restarts = value.as_integer<std::uint32_t>(1); });
     }
 
     /// Empty for a module that is not enabled.
@@ -232,6 +232,20 @@ private:
     std::vector<std::string> names_;
     std::unordered_map<std::string, std::optional<std::size_t>> indices_;
 };
+
+AlarmSettings::Modules names_for_alarms(const Value& written, const std::vector<ModuleEntry>& enabled) {
+    AlarmSettings::Modules modules;
+    for (const auto& [name, body] : written.as_object()) {
+        modules[name] = false;
+    }
+    for (const auto& entry : enabled) {
+        modules[entry.name] = true;
+        for (std::uint32_t index = 0; entry.replica.count > 1 && index < entry.replica.count; ++index) {
+            modules[fmt::format("{}-{}", entry.name, index)] = true;
+        }
+    }
+    return modules;
+}
 
 Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all) {
     Value inputs = Value::list();
@@ -258,7 +272,10 @@ Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all
         module.add("replicas", entry.replica.count);
     }
     if (entry.on_failure) {
-        module.add("on_failure", entry.on_failure == OnFailure::stop ? "stop" : "continue");
+        module.add("on_failure", name_of(*entry.on_failure));
+    }
+    if (entry.max_restarts) {
+        module.add("max_restarts", *entry.max_restarts);
     }
     if (entry.in_line) {
         module.add("inline", true);
@@ -276,7 +293,7 @@ Topology read_topology(const Value& document, const Registry& registry, Diagnost
     if (!diagnostics.attempt("a topology", [&] { (void)document.as_object(); })) {
         return topology;
     }
-    diagnostics.check_keys(document, {"name", "description", "modules", "hosts", "$schema", "$defs", "definitions"},
+    diagnostics.check_keys(document, {"name", "description", "modules", "alarms", "hosts", "$schema", "$defs", "definitions"},
                            "a topology");
     topology.name = document.place.origin ? std::filesystem::path{document.place.origin->name}.stem().string() : "";
     if (const Value* name = document.find("name")) {
@@ -299,6 +316,9 @@ Topology read_topology(const Value& document, const Registry& registry, Diagnost
         }
         topology.modules = TopologyReader{registry, diagnostics}.read(*modules);
     });
+    if (const Value* alarms = document.find("alarms"); alarms != nullptr && modules->is_object()) {
+        topology.alarms = AlarmSettings::read(*alarms, names_for_alarms(*modules, topology.modules), diagnostics);
+    }
     return topology;
 }
 
@@ -307,7 +327,11 @@ Value Topology::write() const {
     for (const auto& entry : modules) {
         all.add(entry.name, write_module(entry, modules));
     }
-    return Value::object({{"name", name}, {"description", description}, {"modules", std::move(all)}});
+    Value written = Value::object({{"name", name}, {"description", description}, {"modules", std::move(all)}});
+    if (!alarms.rules.empty() || !alarms.actions.empty()) {
+        written.add("alarms", alarms.write());
+    }
+    return written;
 }
 
 }  // namespace daqling

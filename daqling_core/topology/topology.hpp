@@ -7,6 +7,8 @@
 
 #include "daqling_core/config/diagnostics.hpp"
 #include "daqling_core/module/registry.hpp"
+#include "daqling_core/topology/alarm_settings.hpp"
+#include "daqling_core/topology/on_failure.hpp"
 
 namespace daqling {
 
@@ -25,9 +27,6 @@ struct InputEntry : Reference {
     bool sampling = false;
 };
 
-/// What the failure of a module, or the death of its process, does to the run.
-enum class OnFailure : std::uint8_t { stop, go_on };
-
 /// A module as the user described it, or one of its replicas.
 struct ModuleEntry {
     std::string name;
@@ -41,6 +40,7 @@ struct ModuleEntry {
     Replica replica;
     std::string replica_of;  ///< The user's name, once replicas are spelled out.
     std::optional<OnFailure> on_failure;
+    std::optional<std::uint32_t> max_restarts;
     std::optional<Size> ring;
     std::vector<std::uint32_t> cpus;
     bool auto_cpus = false;
@@ -61,6 +61,7 @@ struct Topology {
     std::string name;
     std::string description;
     std::vector<ModuleEntry> modules;
+    AlarmSettings alarms;
 
     /// A topology that means the same and depends on no other JSON file, with every setting spelled out.
     [[nodiscard]] Value write() const;

@@ -100,6 +100,12 @@ public:
                 has_faults_ = true;
             }
         }
+        // After a restart it goes on at its row. Faults depend on all that came before, so those are played again.
+        row_ = has_faults_ ? 0 : context.output().records() / ids_.size();
+        context.rewind(row_ * ids_.size());
+        for (auto& account : accounts_) {
+            account.received.set(row_);
+        }
         if (shape_.is_wibeth) {
             synthesizer_.emplace(
                 wibeth::Synthesizer::Settings{settings.seed, ids_.size(), settings.noise, settings.tracks.per_second});

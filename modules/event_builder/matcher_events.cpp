@@ -58,7 +58,7 @@ void Matcher::join(const Piece& piece) {
 
 void Matcher::open() {
     fix_numbering();
-    std::uint64_t number = count_++;
+    std::uint64_t number = context_.output().first_event() + count_++;
     if (by_time_) {
         const auto time = static_cast<Ticks>(std::max<Key>(0, first_ + lift_.value_or(0)));
         extent_ = {time, saturating_add(time, saturating_add(static_cast<Ticks>(window_), 1))};

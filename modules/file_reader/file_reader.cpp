@@ -48,6 +48,7 @@ public:
     }
 
     FileReader(const Settings& settings, Context& context) {
+        context.rewind();
         if (settings.format && !is_run(settings)) {
             player_ = std::make_unique<PacketPlayer>(settings, *settings.format, context);
         } else {

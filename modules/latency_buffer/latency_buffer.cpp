@@ -99,6 +99,7 @@ public:
             streams_.push_back(std::make_unique<HeldHits>(*input, evicts, has_fragments, context));
         }
         nexts_.resize(streams_.size());
+        answer_for_the_missed();
     }
 
     Progress step(Context& /*context*/) override {
@@ -127,6 +128,21 @@ public:
 
 private:
     using Next = HeldStream::Next;
+
+    /// After a restart, builders wait for the decisions that have passed, and the trigger may wait for the builders.
+    /// An empty answer to the last of them tells that none is coming.
+    void answer_for_the_missed() {
+        const std::uint64_t passed = decisions_.records_passed();
+        if (passed <= output_.first_event()) {
+            return;
+        }
+        for (const auto source : output_.stream().sources()) {
+            missing_.push_back({source, Absence::no_answer});
+        }
+        const Ticks time = decisions_.stated_watermark();
+        output_.open_event(passed - 1, time, {{time, time}, passed - 1});
+        output_.close_event(passed - 1, time, missing_);
+    }
 
     /// Opens the next answer, if none is open. It reads on up to the decision after that, for the watermarks.
     void follow_decisions() {

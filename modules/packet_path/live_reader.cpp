@@ -177,7 +177,7 @@ void LiveReader::count_drops() {
     doubtful_drops_ += drops.doubtful;
     const std::uint64_t explained =
         kernel_dropped_.value() + card_dropped_.value() + card_errors_.value() + other_drops_;
-    const bool is_unknown = kernel_dropped_.value() > 0 && device_->drops_trains();
+    const bool is_unknown = (kernel_dropped_.value() > 0 && device_->drops_trains()) || context_.restarts() > 0;
     wire_lost_.set(is_unknown ? 0 : saturating_subtract(path_.never_seen(), explained));
     device_->update(context_);
     if (Clock::now() - last_heard_ < quiet_before_alarm) {

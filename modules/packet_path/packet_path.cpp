@@ -18,7 +18,7 @@ PacketPath::PacketPath(const ReaderSettings& settings, Context& context)
       unlearned_{context.loss_counter(
           "unlearned", R"(packets came from more sources than can be learned. Is the "format" right?)")} {
     for (const auto id : output_.stream().sources()) {
-        by_id_[id] = &sources_.emplace_back(Source{id, context.add_source(id), SequenceTracker{settings.format}, true});
+        add_source(id).expected = true;
     }
     if (clock_range_ != 0 && sources_.size() > 1) {
         first_packets_.emplace(sources_.size(), clock_range_, max_lag_, output_.ring_bytes() / 4);
@@ -42,7 +42,16 @@ PacketPath::Source* PacketPath::find_or_learn(SourceId id) {
     if (!settings_.sources.ids.empty() && sources_.size() == settings_.sources.ids.size()) {
         context_.report(Effect::none, fmt::format(R"(source {} is the first to come that is not in "sources")", id));
     }
-    return by_id_[id] = &sources_.emplace_back(Source{id, context_.add_source(id), SequenceTracker{settings_.format}});
+    return &add_source(id);
+}
+
+PacketPath::Source& PacketPath::add_source(SourceId id) {
+    Source& source = sources_.emplace_back(Source{id, context_.add_source(id), SequenceTracker{settings_.format}});
+    if (source.account.received.value() > 0) {
+        source.tracker.resume(*source.account.bookmark);
+    }
+    by_id_[id] = &source;
+    return source;
 }
 
 void PacketPath::receive(Burst& burst, Ticks arrival, Errands* later) {
@@ -152,6 +161,7 @@ void PacketPath::deliver(Source& source, const Placement& placement, const Piece
                   .span = settings_.format.span,
                   .sequence = placement.sequence,
                   .timestamp = placement.timestamp};
+    *source.account.bookmark = source.tracker.bookmark();
     source.account.count(placement);
     const bool in_order = !header.has(flag::duplicate | flag::reordered | flag::mistimed);
     release_doubted(source, in_order && source.doubted && header.timestamp < source.doubted->timestamp);

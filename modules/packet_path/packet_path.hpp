@@ -70,6 +70,7 @@ private:
     void take(const Burst::Packet& packet, Ticks arrival, Errands* later);
     [[nodiscard]] bool has_right_length(const Pieces& packet) const;
     Source* find_or_learn(SourceId id);
+    Source& add_source(SourceId id);
     void judge(Source& source, const PacketStamp& stamp, const Pieces& packet, Errands* later);
     void release_first_packets();
     /// Has a source count from the same turn of the clock as the others, given the time in its first packet.

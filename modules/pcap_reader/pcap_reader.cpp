@@ -46,7 +46,7 @@ public:
         : settings_{settings},
           context_{context},
           capture_{settings.path},
-          path_{settings, context},
+          path_{settings, rewound(context)},
           decoder_{{settings.port, settings.verify_checksums, settings.format.header_bytes(), capture_.link()}, burst_},
           counters_{context},
           frame_{capture_.next()},
@@ -78,6 +78,11 @@ public:
     void finish(Output& /*output*/) override { path_.finish(); }
 
 private:
+    static Context& rewound(Context& context) {
+        context.rewind();
+        return context;
+    }
+
     void hand_over() {
         found_any_ = found_any_ || burst_.size() > 0;
         counters_.add(burst_);

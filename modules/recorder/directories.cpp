@@ -55,7 +55,9 @@ void Directories::add(std::filesystem::path folder, std::optional<Size> floor) {
     if (std::filesystem::create_directories(folder, error); error) {
         throw Error{"cannot make the folder {}: {}", folder.string(), error.message()};
     }
-    refuse_files_of(context_.name(), folder);
+    if (context_.restarts() == 0) {
+        refuse_files_of(context_.name(), folder);
+    }
     struct stat status{};
     if (::stat(folder.c_str(), &status) != 0) {
         throw Error{"cannot examine {}: {}", folder.string(), system_message()};

@@ -55,8 +55,24 @@ FileSeries::FileSeries(Options options, Context& context)
         throw Error{R"(does not start, as {}. Make room, choose another "directory", or lower "min_free_space")",
                     directories_.describe()};
     }
+    if (context.restarts() > 0) {
+        go_on_after_restart();
+    }
     watch_space();
 }
+
+void FileSeries::go_on_after_restart() {
+    continues_ = false;
+    bytes_of_closed_ = file_bytes_.value();
+    // The recorder before may have died between making a file and counting it.
+    for (std::size_t directory = 0; directory < directories_.size(); ++directory) {
+        while (exists(directories_.folder(directory) / (next_name() + std::string{unfinished_suffix}))) {
+            ++files_;
+        }
+    }
+}
+
+std::string FileSeries::next_name() const { return fmt::format("{}.{:04}.daq", context_.name(), files_.value()); }
 
 FileSeries::~FileSeries() {
     try {
@@ -100,7 +116,7 @@ void FileSeries::break_off() {
 void FileSeries::open_next() {
     description_.set("part", files_.value());
     description_.set("continues", continues_);
-    const std::string name = fmt::format("{}.{:04}.daq", context_.name(), files_.value());
+    const std::string name = next_name();
     std::shared_ptr<PartFile> part;
     while (!part) {
         const std::size_t directory = pick_directory();

@@ -55,6 +55,8 @@ private:
         bool failure_noted = false;
     };
 
+    void go_on_after_restart();
+    [[nodiscard]] std::string next_name() const;
     void open_next();
     std::size_t pick_directory();
     [[nodiscard]] Error no_place() const;

@@ -52,6 +52,9 @@ public:
         } else {
             files_.current();
         }
+        if (context.restarts() > 0) {
+            count_what_was_left(context);
+        }
     }
 
     Progress step(Context& context) override {
@@ -91,6 +94,15 @@ private:
                            settings.max_file_events.value_or(PartFile::unlimited)},
                 .longest = settings.max_file_duration,
                 .io = settings.io == "direct" ? RunFileWriter::Io::direct : RunFileWriter::Io::plain};
+    }
+
+    /// What the recorder before this one had read, and not seen to its end.
+    void count_what_was_left(Context& context) const {
+        std::uint64_t settled = context.counter("recorded").value();
+        if (on_command_) {
+            settled += context.counter("not_recorded").value() + context.counter("overrun").value();
+        }
+        context.counter("unwritten").set(saturating_subtract(context.counter("records_in").value(), settled));
     }
 
     std::string record(const OnCommand::Request& request) { return on_command().record(request); }

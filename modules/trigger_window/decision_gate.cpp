@@ -20,7 +20,9 @@ DecisionGate::DecisionGate(const GateSettings& settings, Context& context, Role 
       too_close_{context.counter("too_close")},
       during_pause_{
           context.counter("during_pause", Effect::irreproducible, "decisions were not made, as the run was paused")},
-      dead_time_{context.counter("dead_ticks"), context.counter("live_ticks")} {}
+      dead_time_{context.counter("dead_ticks"), context.counter("live_ticks")} {
+    decisions_.set(output_.records());  // After a restart, the numbers go on without a gap.
+}
 
 void DecisionGate::reach(Ticks time) {
     if (time <= reached_ || time == end_of_time) {

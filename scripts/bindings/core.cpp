@@ -15,6 +15,7 @@
 #include "daqling_core/readback/catalog.hpp"
 #include "daqling_core/readback/recover.hpp"
 #include "daqling_core/readback/verify.hpp"
+#include "daqling_core/ring/ring_tap.hpp"
 
 namespace daqling {
 namespace {
@@ -59,6 +60,15 @@ void bind_topology(nb::module_& module) {
              }),
              "path"_a, "overrides"_a)
         .def_ro("processes", &Plan::processes)
+        .def_prop_ro("restartable_processes", [](const Plan& plan) {
+            std::set<std::string> names;
+            for (const auto& each : plan.modules) {
+                if (each.on_failure == OnFailure::restart) {
+                    names.insert(plan.processes[each.process]);
+                }
+            }
+            return names;
+        })
         .def("describe", [](const Plan& plan) { return plan.describe().dump(); });
 }
 
@@ -114,6 +124,19 @@ void bind_client(nb::module_& module) {
             return ask_system(system, parse_json(request), from_seconds(seconds)).dump();
         },
         WithoutGil{});
+}
+
+void bind_tap(nb::module_& module) {
+    nb::class_<RingTap>(module, "RingTap")
+        .def(nb::init<std::filesystem::path>())
+        .def_prop_ro("skipped", &RingTap::skipped)
+        .def("read", [](RingTap& tap, bool whole_events) -> nb::object {
+            const auto records = [&] {
+                const nb::gil_scoped_release release;
+                return tap.read(whole_events);
+            }();
+            return records ? nb::object{nb::bytes{records->data(), records->size()}} : nb::none();
+        });
 }
 
 void bind_storage(nb::module_& module) {
@@ -193,6 +216,7 @@ NB_MODULE(_core, module) {
     bind_topology(module);
     bind_control(module);
     bind_client(module);
+    bind_tap(module);
     bind_storage(module);
     bind_readback(module);
 }

@@ -136,7 +136,7 @@ TEST_CASE("A farm's resolved topology keeps the user's names and gives the same 
     CHECK(plan.topology.at("modules").at("builder").at("replicas").as_integer<int>() == 4);
     const Plan again = plan_text(plan.topology.dump(), registry());
     CHECK(again.describe().dump() == plan.describe().dump());
-    CHECK(again.modules.back().is_expendable);
+    CHECK(again.modules.back().on_failure == OnFailure::go_on);
     for (const auto& module : plan.modules) {
         CHECK(ModuleSpec::read(module.spec.write()).write().dump() == module.spec.write().dump());
     }
