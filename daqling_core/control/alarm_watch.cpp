@@ -1,5 +1,7 @@
 #include "daqling_core/control/alarm_watch.hpp"
 
+#include "daqling_core/control/report.hpp"
+
 namespace daqling {
 
 AlarmWatch::AlarmWatch(const Plan& plan, const RunInfo& run, AlarmActions& actions)
@@ -16,18 +18,8 @@ void AlarmWatch::judge(const BuiltInAlarms::View& view) {
     }
 }
 
-std::vector<Alarm> AlarmWatch::of_modules(std::span<const ModuleSnapshot> modules) const {
-    std::vector<Alarm> all;
-    for (std::size_t index = 0; index < modules.size(); ++index) {
-        for (const auto& alarm : modules[index].alarms) {
-            all.push_back({alarm, plan_.modules[index].spec.name});
-        }
-    }
-    return all;
-}
-
 void AlarmWatch::announce(std::span<const ModuleSnapshot> modules) {
-    for (const auto& alarm : of_modules(modules)) {
+    for (const auto& alarm : alarms_of_modules(plan_, modules)) {
         announce(alarm, false);
     }
     for (const auto& alarm : book_.all()) {
@@ -55,16 +47,6 @@ void AlarmWatch::announce(Alarm alarm, bool is_own) {
             }
         }
     }
-}
-
-Value AlarmWatch::write(std::span<const ModuleSnapshot> modules) const {
-    Value list = Value::list();
-    for (const auto& some : {of_modules(modules), book_.all()}) {
-        for (const auto& alarm : some) {
-            list.push(alarm.write());
-        }
-    }
-    return list;
 }
 
 }  // namespace daqling

@@ -17,14 +17,12 @@ public:
 
     /// For what only the run's control can tell, such as a death.
     [[nodiscard]] AlarmBook& book() { return book_; }
+    [[nodiscard]] const AlarmBook& book() const { return book_; }
     void judge(const BuiltInAlarms::View& view);
     /// Logs each change since the last call, and hands it to its actions.
     void announce(std::span<const ModuleSnapshot> modules);
-    /// Those of the run so far, cleared or not.
-    [[nodiscard]] Value write(std::span<const ModuleSnapshot> modules) const;
 
 private:
-    [[nodiscard]] std::vector<Alarm> of_modules(std::span<const ModuleSnapshot> modules) const;
     void announce(Alarm alarm, bool is_own);
 
     const Plan& plan_;

@@ -242,6 +242,7 @@ Value list_files(const Plan& plan, const std::filesystem::path& run_folder, std:
     };
     look_in(run_folder, "");
     paths.erase(run_folder / "topology.json");
+    paths.erase(run_folder / "notes.jsonl");  // It grows after the run.
     for (std::size_t index = 0; index < modules.size(); ++index) {
         for (const auto& folder : modules[index].folders) {
             look_in(folder, plan.modules[index].spec.name + ".");  // Another system may use that folder too.
@@ -291,12 +292,32 @@ Value write_sources(const ModuleSnapshot& module) {
     return sources;
 }
 
+std::vector<Alarm> alarms_of_modules(const Plan& plan, std::span<const ModuleSnapshot> modules) {
+    std::vector<Alarm> all;
+    for (std::size_t index = 0; index < modules.size(); ++index) {
+        for (const auto& alarm : modules[index].alarms) {
+            all.push_back({alarm, plan.modules[index].spec.name});
+        }
+    }
+    return all;
+}
+
+Value write_alarms(const Plan& plan, std::span<const ModuleSnapshot> modules, const AlarmBook& book) {
+    Value list = Value::list();
+    for (const auto& some : {alarms_of_modules(plan, modules), book.all()}) {
+        for (const auto& alarm : some) {
+            list.push(alarm.write());
+        }
+    }
+    return list;
+}
+
 Value assess_run(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules) {
     const Findings findings = account_for_modules(plan, run, modules);
     return Value::object({{"status", findings.status()}, {"problems", findings.problems()}});
 }
 
-Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules, Value alarms) {
+Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules, const AlarmBook& book) {
     Findings findings = account_for_modules(plan, run, modules);
     std::set<std::string> interrupted;
     Value entries = Value::object();
@@ -334,7 +355,7 @@ Value make_report(const Plan& plan, const RunRecord& run, std::span<const Module
                           {"version", std::string{version()}},
                           {"problems", findings.problems()},
                           {"remarks", findings.remarks()},
-                          {"alarms", std::move(alarms)},
+                          {"alarms", write_alarms(plan, modules, book)},
                           {"modules", std::move(entries)},
                           {"links", std::move(links)},
                           {"files", list_files(plan, run.info.folder, modules)}});

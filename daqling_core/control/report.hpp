@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "daqling_core/control/alarm_book.hpp"
 #include "daqling_core/module/status.hpp"
 #include "daqling_core/topology/plan.hpp"
 
@@ -41,7 +42,11 @@ Value write_counters(const ModuleSnapshot& module);
 Value write_sources(const ModuleSnapshot& module);
 
 /// Draws up a run's accounts. `modules` go with those of the plan.
-Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules, Value alarms);
+Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules, const AlarmBook& book = {});
+
+std::vector<Alarm> alarms_of_modules(const Plan& plan, std::span<const ModuleSnapshot> modules);
+/// Those of the run so far, cleared or not: the modules' own, and then the controller's.
+Value write_alarms(const Plan& plan, std::span<const ModuleSnapshot> modules, const AlarmBook& book);
 
 /// The `status` and the `problems` of a run that goes on, whose links cannot balance yet.
 Value assess_run(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules);

@@ -136,7 +136,7 @@ void RunControl::describe(std::vector<ModuleSnapshot> modules, Value& status) co
     status.set("verdict", so_far.at("status"));
     status.set("problems", so_far.at("problems"));
     status.set("bottleneck", bottleneck ? plan_.modules[*bottleneck].spec.name : Value{});
-    status.set("alarms", alarms_.write(modules));
+    status.set("alarms", write_alarms(plan_, modules, alarms_.book()));
 }
 
 bool RunControl::supervise() {
@@ -231,7 +231,7 @@ Value RunControl::conclude() {
     record_.stopped = std::chrono::system_clock::now();
     const auto modules = look();
     judge_alarms(modules, true);
-    Value report = make_report(plan_, record_, modules, alarms_.write(modules));
+    Value report = make_report(plan_, record_, modules, alarms_.book());
     try {
         if (const Value plots = monitor_.plots(); !plots.as_object().empty()) {
             replace_file(record_.info.folder / "plots.json", plots.dump() + '\n');
@@ -239,7 +239,7 @@ Value RunControl::conclude() {
         replace_file(record_.info.folder / "report.json", report.dump(true) + '\n');
     } catch (const std::exception& error) {
         record_.failures.push_back(fmt::format("the report is not on disk: {}", error.what()));
-        report = make_report(plan_, record_, modules, alarms_.write(modules));
+        report = make_report(plan_, record_, modules, alarms_.book());
     }
     return report;
 }

@@ -33,8 +33,7 @@ public:
     void describe(std::vector<ModuleSnapshot> modules, Value& status) const;
 
     [[nodiscard]] bool is_restarting(std::size_t process) const { return failures_.is_restarting(process); }
-    /// Whether `supervise` should be called again within milliseconds.
-    [[nodiscard]] bool is_urgent() const { return stopping() || failures_.is_restarting_any(); }
+    [[nodiscard]] bool is_restarting_any() const { return failures_.is_restarting_any(); }
     [[nodiscard]] bool stopping() const { return stage_ != Stage::running; }
     /// Whether a process is dead or stuck, so that no further run is possible.
     [[nodiscard]] bool left_damage() const { return left_damage_ || failures_.has_lost_any(); }

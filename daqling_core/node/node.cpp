@@ -72,6 +72,10 @@ void Node::execute(const Value& request, Value& reply) {
         allocate(request.at("modules"), false);
     } else if (command.is("connect")) {
         connect();
+    } else if (command.is("retune")) {
+        for (const auto& spec : request.at("modules").as_list()) {
+            hosts_.at(spec.at("name").as_text())->retune(ModuleSpec::read(spec));
+        }
     } else if (command.is("prepare")) {
         const auto run = read_run(request);
         const auto restartable = read_restartable(request);

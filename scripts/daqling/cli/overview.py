@@ -1,0 +1,86 @@
+"""What a status says about the system as a whole, for people."""
+
+from typing import Any
+
+from rich.text import Text
+
+from daqling._core import format_size
+from daqling.cli.farms import Module, merge_lines
+from daqling.cli.terminal import command_line, printable
+
+VERDICT_STYLES = {"clean": "bold green", "lossy": "bold yellow", "failed": "bold red"}
+_MOST_PROBLEMS_SHOWN = 10
+
+Json = dict[str, Any]
+
+
+def clock(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
+
+
+def state_word(status: Json) -> str:
+    return str(status["busy"] or ("stopping" if status["stopping"] else status["state"]))
+
+
+def alarm_lines(alarms: list[Json], modules: dict[str, Module]) -> list[str]:
+    """The active ones, and then those that have cleared."""
+    return [
+        f"{heading}: {line}"
+        for heading, active in (("alarm", True), ("alarm cleared", False))
+        for line in merge_lines(
+            (f"{alarm['module']}: {alarm['text']}" for alarm in alarms if alarm["active"] == active), modules
+        )
+    ]
+
+
+def _in_run(status: Json) -> bool:
+    return status["state"] in ("running", "paused")
+
+
+def _progress(status: Json) -> str:
+    """Towards the run's limits."""
+    limits, progress, left = status["limits"], status["progress"], status["runs_left"]
+    shapes = {"duration": (clock, ""), "events": ("{:,}".format, " events"), "bytes": (format_size, "")}
+    parts = [
+        f"{shape(progress[key])} of {shape(limits[key])}{unit}"
+        for key, (shape, unit) in shapes.items()
+        if limits[key] is not None
+    ]
+    if left != 0:
+        parts.append("more runs follow until it is stopped" if left is None else f"runs to follow: {left}")
+    return ", ".join(parts)
+
+
+def headline(status: Json) -> list[Text]:
+    state = state_word(status)
+    first = Text(printable(f"{status['name']}: {state}"), "bold red" if state == "error" else "bold")
+    verdict = status.get("verdict")
+    if _in_run(status):
+        first.append(f", run {status['run']}, {clock(status.get('seconds', 0))}")
+        if verdict:
+            first.append(", ").append(f"{verdict} so far", VERDICT_STYLES[verdict])
+    elif verdict:
+        first.append(f", run {status['run']} " + ("has " if verdict == "failed" else "was "))
+        first.append(verdict, VERDICT_STYLES[verdict])
+    lines = [_progress(status) if _in_run(status) else ""]
+    if sum(status.get("series", {}).values()) and status["limits"]["runs"] != 1:
+        lines.append("Runs of this series: " + ", ".join(f"{n} {kind}" for kind, n in status["series"].items() if n))
+    if status.get("overrides"):
+        lines.append(f"Unlike its file: {', '.join(status['overrides'])}")
+    return [first, *(Text(printable(line)) for line in lines if line)]
+
+
+def findings(status: Json) -> list[Text]:
+    """What needs attention."""
+    modules = status["modules"]
+    problems = merge_lines(status.get("problems", []), modules)
+    lines = [(f"bottleneck: {status['bottleneck']}", "bold yellow")] if status.get("bottleneck") else []
+    lines += [(f"problem: {problem}", "red") for problem in problems[:_MOST_PROBLEMS_SHOWN]]
+    if len(problems) > _MOST_PROBLEMS_SHOWN:
+        lines.append((f"and {len(problems) - _MOST_PROBLEMS_SHOWN} more problems, which --json lists", "red"))
+    for line in alarm_lines(status["alarms"], modules):
+        lines.append((line, "bold yellow" if line.startswith("alarm:") else "dim"))
+    if status["state"] == "error" and status.get("stays") and not status["busy"]:
+        lines.append((f"`{command_line('start')}` replaces the processes, and takes the next run.", ""))
+    return [Text(printable(line), style) for line, style in lines]
