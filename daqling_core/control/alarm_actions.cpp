@@ -40,18 +40,17 @@ ChildProcess::Options process_for(const AlarmAction& action, const AlarmActions:
     const std::string json = write_news(news).dump();
     if (action.command.empty()) {
         // The URL goes in by standard input, as any user of the host can read a command line.
-        return {.command = {"curl", "--disable", "--silent", "--globoff", "--proto", "=http,https",
-                            "--output", "/dev/null", "--write-out", "HTTP %{http_code}%{onerror}: %{errormsg}", "--fail", "--header",
-                            "Content-Type: application/json", "--header", "Expect:", "--config", "-"},
+        return {.command = {"curl", "--disable", "--silent", "--globoff", "--proto", "=http,https", "--output",
+                            "/dev/null", "--write-out", "HTTP %{http_code}%{onerror}: %{errormsg}", "--fail",
+                            "--header", "Content-Type: application/json", "--header", "Expect:", "--config", "-"},
                 .input = curl_option("url", action.webhook) + curl_option("data-raw", json)};
     }
     const Alarm& alarm = news.alarm;
     return {.command = action.command,
             .directory = action.directory,
             .environment = {fmt::format("DAQ_ALARM_EVENT={}", event_of(alarm)), "DAQ_ALARM_MODULE=" + alarm.module,
-                            "DAQ_ALARM_NAME=" + alarm.name, "DAQ_ALARM_TEXT=" + alarm.text,
-                            "DAQ_SYSTEM=" + news.system, fmt::format("DAQ_RUN={}", news.run),
-                            "DAQ_RUN_FOLDER=" + news.folder.string()},
+                            "DAQ_ALARM_NAME=" + alarm.name, "DAQ_ALARM_TEXT=" + alarm.text, "DAQ_SYSTEM=" + news.system,
+                            fmt::format("DAQ_RUN={}", news.run), "DAQ_RUN_FOLDER=" + news.folder.string()},
             .input = json + '\n'};
 }
 

@@ -46,29 +46,28 @@ RuleJudge::RuleJudge(const AlarmRule& rule, const Plan& plan) : rule_{rule} {
 
 void RuleJudge::judge(std::span<const ModuleSnapshot> modules, bool is_flowing, Clock::time_point now,
                       AlarmBook& book) {
-    const auto count = [&](Phase phase) {
-        return std::ranges::count(members_, phase, [&](std::size_t index) { return modules[index].phase; });
-    };
-    std::optional<double> measured = read(modules);
+    const bool has_finished =
+        std::ranges::all_of(members_, [&](std::size_t index) { return modules[index].phase == Phase::finished; });
+    const std::optional<double> measured = read(modules);
     // A module that has not come through its start may not have made its counters.
     if (measured || modules[members_.front()].has_run) {
         book.follow({rule_.module, fmt::format("{} {}", alarm_name::unknown_counter, rule_.name)}, !measured, {}, now,
                     [&] { return describe_unknown(modules[members_.front()]); });
     }
-    if (rule_.of_rate && measured && is_flowing && count(Phase::finished) < std::ssize(members_)) {
-        measured = rate_of({now, *measured});
-    } else if (rule_.of_rate) {
+    if (!measured || (rule_.of_rate && (!is_flowing || has_finished))) {
         samples_.clear();
-        measured.reset();
+        book.suspend({rule_.module, rule_.name});
+    } else if (!rule_.of_rate) {
+        compare(*measured, now, book);
+    } else if (const auto rate = rate_of({now, *measured})) {
+        compare(*rate, now, book);
     }
-    const AlarmBook::Key key{rule_.module, rule_.name};
-    if (!measured) {
-        book.suspend(key);
-        return;
-    }
-    const double value = *measured;
-    const bool holds = (rule_.above && value > *rule_.above) || (rule_.below && value < *rule_.below);
-    book.follow(key, holds, {rule_.lasting, calm_before_a_rule_clears}, now, [&] { return describe(value); });
+}
+
+void RuleJudge::compare(double measured, Clock::time_point now, AlarmBook& book) const {
+    const bool holds = (rule_.above && measured > *rule_.above) || (rule_.below && measured < *rule_.below);
+    book.follow({rule_.module, rule_.name}, holds, {rule_.lasting, calm_before_a_rule_clears}, now,
+                [&] { return describe(measured); });
 }
 
 std::optional<double> RuleJudge::read(std::span<const ModuleSnapshot> modules) const {

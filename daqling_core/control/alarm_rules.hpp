@@ -27,6 +27,7 @@ private:
     [[nodiscard]] std::optional<double> read(std::span<const ModuleSnapshot> modules) const;
     /// Empty until there are samples over the rule's whole time.
     std::optional<double> rate_of(Sample newest);
+    void compare(double measured, Clock::time_point now, AlarmBook& book) const;
     [[nodiscard]] std::string describe(double measured) const;
     [[nodiscard]] std::string describe_unknown(const ModuleSnapshot& module) const;
 

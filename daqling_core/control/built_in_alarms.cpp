@@ -45,9 +45,8 @@ void BuiltInAlarms::judge(const View& view, AlarmBook& book) {
     const Duration passed = view.now - std::exchange(judged_at_, view.now).value_or(view.now);
     for (std::size_t index = 0; index < watched_.size(); ++index) {
         book.follow(key(index, alarm_name::stuck_module), view.flow.stuck_for(index) >= stuck_before_alarm, {},
-                    view.now, [] {
-                        return fmt::format("has shown no sign of life for {:g} s", to_seconds(stuck_before_alarm));
-                    });
+                    view.now,
+                    [] { return fmt::format("has shown no sign of life for {:g} s", to_seconds(stuck_before_alarm)); });
         judge_loss(index, view, book);
         judge_ring(index, view, book);
         judge_disk(index, view, book);

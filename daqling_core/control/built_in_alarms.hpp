@@ -10,8 +10,8 @@
 
 namespace daqling {
 
-/// Judges what needs no rule: loss, silence, and rings and disks that fill. What a module has raised an alarm of its own
-/// about is left to that.
+/// Judges what needs no rule: loss, silence, and rings and disks that fill. What a module has raised an alarm of its
+/// own about is left to that.
 class BuiltInAlarms {
 public:
     /// The run at one moment.

@@ -236,8 +236,8 @@ bool FailureWatch::is_restarting(std::size_t process) const {
 }
 
 bool FailureWatch::is_restarting_any() const {
-    return std::ranges::any_of(processes_,
-                               [](const Process& each) { return each.stage != Stage::up && each.stage != Stage::lost; });
+    return std::ranges::any_of(
+        processes_, [](const Process& each) { return each.stage != Stage::up && each.stage != Stage::lost; });
 }
 
 bool FailureWatch::has_lost_any() const {

@@ -28,7 +28,8 @@ struct LinkLoad {
 ///
 /// A full ring alone means nothing, as buffers keep theirs so. A link is *pressed* when its producer waits or drops, or
 /// when much of it is unread. Whoever is at work at the end of the chain of waits from there is a suspect, and the
-/// bottleneck is who has been one for most of the last second or two. A module that shows no sign of life is it at once.
+/// bottleneck is who has been one for most of the last second or two. A module that shows no sign of life is it at
+/// once.
 class FlowWatch {
 public:
     /// The links are the same ones each time.

@@ -117,7 +117,9 @@ void Monitor::describe(std::size_t module, const ModuleSnapshot& snapshot, Value
         entry.set("sources", write_sources(snapshot));
     }
     if (const auto& ring = rings_[module]) {
-        entry.set("ring", Value::object({{"bytes", ring->capacity()}, {"used", ring->used_bytes()}, {"path", ring->file().path().string()}}));
+        entry.set("ring", Value::object({{"bytes", ring->capacity()},
+                                         {"used", ring->used_bytes()},
+                                         {"path", ring->file().path().string()}}));
     }
 }
 

@@ -1,6 +1,9 @@
 #include "daqling_core/control/node_links.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/node/zeromq.hpp"
@@ -44,6 +47,11 @@ std::vector<std::string> NodeLinks::await_hellos(Duration timeout) {
 
 bool NodeLinks::has_died(std::size_t node) const {
     return has_successor(node) || (pid(node) != 0 && !workspace_.node_alive(static_cast<std::uint32_t>(node)));
+}
+
+bool NodeLinks::kill(std::size_t node) const {
+    // While it holds its lock, the id is still its own.
+    return pid(node) > 0 && pid(node) != ::getpid() && !has_died(node) && ::kill(pid(node), SIGKILL) == 0;
 }
 
 void NodeLinks::listen() {
@@ -152,7 +160,8 @@ std::optional<NodeLinks::Message> NodeLinks::receive() {
         throw Error{R"(process "{}" is of version {}, and the controller of {})", names_.at(message.node),
                     hello->as_text(), version()};
     }
-    (pid(message.node) == 0 ? pids_[message.node] : successors_[message.node]) = message.body.at("pid").as_integer<int>();
+    (pid(message.node) == 0 ? pids_[message.node] : successors_[message.node]) =
+        message.body.at("pid").as_integer<int>();
     return std::nullopt;
 }
 

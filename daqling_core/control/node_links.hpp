@@ -35,6 +35,8 @@ public:
     [[nodiscard]] int pid(std::size_t node) const { return pids_.at(node); }
     /// It stays dead until its successor is adopted.
     [[nodiscard]] bool has_died(std::size_t node) const;
+    /// Returns false for a node that is dead already, or a thread of this process.
+    [[nodiscard]] bool kill(std::size_t node) const;
     /// Takes in what nodes have sent, and does not wait.
     void listen();
     /// Whether a new node has said hello in its place.

@@ -105,7 +105,7 @@ void account_for_sources(const std::string& name, const ModuleSnapshot& module, 
 }
 
 void account_for_module(const PlannedModule& planned, const ModuleSnapshot& module, const RunRecord& run,
-                         Findings& findings) {
+                        Findings& findings) {
     const ModuleSpec& spec = planned.spec;
     if (const auto death = run.borne_deaths.find(planned.process); death != run.borne_deaths.end()) {
         findings.add_borne_failure(spec, fmt::format("{}: {}, and the run went on", spec.name, death->second));
@@ -138,8 +138,10 @@ Findings account_for_modules(const Plan& plan, const RunRecord& run, std::span<c
     }
     for (const auto& [process, restarts] : run.restarts) {
         if (restarts.count > 0) {
-            findings.add_restart(fmt::format(R"(process "{}" was restarted {} because {})", plan.processes[process],
-                restarts.count == 1 ? "once," : fmt::format("{} times, the last", restarts.count), restarts.last_cause));
+            findings.add_restart(
+                fmt::format(R"(process "{}" was restarted {} because {})", plan.processes[process],
+                            restarts.count == 1 ? "once," : fmt::format("{} times, the last", restarts.count),
+                            restarts.last_cause));
         }
     }
     for (std::size_t index = 0; index < modules.size(); ++index) {
@@ -163,8 +165,8 @@ Value write_module_entry(const PlannedModule& planned, const ModuleSnapshot& mod
     return entry;
 }
 
-/// Each end of a link counts for itself, so that a record that vanished between them shows. A link `was_cut` if its ends
-/// may have missed each other in a restart.
+/// Each end of a link counts for itself, so that a record that vanished between them shows. A link `was_cut` if its
+/// ends may have missed each other in a restart.
 Value account_for_link(const InputSpec& input, const ModuleSnapshot& producer, const std::string& to,
                        const ModuleSnapshot& consumer, ModuleSnapshot::Link link, bool was_cut, Findings& findings) {
     std::uint64_t written = producer.count("records_out");
@@ -190,7 +192,8 @@ Value account_for_link(const InputSpec& input, const ModuleSnapshot& producer, c
     } else if (!input.cursor && link.skipped > 0) {
         findings.add(Effect::irreproducible,
                      fmt::format("{}: sampled {} of the {} records from {}", to, link.read, written, input.from));
-    } else if (consumer.restarts > 0 && link.skipped > 0 && input.sources.empty() && input.share.rule == Share::Rule::all) {
+    } else if (consumer.restarts > 0 && link.skipped > 0 && input.sources.empty() &&
+               input.share.rule == Share::Rule::all) {
         findings.add(Effect::loss, fmt::format("{}: skipped {} of the {} records from {} while it was down", to,
                                                link.skipped, written, input.from));
     }
@@ -213,7 +216,8 @@ void account_for_shares(const Plan& plan, std::span<const ModuleSnapshot> module
             if (input.share.rule != Share::Rule::all && input.cursor && input.sources.empty()) {
                 Sum& sum = sums[{module.replica_of, input.from}];
                 sum.read += modules[index].inputs.at(link).read;
-                sum.is_excused = sum.is_excused || findings.failed() || has_failed(modules[index]) || modules[index].restarts > 0;
+                sum.is_excused =
+                    sum.is_excused || findings.failed() || has_failed(modules[index]) || modules[index].restarts > 0;
             }
         }
     }
@@ -317,7 +321,8 @@ Value assess_run(const Plan& plan, const RunRecord& run, std::span<const ModuleS
     return Value::object({{"status", findings.status()}, {"problems", findings.problems()}});
 }
 
-Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules, const AlarmBook& book) {
+Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules,
+                  const AlarmBook& book) {
     Findings findings = account_for_modules(plan, run, modules);
     std::set<std::string> interrupted;
     Value entries = Value::object();

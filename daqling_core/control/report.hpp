@@ -42,7 +42,8 @@ Value write_counters(const ModuleSnapshot& module);
 Value write_sources(const ModuleSnapshot& module);
 
 /// Draws up a run's accounts. `modules` go with those of the plan.
-Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules, const AlarmBook& book = {});
+Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules,
+                  const AlarmBook& book = {});
 
 std::vector<Alarm> alarms_of_modules(const Plan& plan, std::span<const ModuleSnapshot> modules);
 /// Those of the run so far, cleared or not: the modules' own, and then the controller's.

@@ -1,6 +1,7 @@
 #include "daqling_core/control/run_control.hpp"
 
 #include <algorithm>
+#include <set>
 #include <thread>
 
 #include "daqling_core/platform/file.hpp"
@@ -17,7 +18,8 @@ bool is_unfinished(const ModuleSnapshot& module) { return is_active(module.phase
 
 }  // namespace
 
-RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, AlarmActions& actions, RunInfo info, Duration patience)
+RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, AlarmActions& actions, RunInfo info,
+                       Duration patience)
     : plan_{plan},
       links_{links},
       monitor_{monitor},
@@ -33,7 +35,8 @@ bool RunControl::start() {
         fail(faults);
         return false;
     }
-    const bool started = std::ranges::all_of(plan_.start_order, [this](const auto& group) { return start_group(group); });
+    const bool started =
+        std::ranges::all_of(plan_.start_order, [this](const auto& group) { return start_group(group); });
     began_at_ = Clock::now();
     return started;
 }
@@ -65,7 +68,8 @@ bool RunControl::start_group(const std::vector<std::size_t>& group) {
         if (is_down && !has_run && module.on_failure == OnFailure::restart) {
             faults.push_back(fmt::format("{}: did not start, so there is no run to restart it in", module.spec.name));
         }
-        const bool is_given_up = is_down && (module.on_failure == OnFailure::go_on || (module.on_failure == OnFailure::restart && has_run));
+        const bool is_given_up =
+            is_down && (module.on_failure == OnFailure::go_on || (module.on_failure == OnFailure::restart && has_run));
         all_started = all_started && (phase == Phase::running || phase == Phase::finished || is_given_up);
     }
     if (!all_started) {
@@ -221,6 +225,21 @@ void RunControl::name_stragglers(const std::vector<ModuleSnapshot>& modules) {
     fail(stuck.empty() ? unfinished : stuck);
 }
 
+void RunControl::kill_stragglers(const std::vector<ModuleSnapshot>& modules) {
+    std::set<std::size_t> stuck;
+    for (std::size_t index = 0; index < modules.size(); ++index) {
+        if (stage_ == Stage::aborting && is_unfinished(modules[index])) {
+            stuck.insert(plan_.modules[index].process);
+        }
+    }
+    for (const auto process : stuck) {
+        if (links_.kill(process)) {
+            record_.failures.push_back(fmt::format(R"(process "{}" (pid {}) was killed at the deadline)",
+                                                   plan_.processes[process], links_.pid(process)));
+        }
+    }
+}
+
 void RunControl::abort() {
     stage_ = Stage::aborting;
     aborted_at_ = Clock::now();
@@ -231,6 +250,7 @@ Value RunControl::conclude() {
     record_.stopped = std::chrono::system_clock::now();
     const auto modules = look();
     judge_alarms(modules, true);
+    kill_stragglers(modules);
     Value report = make_report(plan_, record_, modules, alarms_.book());
     try {
         if (const Value plots = monitor_.plots(); !plots.as_object().empty()) {

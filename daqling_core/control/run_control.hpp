@@ -15,7 +15,8 @@ namespace daqling {
 /// Takes one run from its start to its report.
 class RunControl {
 public:
-    RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, AlarmActions& actions, RunInfo info, Duration patience);
+    RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, AlarmActions& actions, RunInfo info,
+               Duration patience);
 
     /// Starts the modules in the plan's order. If one fails, tells the rest to stop and returns false.
     bool start();
@@ -51,6 +52,8 @@ private:
     /// The second step of a stop: live readers go on until whatever may be sending to them has finished.
     void close_readers_if_due(const std::vector<ModuleSnapshot>& modules);
     void name_stragglers(const std::vector<ModuleSnapshot>& modules);
+    /// So that none holds a port or a device, or writes to a file, after the report is made.
+    void kill_stragglers(const std::vector<ModuleSnapshot>& modules);
     void abort();
 
     const Plan& plan_;

@@ -206,7 +206,8 @@ void System::switch_state(const std::string& command, State from, State to) {
     const Busy busy{*this, to == State::paused ? "pausing" : "resuming"};
     std::map<std::size_t, Value> requests;
     for (const auto& module : plan_.modules) {
-        if (module.on_failure == OnFailure::stop || (!links_.has_died(module.process) && !run_->is_restarting(module.process))) {
+        if (module.on_failure == OnFailure::stop ||
+            (!links_.has_died(module.process) && !run_->is_restarting(module.process))) {
             requests.emplace(module.process, Value::object());
         }
     }
@@ -495,7 +496,8 @@ Value System::make_status() const {
     for (std::size_t index = 0; index < snapshots.size(); ++index) {
         const auto& module = plan_.modules[index];
         State state = monitor_ ? State::ready : State::booted;
-        if (links_.has_died(module.process) || has_failed(snapshots[index]) || (run_ && run_->is_restarting(module.process))) {
+        if (links_.has_died(module.process) || has_failed(snapshots[index]) ||
+            (run_ && run_->is_restarting(module.process))) {
             state = State::error;
         } else if (is_active(snapshots[index].phase)) {
             state = state_ == State::paused ? State::paused : State::running;
@@ -514,10 +516,10 @@ Value System::make_status() const {
         modules.add(module.spec.name, std::move(entry));
     }
     Value status = Value::object({{"name", plan_.name},
-                          {"state", name_of(state_)},
-                          {"run", last_run_.number == 0 ? Value{} : Value{last_run_.number}},
-                          {"stopping", run_ && run_->stopping()},
-                          {"modules", std::move(modules)}});
+                                  {"state", name_of(state_)},
+                                  {"run", last_run_.number == 0 ? Value{} : Value{last_run_.number}},
+                                  {"stopping", run_ && run_->stopping()},
+                                  {"modules", std::move(modules)}});
     describe_run(snapshots, status);
     return status;
 }

@@ -305,7 +305,8 @@ ModuleSnapshot Status::snapshot() const {
                           .steps = words.steps,
                           .naps = words.naps,
                           .cpu_time = Duration{words.cpu_nanoseconds.load()},
-                          .restarts = restarts, .has_run = words.has_run};
+                          .restarts = restarts,
+                          .has_run = words.has_run};
     for (const auto& slot : std::span{body().counters}.first(words.counters)) {
         result.counters.push_back({slot.name.data(), slot.value, slot.effect, slot.meaning.data()});
     }

@@ -12,6 +12,21 @@ constexpr Duration housekeeping_period = std::chrono::milliseconds{250};
 /// Takes a module out of its step, and is no fault of it.
 struct Leaving {};
 
+/// A module that is done before its time would leave the run going on without it.
+void check_end(const ModuleSpec& spec, Context& context) {
+    if (context.stopping()) {
+        return;
+    }
+    if (spec.inputs.empty() && !spec.finite) {
+        throw Error{"ended before the run was stopped. A source that ends by itself calls `set_finite` in its `plan`"};
+    }
+    for (const Input& input : context.inputs()) {
+        if (!input.ended() && !input.is_sampling()) {
+            throw Error{R"(ended early, while "{}" still had data for it)", input.name()};
+        }
+    }
+}
+
 }  // namespace
 
 ModuleHost::Run::Run(const ModuleSpec& spec, std::shared_ptr<const RunInfo> run_info, Status& status)
@@ -245,6 +260,7 @@ void ModuleHost::loop(Module& module) {
         const Progress progress = module.step(driver.context());
         const bool moved = driver.end_step();
         if (progress.state == Progress::State::done) {
+            check_end(spec_, driver.context());
             return;
         }
         if (moved || progress.state == Progress::State::busy) {

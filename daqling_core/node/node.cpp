@@ -58,7 +58,8 @@ bool Node::serve(zmq::context_t& context, const std::string& endpoint, const std
         }
         send(socket, reply);
     }
-    const bool is_restartable = std::ranges::any_of(hosts_, [](const auto& entry) { return entry.second->is_restartable(); });
+    const bool is_restartable =
+        std::ranges::any_of(hosts_, [](const auto& entry) { return entry.second->is_restartable(); });
     if (makes_way_ || (is_restartable && !shutting_down_ && workspace_.controller_alive())) {
         give_all(ModuleHost::leave);
         return wait_until_inactive(std::chrono::seconds{5});

@@ -49,9 +49,7 @@ public:
     void resume(const Bookmark& bookmark);
     Verdict judge(const PacketStamp& stamp);
 
-    [[nodiscard]] Bookmark bookmark() const {
-        return {newest_sequence_, newest_ ? newest_->counter : 0, newest_time_};
-    }
+    [[nodiscard]] Bookmark bookmark() const { return {newest_sequence_, newest_ ? newest_->counter : 0, newest_time_}; }
 
     [[nodiscard]] bool has_suspect() const { return suspect_.has_value(); }
     /// The latest time that two packets in a row have reached, which one corrupt timestamp cannot have moved.

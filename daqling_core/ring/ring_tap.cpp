@@ -70,8 +70,8 @@ bool RingTap::copy_news(const Ring& ring, std::vector<std::byte>& copy) {
         mark_ = ring.mark();
         from = last.position;
         if (from < std::max(oldest_intact(), saturating_subtract(mark_.position, reach))) {
-            const Position least =
-                std::max({from, oldest_intact(), saturating_subtract(mark_.position, std::min(reach, longest_backlog))});
+            const Position least = std::max(
+                {from, oldest_intact(), saturating_subtract(mark_.position, std::min(reach, longest_backlog))});
             from = mark_.position;
             for (const Position landmark : shared.landmarks) {
                 from = landmark >= least ? std::min(from, landmark) : from;

@@ -138,9 +138,8 @@ public:
                               item.brief(), suggest(name, known)};
             }
         });
-        with_each("modules", [&](const Value& item) {
-            (void)look_up(action.modules.emplace_back(item.as_text()), item.place);
-        });
+        with_each("modules",
+                  [&](const Value& item) { (void)look_up(action.modules.emplace_back(item.as_text()), item.place); });
         action.on_raised = body_.find("on") == nullptr;
         with_each("on", [&](const Value& item) {
             if (!item.is("raised") && !item.is("cleared")) {
@@ -165,7 +164,9 @@ private:
             })) {
             return false;
         }
-        const auto is_plain = [](char c) { return (c > 0 && std::isalnum(c) != 0) || c == '_' || c == ' ' || c == '-'; };
+        const auto is_plain = [](char c) {
+            return (c > 0 && std::isalnum(c) != 0) || c == '_' || c == ' ' || c == '-';
+        };
         if (name_.empty() || name_.size() > 64 || !std::ranges::all_of(name_, is_plain)) {
             diagnostics_.add(body_.place, "{} needs a name of up to 64 letters, digits, spaces, _ and -", subject_);
         }

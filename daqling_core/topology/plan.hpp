@@ -13,11 +13,11 @@ namespace daqling {
 
 struct PlannedModule {
     ModuleSpec spec;
-    std::size_t process = 0;     ///< An index into `Plan::processes`.
-    std::string ring_advice;     ///< What the user can do to make its ring smaller. May be empty.
-    bool fed_live = false;       ///< It listens to the network, or has data from a module that does.
-    bool auto_cpus = false;      ///< Its cores are for `place_modules` to choose.
-    std::string replica_of;      ///< The user's name, if it is a replica.
+    std::size_t process = 0;  ///< An index into `Plan::processes`.
+    std::string ring_advice;  ///< What the user can do to make its ring smaller. May be empty.
+    bool fed_live = false;    ///< It listens to the network, or has data from a module that does.
+    bool auto_cpus = false;   ///< Its cores are for `place_modules` to choose.
+    std::string replica_of;   ///< The user's name, if it is a replica.
     OnFailure on_failure = OnFailure::stop;
     std::uint32_t max_restarts = default_max_restarts;  ///< Of its process, in one run.
 };

@@ -85,15 +85,16 @@ void bind_topology(nb::module_& module) {
                 plan.topology.set("name", name);
             })
         .def_ro("processes", &Plan::processes)
-        .def_prop_ro("restartable_processes", [](const Plan& plan) {
-            std::set<std::string> names;
-            for (const auto& each : plan.modules) {
-                if (each.on_failure == OnFailure::restart) {
-                    names.insert(plan.processes[each.process]);
-                }
-            }
-            return names;
-        })
+        .def_prop_ro("restartable_processes",
+                     [](const Plan& plan) {
+                         std::set<std::string> names;
+                         for (const auto& each : plan.modules) {
+                             if (each.on_failure == OnFailure::restart) {
+                                 names.insert(plan.processes[each.process]);
+                             }
+                         }
+                         return names;
+                     })
         .def("describe", [](const Plan& plan) { return plan.describe().dump(); });
 }
 

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <thread>
@@ -18,7 +19,7 @@ public:
     static void describe(Description<Settings>& module) {
         module.setting("trouble", &Settings::trouble, "What goes wrong.")
             .required()
-            .one_of({"throw_in_start", "throw", "exit", "hang", "hoard"});
+            .one_of({"throw_in_start", "throw", "exit", "hang", "hoard", "end_early", "hang_in_stop"});
         module.setting("while_exists", &Settings::while_exists, "Without this file, all is well.");
     }
 
@@ -35,10 +36,17 @@ public:
     Progress step(Context& context) override {
         while (const Record* record = input_.peek()) {
             if (record->is_data() && record->sequence == 100) {
+                if (trouble_ == "end_early") {
+                    return Progress::done();
+                }
                 go_wrong();
             }
             context.output().write(*record);
             input_.pop(*record);
+        }
+        if (trouble_ == "hang_in_stop" && context.stopping()) {
+            (void)std::signal(SIGTERM, SIG_IGN);
+            std::this_thread::sleep_for(std::chrono::minutes{5});
         }
         return input_.ended() ? Progress::done() : Progress::idle();
     }

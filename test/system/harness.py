@@ -41,7 +41,8 @@ def frozen(pid):
         wait_until(lambda: all(") T " in (task / "stat").read_text() for task in Path(f"/proc/{pid}/task").iterdir()))
         yield
     finally:
-        os.kill(pid, signal.SIGCONT)
+        with contextlib.suppress(ProcessLookupError):  # It may have been killed at a deadline.
+            os.kill(pid, signal.SIGCONT)
 
 
 def in_private_mounts(*mounts):

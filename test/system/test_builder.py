@@ -74,7 +74,8 @@ def test_a_source_that_falls_silent_is_named_and_taken_back(daq, match):
                 senders[source].send([packet(source, number)], wait=False)
 
     def alarms():
-        return {(each["module"], each["name"]) for each in system.status()["alarms"] if each["active"]}
+        active = (each for each in system.status()["alarms"] if each["active"] and each["name"] != "loss")
+        return {(each["module"], each["name"]) for each in active}
 
     def count(name):
         return system.status()["modules"]["builder"]["counters"][name]

@@ -61,15 +61,26 @@ def test_the_nodes_are_supervisors_children_and_nothing_listens_on_the_network(d
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
-def test_a_source_that_is_killed_fails_the_run_and_the_file_is_whole(daq, number):
-    process = daq.start(recording(emulator()))
+def test_4_a_source_that_is_killed_fails_the_run_and_the_files_are_whole(daq, number):
+    modules = recording(emulator())
+    modules["other"] = emulator(source_offset=1)
+    modules["builder"] = {"type": "event_builder", "inputs": ["gen", "other"]}
+    modules["disk"]["inputs"].append("builder")
+    process = daq.start(modules, "--patience", "1h")
     wait_for_data_on_disk(daq)
     os.kill(daq.pid_of("gen"), number)
-    assert process.wait(DEADLINE) == 1
+    if number == signal.SIGKILL:
+        process.terminate()  # The other case shows that the run also ends without being told to.
+    assert process.wait(DEADLINE) == 1, "nothing waits for the end that never comes, though it might for an hour"
     run = daq.last_run()
+    assert run.report["status"] == "failed"
     assert "gen" in run.report["problems"][0]
-    assert not any("balance" in problem for problem in run.report["problems"])
-    assert len(sequences_of(run)) == run.report["links"][0]["written"]
+    assert not any("balance" in problem or "did not stop" in problem for problem in run.report["problems"])
+    assert [file["path"] for file in run.report["files"]] == ["disk.0000.daq"]
+    daq("verify", run.path)
+    written = {link["from"]: link["written"] for link in run.report["links"]}
+    assert [record.sequence for record in run.records("gen")] == list(range(written["gen"]))
+    assert sum(len(event.fragments) for event in run.events()) == written["gen"] + written["other"]
 
 
 def test_a_recorder_that_is_killed_leaves_what_it_had_flushed(daq):
@@ -101,6 +112,31 @@ def test_a_module_that_hangs_is_named_at_the_deadline_and_the_file_closes(daq):
     run = daq.run(modules, "--patience", "2s", status=1)
     assert run.report["problems"][0] == "bad: did not stop, and made no progress for 2 s"
     assert len(sequences_of(run)) == 500
+
+
+def test_5_one_module_ends_early_and_another_hangs_in_stop_and_ignores_sigterm(daq):
+    modules = with_trouble("end_early")
+    modules["deaf"] = {"type": "troublemaker", "inputs": ["gen"], "settings": {"trouble": "hang_in_stop"}}
+    with LocalSystem(_core.Plan(daq.folder / daq.topology(modules), []), daq.folder / "runs", 2) as system:
+        pid = system.status()["modules"]["deaf"]["pid"]
+        system.controller.start()
+        # Nobody stops this run, and the error is there while the other module still hangs.
+        wait_until(lambda: not system.controller.wait(0) and system.status()["stopping"])
+        status = system.status()
+        error = 'bad: ended early, while "gen" still had data for it'
+        assert (status["verdict"], status["problems"], status["modules"]["bad"]["state"]) == ("failed", [error], "error")
+        assert [(alarm["module"], alarm["name"]) for alarm in status["alarms"]] == [("bad", "failed module")]
+        wait_until(lambda: system.controller.wait(0.1))
+        wait_until(lambda: pid not in daq.processes())
+    run = daq.last_run()
+    assert run.report["status"] == "failed"
+    assert {
+        error,
+        "deaf: did not stop, and made no progress for 2 s",
+        f'process "deaf" (pid {pid}) was killed at the deadline',
+    } <= set(run.report["problems"])
+    assert [file["path"] for file in run.report["files"]] == ["disk.0000.daq"]
+    assert len(sequences_of(run)) == run.report["modules"]["gen"]["counters"]["records_out"]
 
 
 def test_when_daq_run_is_killed_the_modules_close_their_files_and_leave(daq):

@@ -89,7 +89,9 @@ def test_at_the_floor_it_goes_to_the_next_disk_and_at_the_last_ends_without_loss
     report = report_of(daq)
     assert [path.parts[-3::2] for path in kept_files(daq)] == [("a", "disk.0000.daq"), ("b", "disk.0001.daq")]
     assert sequences(*kept_files(daq)) == list(range(report["links"][0]["written"]))
-    assert [alarm["text"].split()[0] for alarm in report["alarms"]] == [f"{daq.folder}/{x}/run000001" for x in "ab"]
+    full = [alarm["text"].split()[0] for alarm in report["alarms"] if alarm["name"].endswith("is full")]
+    assert full == [f"{daq.folder}/{x}/run000001" for x in "ab"]
+    assert [alarm["times"] for alarm in report["alarms"] if alarm["name"] == "disk nearly full"] == [1]
     assert report["modules"]["disk"]["counters"]["seconds_until_full"] == 0
 
 
