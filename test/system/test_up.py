@@ -106,7 +106,8 @@ def test_after_any_failure_start_just_works(daq):
 
 
 def test_status_answers_while_a_command_waits_for_a_frozen_node(daq):
-    with staying(daq, ENDLESS, "--patience", "10min") as system, ThreadPoolExecutor() as threads:
+    modules = recording({**emulator(rate="2kHz"), "ring": 1})
+    with staying(daq, modules, "--patience", "10min") as system, ThreadPoolExecutor() as threads:
         with frozen(pids(system)["disk"]):
             started = threads.submit(system.start)
             wait_until(lambda: system.status()["busy"] == "starting")
@@ -114,6 +115,8 @@ def test_status_answers_while_a_command_waits_for_a_frozen_node(daq):
             assert system.logs()[-1]["text"] == "ada: start"
         assert started.result() == 1
         with frozen(pids(system)["disk"]):
+            wait_until(lambda: system.status()["bottleneck"] == "disk")
+            assert "bottleneck: disk" in daq("status", "--name", unique_name()).stdout
             stopped = threads.submit(system.stop)
             wait_until(lambda: system.status()["stopping"])
             assert not stopped.done()
