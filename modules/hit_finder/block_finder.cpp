@@ -20,52 +20,49 @@ void for_each_bit(std::uint64_t bits, Visit visit) {
     }
 }
 
-/// Without a branch or a library call, on a CPU that may lack the instruction.
-constexpr int count_bits(std::uint64_t bits) {
-    bits -= bits >> 1U & 0x5555555555555555;
-    bits = (bits & 0x3333333333333333) + (bits >> 2U & 0x3333333333333333);
-    return static_cast<int>(((bits + (bits >> 4U)) & 0x0F0F0F0F0F0F0F0F) * 0x0101010101010101 >> 56U);
+constexpr bool has_many(std::uint64_t channels) {
+    for (int count = 0; count < most_followed_alone; ++count) {
+        channels &= channels - 1;
+    }
+    return channels != 0;
 }
 
-/// Where runs end, as 64 times the sample plus the channel.
-class RunEnds {
-public:
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only the places that are written are read.
-    RunEnds(const BlockRuns& runs, std::uint32_t samples, std::uint64_t channels) {
-        for (std::uint32_t sample = 0; sample < samples; ++sample) {
-            std::uint64_t ends = runs.over[sample] & ~runs.over[sample + 1] & channels;
-            // Four at a time, whether or not there are so many: a wrong guess at the count would cost more.
-            std::uint16_t* place = &places_[count_];
-            count_ += static_cast<std::size_t>(count_bits(ends));
-            do {
-#pragma GCC unroll 4
-                for (int turn = 0; turn < 4; ++turn, ends &= ends - 1) {
-                    *place++ =
-                        static_cast<std::uint16_t>(sample * block_channels + std::countr_zero(ends | bit_of(63)));
-                }
-            } while (ends != 0);
+/// The run of a channel that ends at a sample.
+struct BlockRun {
+    BlockRun(const BlockRuns& runs, const BlockValues& filtered, std::uint32_t place)
+        : sample{place / static_cast<std::uint32_t>(block_channels)},
+          channel{place % static_cast<std::uint32_t>(block_channels)} {
+        const BlockRuns::Row& row = runs.rows[sample];
+        length = static_cast<std::uint8_t>(row.lengths[channel]);
+        to_peak = static_cast<std::uint16_t>(row.lengths[channel] >> 8);
+        peak = static_cast<std::uint16_t>(row.peak[channel]);
+        sum = static_cast<std::uint16_t>(row.sum[channel]);
+        if (peak * length > 0xFFFF) {
+            sum = 0;
+            for (const ChannelRow& values : std::span{filtered}.subspan(start(), length)) {
+                sum += static_cast<std::uint32_t>(values[channel]);
+            }
         }
     }
 
-    [[nodiscard]] std::span<const std::uint16_t> places() const { return {places_.data(), count_}; }
+    [[nodiscard]] std::uint32_t start() const { return sample + 1 - length; }
 
-private:
-    std::array<std::uint16_t, block_channels * most_block_samples / 2 + 4> places_;
-    std::size_t count_ = 0;
-};
-
-/// Adds to a hit the run that ends at this place.
-void add_run(Hit& hit, const BlockRuns& runs, std::uint32_t sample, std::uint32_t channel) {
-    const auto at = [&](const BlockValues& values) { return static_cast<std::uint16_t>(values[sample][channel]); };
-    if (at(runs.peak) > hit.adc_peak) {
-        hit.adc_peak = at(runs.peak);
-        hit.samples_to_peak = static_cast<std::uint16_t>(hit.samples_over + at(runs.to_peak));
+    void add_to(Hit& hit) const {
+        if (peak > hit.adc_peak) {
+            hit.adc_peak = peak;
+            hit.samples_to_peak = hit.samples_over + to_peak;
+        }
+        hit.samples_over += length;
+        hit.adc_integral += sum;
     }
-    hit.samples_over += at(runs.length);
-    // The low bytes of 64 samples add up to less than 2^16.
-    const std::uint32_t high = 256U * at(runs.high_bytes);
-    hit.adc_integral += high + static_cast<std::uint16_t>(at(runs.sum) - high);
-}
+
+    std::uint32_t sample;
+    std::uint32_t channel;
+    std::uint16_t length;
+    std::uint16_t to_peak;
+    std::uint16_t peak;
+    std::uint32_t sum;
+};
 
 }  // namespace
 
@@ -89,12 +86,12 @@ void BlockFinder::process(const Block& block, Ticks timestamp, std::vector<Hit>&
     }
     const Pass pass{filtered, static_cast<std::uint32_t>(block.samples), timestamp, hits};
     std::uint64_t alone = active_;
-    if (count_bits(active_) > most_followed_alone) {
+    if (has_many(active_)) {
         alone = 0;
         for_each_bit(open_channels_, [&](std::uint32_t channel) {
             alone |= open_[channel].samples_over + block.samples >= longest_hit ? bit_of(channel) : 0;
         });
-        follow_all(~alone, pass);
+        follow_all(active_ & ~alone, pass);
     }
     for_each_bit(alone, [&](std::uint32_t channel) { follow_one(channel, pass); });
 }
@@ -133,27 +130,25 @@ void BlockFinder::follow_one(std::uint32_t channel, const Pass& pass) {
 
 void BlockFinder::follow_all(std::uint64_t channels, const Pass& pass) {
     BlockRuns runs;
-    sum_up_runs(pass.filtered, pass.samples, state_.threshold, runs);
-    for_each_bit(open_channels_ & channels & ~runs.over[0],
+    sum_up_runs(pass.filtered, pass.samples, state_.threshold, channels, runs);
+    for_each_bit(open_channels_ & channels & ~runs.over_at_first,
                  [&](std::uint32_t channel) { close(channel, 0, pass.hits); });
-    const RunEnds ends{runs, pass.samples, channels};
-    for (const std::uint32_t place : ends.places()) {
-        const std::uint32_t sample = place / block_channels;
-        const std::uint32_t channel = place % block_channels;
-        const auto start = sample + 1 - static_cast<std::uint32_t>(runs.length[sample][channel]);
-        const Ticks time = pass.timestamp + start * wib::ticks_per_sample;
-        const bool goes_on = sample + 1 == pass.samples;
+    for (const std::uint32_t place : std::span{runs.ends}.first(runs.count)) {
+        const BlockRun run{runs, pass.filtered, place};
+        const std::uint32_t channel = run.channel;
+        const Ticks time = pass.timestamp + run.start() * wib::ticks_per_sample;
+        const bool goes_on = run.sample + 1 == pass.samples;
         // An open hit is always this channel's first run, as one that stays open is its last.
         if ((open_channels_ & bit_of(channel)) != 0) {
-            add_run(open_[channel], runs, sample, channel);
+            run.add_to(open_[channel]);
             if (!goes_on) {
                 close(channel, 0, pass.hits);
             }
         } else if (goes_on) {
-            add_run(begin_hit(open_[channel] = {}, channel, time), runs, sample, channel);
+            run.add_to(begin_hit(open_[channel] = {}, channel, time));
             open_channels_ |= bit_of(channel);
         } else {
-            add_run(begin_hit(pass.hits.emplace_back(), channel, time), runs, sample, channel);
+            run.add_to(begin_hit(pass.hits.emplace_back(), channel, time));
             ++hit_counts_[channel];
         }
     }

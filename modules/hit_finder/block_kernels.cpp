@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <span>
 
 // Highway includes this file again for each instruction set.
 #undef HWY_TARGET_INCLUDE
@@ -19,20 +20,63 @@ namespace {
 /// Each pedestal is one long chain of dependent steps, so two vectors go side by side. More would not fit the
 /// registers.
 constexpr std::size_t abreast = 2;
+/// The first is too small for this packet, the next, and what is made of them.
+constexpr int to_second_cache = 2;
 
-HWY_INLINE Vector tenth(Vector value) {
+/// The product over 2^15, rounded.
+HWY_INLINE Vector times_fraction(Vector value, Vector fraction) {
 #if HWY_TARGET == HWY_SCALAR
-    return hn::Set(Tag{}, static_cast<std::int16_t>((hn::GetLane(value) * 3276 + 16384) >> 15));
+    return hn::Set(Tag{}, static_cast<std::int16_t>((hn::GetLane(value) * hn::GetLane(fraction) + 16384) >> 15));
 #else
-    return hn::MulFixedPoint15(value, hn::Set(Tag{}, 3276));
+    return hn::MulFixedPoint15(value, fraction);
 #endif
 }
 
+HWY_INLINE Vector tenth(Vector value) { return times_fraction(value, hn::Set(Tag{}, 3276)); }
+
 HWY_INLINE std::uint64_t bits_of(hn::Mask<Tag> mask) {
-    std::array<std::uint8_t, 8> bits{};
-    hn::StoreMaskBits(Tag{}, mask, bits.data());
-    return std::bit_cast<std::uint64_t>(bits);
+    std::array<std::uint8_t, 8> bytes{};
+    hn::StoreMaskBits(Tag{}, mask, bytes.data());
+    hwy::UnsignedFromSize<(lanes + 7) / 8> bits = 0;  // A load that is wider than the store would wait for it.
+    std::memcpy(&bits, bytes.data(), sizeof bits);
+    return bits;
 }
+
+/// Says how each sample moves a pedestal: `take` gets the sample less the pedestal, and gives -1, 0 or 1.
+template <bool has_low_limit>
+class Tracker {
+public:
+    explicit Tracker(const BlockState& state)
+        : most_{hn::Set(Tag{}, state.is_frozen ? 0 : 1)},
+          beyond_limit_{hn::Set(Tag{}, static_cast<std::int16_t>(state.accumulator_limit + 1))},
+          fraction_{hn::Set(Tag{}, static_cast<std::int16_t>(16384 / (state.accumulator_limit + 1) + 1))} {}
+
+    HWY_INLINE Vector take(Vector difference, Vector& accumulator) const {
+#if HWY_TARGET == HWY_AVX2
+        const Vector sign{_mm256_sign_epi16(most_.raw, difference.raw)};
+#else
+        const Vector sign = hn::Min(hn::Max(difference, hn::Neg(most_)), most_);
+#endif
+        accumulator = hn::Add(accumulator, sign);
+        // Rounding tells the limit from one more, in half the time that a comparison and its mask take.
+        const Vector step = has_low_limit ? times_fraction(accumulator, fraction_)
+                                          : hn::IfThenElseZero(hn::Eq(hn::Abs(accumulator), beyond_limit_), sign);
+#if HWY_TARGET == HWY_AVX2
+        accumulator = hn::Sub(accumulator, Vector{_mm256_sign_epi16(beyond_limit_.raw, step.raw)});
+#else
+        accumulator = hn::Sub(accumulator, hn::Mul(beyond_limit_, step));
+#endif
+        return step;
+    }
+
+private:
+    Vector most_;
+    Vector beyond_limit_;
+    Vector fraction_;
+};
+
+/// Up to here, the limit times that fraction is below a half.
+constexpr std::int16_t highest_low_limit = 126;
 
 /// The channels of one vector, in registers.
 template <HitFilter filter>
@@ -46,23 +90,12 @@ public:
           sum_{hn::Load(Tag{}, &state.sum[channel])},
           highest_{hn::Zero(Tag{})} {}
 
-    /// `step` is 1, or 0 for pedestals that stand still.
-    HWY_INLINE Vector take(Vector x, Vector limit, Vector step) {
+    template <typename AnyTracker>
+    HWY_INLINE Vector take(Vector x, const AnyTracker& tracker) {
         const Vector difference = hn::Sub(x, pedestal_);
-        // The accumulator can only pass its limit in the direction of this sample.
-#if HWY_TARGET == HWY_AVX2
-        const Vector sign{_mm256_sign_epi16(step.raw, difference.raw)};
-        const auto passes = hn::Eq(Vector{_mm256_sign_epi16(accumulator_.raw, sign.raw)}, limit);
-        accumulator_ = hn::IfThenZeroElse(passes, hn::Add(accumulator_, sign));
-        pedestal_ = hn::Add(pedestal_, hn::IfThenElseZero(passes, sign));
-#else
-        const Vector sign = hn::Min(hn::Max(difference, hn::Neg(step)), step);
-        accumulator_ = hn::Add(accumulator_, sign);
-        const auto stays = hn::Lt(hn::Abs(accumulator_), hn::Add(limit, hn::Set(Tag{}, 1)));
-        accumulator_ = hn::IfThenElseZero(stays, accumulator_);
-        pedestal_ = hn::IfThenElse(stays, pedestal_, hn::Add(pedestal_, sign));
-#endif
-        Vector y = hn::Sub(x, pedestal_);
+        const Vector step = tracker.take(difference, accumulator_);
+        pedestal_ = hn::Add(pedestal_, step);
+        Vector y = hn::Sub(difference, step);
         if constexpr (filter != HitFilter::none) {
             const Vector input = filter == HitFilter::abs_running_sum ? hn::Abs(y) : y;
             y = sum_ = hn::SaturatedAdd(hn::Mul(tenth(sum_), hn::Load(Tag{}, &state_.memory[channel_])),
@@ -89,19 +122,18 @@ private:
     Vector highest_;
 };
 
-template <HitFilter filter, typename Reader>
-std::uint64_t filter_with(const Block block, BlockState& state, BlockValues& filtered) {
+template <HitFilter filter, typename Reader, bool has_low_limit>
+HWY_NOINLINE HWY_FLATTEN std::uint64_t filter_with(const Block block, BlockState& state, BlockValues& filtered) {
     static const Reader shared_reader;
     const Reader reader = shared_reader;
-    const Vector limit = hn::Set(Tag{}, state.accumulator_limit);
-    const Vector step = hn::Set(Tag{}, state.is_frozen ? 0 : 1);
-    const std::size_t last = block.samples - 1;
-
-    const std::byte* last_row = block.first_row + last * block.row_stride;
+    const Tracker<has_low_limit> tracker{state};
+    // Where a load goes past the end of a row, the last row is read from a copy.
+    constexpr bool copies = Reader::bytes_beyond > 0;
     constexpr std::size_t row_bytes = block_channels * wib::adc_bits / 8;
     std::array<std::byte, row_bytes + 2 * Reader::bytes_beyond> padded{};
-    if constexpr (Reader::bytes_beyond > 0) {
-        last_row = static_cast<std::byte*>(std::memcpy(&padded[Reader::bytes_beyond], last_row, row_bytes));
+    const std::size_t in_place = block.samples - (copies ? 1 : 0);
+    if constexpr (copies) {
+        std::memcpy(&padded[Reader::bytes_beyond], block.first_row + in_place * block.row_stride, row_bytes);
     }
 
     std::uint64_t crossed = 0;
@@ -109,33 +141,67 @@ std::uint64_t filter_with(const Block block, BlockState& state, BlockValues& fil
     for (std::size_t first = 0; first < block_channels; first += abreast * lanes) {
         Lanes<filter> left{state, first};
         Lanes<filter> right{state, first + lanes};
-        const std::byte* next = block.first_row;
-        for (std::size_t sample = 0; sample <= last; ++sample, next += block.row_stride) {
+        const auto take_row = [&](const std::byte* row, ChannelRow& into) HWY_ATTR {
             constexpr std::size_t share = abreast * lanes * sizeof(std::int16_t);
-            __builtin_prefetch(std::bit_cast<const char*>(ahead));
+            __builtin_prefetch(std::bit_cast<const char*>(ahead), 0, to_second_cache);
             if constexpr (share > 64) {
-                __builtin_prefetch(std::bit_cast<const char*>(ahead + 64));
+                __builtin_prefetch(std::bit_cast<const char*>(ahead + 64), 0, to_second_cache);
             }
             ahead += share;
-            const std::byte* row = Reader::bytes_beyond > 0 && sample == last ? last_row : next;
-            hn::Store(left.take(reader.unpack(row, first), limit, step), Tag{}, &filtered[sample][first]);
-            hn::Store(right.take(reader.unpack(row, first + lanes), limit, step), Tag{},
-                      &filtered[sample][first + lanes]);
+            hn::Store(left.take(reader.unpack(row, first), tracker), Tag{}, &into[first]);
+            hn::Store(right.take(reader.unpack(row, first + lanes), tracker), Tag{}, &into[first + lanes]);
+        };
+        for (std::size_t sample = 0; sample < in_place; ++sample) {
+            take_row(block.first_row + sample * block.row_stride, filtered[sample]);
+        }
+        if constexpr (copies) {
+            take_row(&padded[Reader::bytes_beyond], filtered[in_place]);
         }
         crossed |= left.store() | right.store();
     }
     return crossed;
 }
 
+template <HitFilter filter, typename Reader>
+std::uint64_t filter_by_limit(const Block& block, BlockState& state, BlockValues& filtered) {
+    return state.accumulator_limit <= highest_low_limit ? filter_with<filter, Reader, true>(block, state, filtered)
+                                                        : filter_with<filter, Reader, false>(block, state, filtered);
+}
+
 template <typename Reader>
 std::uint64_t filter_by_setting(const Block& block, BlockState& state, BlockValues& filtered) {
     switch (state.filter) {
         case HitFilter::running_sum:
-            return filter_with<HitFilter::running_sum, Reader>(block, state, filtered);
+            return filter_by_limit<HitFilter::running_sum, Reader>(block, state, filtered);
         case HitFilter::abs_running_sum:
-            return filter_with<HitFilter::abs_running_sum, Reader>(block, state, filtered);
+            return filter_by_limit<HitFilter::abs_running_sum, Reader>(block, state, filtered);
         default:
-            return filter_with<HitFilter::none, Reader>(block, state, filtered);
+            return filter_by_limit<HitFilter::none, Reader>(block, state, filtered);
+    }
+}
+
+/// No branch here depends on the data, unless a sample ends many runs: a wrong guess costs more than idle work.
+void list_ends(const std::array<std::uint64_t, most_block_samples + 1>& over_in, std::uint64_t channels,
+               BlockRuns& runs) {
+    const auto ends_at = [&](std::size_t sample) { return over_in[sample] & ~over_in[sample + 1] & channels; };
+    std::array<std::uint8_t, most_block_samples> ending{};
+    std::size_t count = 0;
+    for (std::size_t sample = 0; sample < most_block_samples; ++sample) {
+        ending[count] = static_cast<std::uint8_t>(sample);
+        count += ends_at(sample) != 0 ? 1 : 0;
+    }
+    runs.count = 0;
+    for (const std::size_t sample : std::span{ending}.first(count)) {
+        std::uint64_t ends = ends_at(sample);
+        std::uint16_t* place = &runs.ends[runs.count];
+        runs.count += hwy::PopCount(ends);
+        do {
+            HWY_UNROLL(4)
+            for (std::size_t turn = 0; turn < BlockRuns::spare_ends; ++turn, ends &= ends - 1) {
+                const auto channel = static_cast<std::size_t>(__builtin_ctzll(ends | std::uint64_t{1} << 63U));
+                *place++ = static_cast<std::uint16_t>(sample * block_channels + channel);
+            }
+        } while (ends != 0);
     }
 }
 
@@ -146,31 +212,34 @@ std::uint64_t filter_on_target(const Block& block, BlockState& state, BlockValue
                            : filter_by_setting<Loader>(block, state, filtered);
 }
 
-void sum_up_on_target(const BlockValues& filtered, std::size_t samples, const ChannelRow& thresholds, BlockRuns& runs) {
-    runs.over.fill(0);
+void sum_up_on_target(const BlockValues& filtered, std::size_t samples, const ChannelRow& thresholds,
+                      std::uint64_t channels, BlockRuns& runs) {
+    std::array<std::uint64_t, most_block_samples + 1> over_in{};
     for (std::size_t channel = 0; channel < block_channels; channel += lanes) {
+        if ((channels >> channel & ((std::uint64_t{1} << lanes) - 1)) == 0) {
+            continue;
+        }
         const Vector threshold = hn::Load(Tag{}, &thresholds[channel]);
         Vector length = hn::Zero(Tag{});
         Vector peak = length;
         Vector to_peak = length;
         Vector sum = length;
-        Vector high_bytes = length;
         for (std::size_t sample = 0; sample < samples; ++sample) {
             const Vector y = hn::Load(Tag{}, &filtered[sample][channel]);
             const auto over = hn::Gt(y, threshold);
-            to_peak = hn::IfThenElse(hn::Gt(y, peak), length, to_peak);
+            to_peak = hn::IfThenElse(hn::Gt(y, peak), hn::ShiftLeft<8>(length), to_peak);
             peak = hn::IfThenElseZero(over, hn::Max(peak, y));
             length = hn::IfThenElseZero(over, hn::Add(length, hn::Set(Tag{}, 1)));
             sum = hn::IfThenElseZero(over, hn::Add(sum, y));
-            high_bytes = hn::IfThenElseZero(over, hn::Add(high_bytes, hn::ShiftRight<8>(y)));
-            hn::Store(length, Tag{}, &runs.length[sample][channel]);
-            hn::Store(peak, Tag{}, &runs.peak[sample][channel]);
-            hn::Store(to_peak, Tag{}, &runs.to_peak[sample][channel]);
-            hn::Store(sum, Tag{}, &runs.sum[sample][channel]);
-            hn::Store(high_bytes, Tag{}, &runs.high_bytes[sample][channel]);
-            runs.over[sample] |= bits_of(over) << channel;
+            BlockRuns::Row& row = runs.rows[sample];
+            hn::Store(hn::Or(length, to_peak), Tag{}, &row.lengths[channel]);
+            hn::Store(peak, Tag{}, &row.peak[channel]);
+            hn::Store(sum, Tag{}, &row.sum[channel]);
+            over_in[sample] |= bits_of(over) << channel;
         }
     }
+    runs.over_at_first = over_in[0];
+    list_ends(over_in, channels, runs);
 }
 
 const char* target_name() {
@@ -202,8 +271,9 @@ std::uint64_t filter_block(const Block& block, BlockState& state, BlockValues& f
     return HWY_DYNAMIC_DISPATCH(filter_on_target)(block, state, filtered);
 }
 
-void sum_up_runs(const BlockValues& filtered, std::size_t samples, const ChannelRow& threshold, BlockRuns& runs) {
-    HWY_DYNAMIC_DISPATCH(sum_up_on_target)(filtered, samples, threshold, runs);
+void sum_up_runs(const BlockValues& filtered, std::size_t samples, const ChannelRow& threshold, std::uint64_t channels,
+                 BlockRuns& runs) {
+    HWY_DYNAMIC_DISPATCH(sum_up_on_target)(filtered, samples, threshold, channels, runs);
 }
 
 const char* hit_finder_instruction_set() { return HWY_DYNAMIC_DISPATCH(target_name)(); }

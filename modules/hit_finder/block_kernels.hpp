@@ -40,22 +40,32 @@ struct alignas(64) BlockState {
     bool is_frozen = false;
 };
 
-/// At a sample that is over threshold: its run of such samples so far, within the block.
+/// The runs of samples over threshold, as far as they lie within one block.
 struct alignas(64) BlockRuns {
-    BlockValues length;
-    BlockValues peak;
-    BlockValues to_peak;
-    BlockValues sum;         ///< Modulo 2^16.
-    BlockValues high_bytes;  ///< The sum of only those.
-    /// For each sample, the channels that are over threshold.
-    std::array<std::uint64_t, most_block_samples + 1> over;
+    static constexpr std::size_t spare_ends = 4;
+
+    /// For each channel that is over threshold in this sample: its run so far.
+    struct Row {
+        ChannelRow lengths;  ///< Of all of it in the low byte, and up to its peak in the high byte.
+        ChannelRow peak;
+        ChannelRow sum;  ///< Modulo 2^16.
+    };
+
+    std::array<Row, most_block_samples> rows;
+    /// The channels that are over threshold in the first sample.
+    std::uint64_t over_at_first;
+    /// The last sample of each run, in order, times 64 and plus its channel.
+    std::array<std::uint16_t, block_channels * most_block_samples / 2 + spare_ends> ends;
+    std::size_t count;
 };
 
 /// Unpacks, tracks and subtracts the pedestals, and filters. Returns the channels that go over their thresholds.
 /// `filtered` must be aligned as `BlockState` is.
 std::uint64_t filter_block(const Block& block, BlockState& state, BlockValues& filtered);
 
-void sum_up_runs(const BlockValues& filtered, std::size_t samples, const ChannelRow& threshold, BlockRuns& runs);
+/// Of these `channels` only.
+void sum_up_runs(const BlockValues& filtered, std::size_t samples, const ChannelRow& threshold, std::uint64_t channels,
+                 BlockRuns& runs);
 
 /// What these use on this CPU, such as "AVX2".
 const char* hit_finder_instruction_set();

@@ -78,8 +78,8 @@ def test_a_killed_replica_costs_only_the_end_of_its_share(daq):
     assert contents(complete) == rows(event.number for event in complete)
     survivors = [event.number for event in complete if event.number % 2 == 1]
     assert survivors == list(range(1, 2 * len(survivors), 2))
-    whole = [event.number for event in before_damage(daq.last_run().events("builder-0")) if event.complete]
-    assert whole == list(range(0, 2 * len(whole), 2))
+    whole = [event.number for event in before_damage(daq.last_run().events()) if event.complete]
+    assert whole == list(range(len(whole)))
     assert {*whole, 0, 1} <= {event.number for event in complete}
 
 

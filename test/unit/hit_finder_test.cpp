@@ -90,7 +90,10 @@ TEST_CASE("Every SIMD target finds the hits that the reference finds", "[tpg]") 
         usual.hole_before = 2 + dice.below(6);
         CHECK(!usual.check_every_target(frames).empty());
 
-        Search odd{layout, {filter, any(2000), any(12), (3 + dice.below(4)) * layout.ticks}};
+        Search odd{
+            layout,
+            {filter, any(2000), std::array{any(12), std::int16_t{126}, any(60)}.at(static_cast<std::size_t>(filter)),
+             (3 + dice.below(4)) * layout.ticks}};
         odd.hole_before = dice.below(frames.size());
         for (auto& channel : odd.channels) {
             channel = {channel.number * 3 + 1000, dice.one_in(9) ? ChannelSettings::masked : any(200), any(65536),
@@ -121,6 +124,16 @@ TEST_CASE("A hit is cut at 4096 samples and the next sample starts another", "[t
     CHECK(hits.front() == Hit{5 + 32 * start, 7, 0, 4096, 0, 16000, Hit::cut_short, 4096 * 16000});
     CHECK(hits.back().time_start == 5 + 32 * (start + 4096));
     CHECK((hits == in_order(search.hits_in<ReferenceHitFinder>(frames))));
+}
+
+TEST_CASE("A pedestal moves at the same sample as the reference's with any limit", "[tpg]") {
+    const auto frame = make_frame(wib::wibeth, [](std::size_t, std::size_t channel) { return channel % 2 * 1000; });
+    for (const int limit : {0, 1, 31, 63, 64, 100, 126, 127, 128, 129, 150, 190}) {
+        // The absolute sum shows the pedestals that fall too.
+        Search search{wib::wibeth, {HitFilter::abs_running_sum, 500, static_cast<std::int16_t>(limit)}};
+        search.hole_before = 9;
+        CHECK(search.check_every_target({frame, frame, frame}).size() == 64);
+    }
 }
 
 TEST_CASE("A frozen pedestal no longer follows its channel", "[tpg]") {
