@@ -20,6 +20,7 @@ app = typer.Typer(rich_markup_mode=None)
 
 _RUNS_SHOWN = 20
 _LONGEST_NOTE = 60
+_MOST_ROWS_FOR_RICH = 500  # It takes a second for two thousand.
 STATUS_STYLES = {"running": "cyan", "clean": "green", "lossy": "yellow", "failed": "red"}
 
 OutputOption = Annotated[
@@ -265,6 +266,9 @@ def _print_table(entries: list[Entry]) -> None:
     if console.width < 120:
         is_one_topology = len({row["name"] for row in rows}) == 1
         headers = [each for each in headers if each != "ended because" and not (each == "name" and is_one_topology)]
+    if len(rows) > _MOST_ROWS_FOR_RICH:
+        _print_plainly(headers, rows)
+        return
     grid = table(*headers)
     for column, header in zip(grid.columns, headers, strict=True):
         column.no_wrap = header not in ("name", "ended because", "notes")
@@ -272,6 +276,13 @@ def _print_table(entries: list[Entry]) -> None:
         styles = {"status": STATUS_STYLES[row["status"]]}
         grid.add_row(*(Text(printable(row[header]), styles.get(header, "")) for header in headers))
     console.print(grid)
+
+
+def _print_plainly(headers: list[str], rows: list[dict[str, str]]) -> None:
+    rows = [{header: header.lstrip(">") for header in headers}, *rows]
+    formats = {each: f"{'>' if each[0] == '>' else '<'}{max(len(row[each]) for row in rows)}" for each in headers}
+    lines = ("  ".join(format(row[header], formats[header]) for header in headers).rstrip() for row in rows)
+    console.file.write(printable("\n".join(lines)) + "\n")
 
 
 def _print_entry(entry: Entry) -> None:

@@ -136,8 +136,8 @@ def read_entry(folder: Path, number: int) -> Entry:
         entry["status"] = "running"
         _take_from_files(entry, folder)
     elif not has_report and not os.access(folder / "report.json", os.F_OK):
-        entry["ended_because"] = "it was cut off"
-        entry["problems"] = ["there is no report: the controller was killed, or its host or its disk failed"]
+        entry["ended_because"] = "its controller died"
+        entry["problems"] = ["there is no report: the controller died, or its host or its disk failed"]
         _take_from_files(entry, folder)
     else:
         try:
