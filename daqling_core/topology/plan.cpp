@@ -235,7 +235,8 @@ private:
                               .stream = *spec.output,
                               .cursor = input.sampling ? std::nullopt : std::optional{0U},
                               .fed_live = modules_[index].fed_live,
-                              .replica_of = splits_[index] == Share::Rule::by_number ? from : ""},
+                              .replica_of = splits_[index] == Share::Rule::by_number ? from : "",
+                              .in_line_workers = entry.in_line ? spec.workers : 0},
                              index,
                              spec.replica,
                              splits_[index]});
@@ -243,6 +244,10 @@ private:
         const Content content = links.front().input.stream.content;
         if (std::ranges::find(entry.type->accepts, content) == entry.type->accepts.end()) {
             throw Invalid{input.place, R"(takes {}, but "{}" gives {})", list_contents(entry.type->accepts), from,
+                          name_of(content)};
+        }
+        if (entry.in_line && content != Content::fragments) {
+            throw Invalid{input.place, R"(can be "inline" only for packets, and "{}" gives {})", from,
                           name_of(content)};
         }
         if (input.sampling && !entry.type->allows_sampling) {
@@ -300,7 +305,8 @@ private:
 };
 
 template <typename Load>
-Plan plan_document(Load load, const Registry& registry, const std::vector<std::string>& overrides) {
+Plan plan_document(Load load, const Registry& registry, const std::vector<std::string>& overrides,
+                   const std::vector<std::filesystem::path>& folders = {}) {
     Diagnostics diagnostics;
     Value document;
     try {
@@ -309,8 +315,9 @@ Plan plan_document(Load load, const Registry& registry, const std::vector<std::s
         diagnostics.add(invalid.place(), "{}", invalid.what());
         diagnostics.throw_if_any();
     }
-    for (const auto& assignment : overrides) {
-        apply_override(document, assignment, registry, diagnostics);
+    for (std::size_t index = 0; index < overrides.size(); ++index) {
+        const auto folder = index < folders.size() ? folders[index] : std::filesystem::current_path();
+        apply_override(document, overrides[index], folder, registry, diagnostics);
     }
     const Topology topology = read_topology(document, registry, diagnostics);
     Plan plan = PlanMaker{topology, diagnostics}.make();
@@ -349,9 +356,10 @@ Value live_bytes_per_second(const ModuleSpec& spec) {
 
 }  // namespace
 
-Plan plan_file(const std::filesystem::path& path, const Registry& registry, const std::vector<std::string>& overrides) {
+Plan plan_file(const std::filesystem::path& path, const Registry& registry, const std::vector<std::string>& overrides,
+               const std::vector<std::filesystem::path>& folders) {
     return plan_document([&](Diagnostics& diagnostics) { return load_document(path, diagnostics); }, registry,
-                         overrides);
+                         overrides, folders);
 }
 
 Plan plan_text(const std::string& text, const Registry& registry, const std::vector<std::string>& overrides) {
@@ -388,6 +396,7 @@ Value Plan::describe() const {
                                {"ring_bytes", spec.ring_bytes},
                                {"finite", spec.finite},
                                {"listens", spec.listens},
+                               {"inline", spec.is_in_line()},
                                {"settings", spec.settings},
                                {"card", spec.card},
                                {"memory", spec.findings.is_object() && spec.findings.find("memory") != nullptr

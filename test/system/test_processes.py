@@ -9,7 +9,7 @@ import pytest
 from daqling import _core
 from daqling.local_system import LocalSystem
 from daqling.system_bench import private_bytes
-from harness import DEADLINE, chain, emulator, recording, wait_until
+from harness import DEADLINE, before_damage, chain, emulator, recording, wait_until
 
 
 def wait_for_data_on_disk(daq):
@@ -80,7 +80,11 @@ def test_a_recorder_that_is_killed_leaves_what_it_had_flushed(daq):
     assert "SIGKILL" in process.stdout.read()
     run = daq.last_run(skip_damage=True)
     assert [file["path"] for file in run.report["files"]] == ["disk.0000.daq.part"]
-    assert sequences_of(run)
+    whole = [record.sequence for record in before_damage(daq.last_run().records())]
+    assert whole == list(range(len(whole)))
+    salvaged = [record.sequence for record in run.records()]
+    assert salvaged
+    assert salvaged == sorted({*whole, *salvaged})
 
 
 def test_a_process_that_exits_is_reported_with_its_last_words(daq):

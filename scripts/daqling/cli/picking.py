@@ -1,0 +1,88 @@
+"""How commands find their system, and how a shell completes the names in it."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+
+from daqling import _core
+from daqling.cli.terminal import command_line, refuse
+from daqling.client import ChoiceError, Client
+
+_SECONDS_FOR_COMPLETION = 1
+
+
+def _plain(words: Iterable[str], incomplete: str) -> list[str]:
+    """Those that begin so, and that a shell takes without quotes."""
+    return [word for word in dict.fromkeys(words) if word.startswith(incomplete) and re.fullmatch(r"[\w.+=-]+", word)]
+
+
+def _planned_modules(ctx: typer.Context) -> dict[str, dict[str, Any]]:
+    try:
+        modules: dict[str, dict[str, Any]] = Client(ctx.params.get("name"), _SECONDS_FOR_COMPLETION).plan()["modules"]
+    except _core.Error:
+        return {}
+    return modules
+
+
+def complete_system(incomplete: str) -> list[str]:
+    """Its process id stands in for a name that would not pick a system."""
+    systems = _core.find_systems()
+    names = [system.name for system in systems]
+    return _plain(
+        (each.name if names.count(each.name) == 1 and _plain([each.name], "") else str(each.pid) for each in systems),
+        incomplete,
+    )
+
+
+def complete_module(ctx: typer.Context, incomplete: str) -> list[str]:
+    modules = _planned_modules(ctx)
+    return _plain([*(module["replica_of"] or name for name, module in modules.items()), *modules], incomplete)
+
+
+def complete_command(ctx: typer.Context, incomplete: str) -> list[str]:
+    for name, module in _planned_modules(ctx).items():
+        if ctx.params.get("module") in {name, module["replica_of"] or name}:
+            try:
+                described = json.loads(_core.describe_module_type(module["type"]))
+            except _core.Error:  # The system may have plug-ins that this shell does not.
+                break
+            return _plain((command["name"] for command in described["commands"]), incomplete)
+    return []
+
+
+def complete_setting(ctx: typer.Context, incomplete: str) -> list[str]:
+    modules = {module["replica_of"] or name: module for name, module in _planned_modules(ctx).items()}
+    name, dot, _ = incomplete.partition(".")
+    if dot and name in modules:
+        return _plain((f"{name}.{key}=" for key in [*modules[name]["settings"], "enabled"]), incomplete)
+    return _plain((f"{each}." for each in modules), incomplete)
+
+
+NameOption = Annotated[
+    str | None,
+    typer.Option(
+        "--name",
+        metavar="NAME",
+        help="Which of several systems: its name, or its process id.",
+        autocompletion=complete_system,
+    ),
+]
+
+
+def connect(name: str | None) -> Client:
+    try:
+        return Client(name)
+    except ChoiceError as error:
+        refuse(str(error))
+
+
+def command_for(system: Client, command: str) -> str:
+    """A command line that reaches this system."""
+    names = [each.name for each in _core.find_systems()]
+    if len(names) <= 1:
+        return command_line(command)
+    address = system.address
+    return command_line(command, "--name", address.name if names.count(address.name) == 1 else str(address.pid))
