@@ -84,7 +84,11 @@ void bind_topology(nb::module_& module) {
                 plan.topology.set("name", name);
             })
         .def_ro("processes", &Plan::processes)
-        .def("describe", [](const Plan& plan) { return plan.describe().dump(); });
+        .def("describe", [](const Plan& plan) {
+            Value description = plan.describe();
+            description.set("topology", plan.topology);
+            return description.dump();
+        });
 }
 
 void bind_control(nb::module_& module) {

@@ -49,6 +49,10 @@ def _as_list(texts: str | Iterable[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
+def _placed(overrides: str | Iterable[str], folders: Sequence[Path] | None) -> Json:
+    return {"overrides": _as_list(overrides), "folder": str(Path.cwd()), "folders": list(map(str, folders or ()))}
+
+
 class Client:
     """Any thread may use it. A call raises `TopologyError` for a wrong request, and else `Error`.
 
@@ -147,18 +151,27 @@ class Client:
         return report
 
     def configure(
-        self, overrides: str | Iterable[str] = (), *, file: str | os.PathLike[str] | None = None, reset: bool = False
+        self,
+        overrides: str | Iterable[str] = (),
+        *,
+        file: str | os.PathLike[str] | None = None,
+        reset: bool = False,
+        folders: Sequence[Path] | None = None,
     ) -> Json:
         """Between runs, reads the topology again and applies `overrides`, of the form MODULE.SETTING=VALUE.
 
         Earlier overrides stay, unless `reset` is true or `file` names another topology. A change that is refused leaves
         the system as it was. Returns all "overrides" that now hold, and whether the processes were "restarted".
+        A path in an override starts at its entry in `folders`, or else at the current folder.
         """
         path = None if file is None else str(Path(file).absolute())
-        answer: Json = self._ask(
-            "configure", overrides=_as_list(overrides), file=path, reset=reset, folder=str(Path.cwd())
-        )
+        answer: Json = self._ask("configure", file=path, reset=reset, **_placed(overrides, folders))
         return answer
+
+    def check(self, overrides: str | Iterable[str] = (), *, folders: Sequence[Path] | None = None) -> Json:
+        """The plan that `configure` would lead to. It changes nothing."""
+        plan: Json = self._ask("check", **_placed(overrides, folders))
+        return plan
 
     def send(self, module: str, command: str, assignments: Sequence[str] = (), /, **arguments: object) -> str:
         """Has a module carry out a command, and returns its answer. Arguments are keywords, or words KEY=VALUE."""

@@ -172,6 +172,7 @@ class Host(LocalSystem):
             "stays": self.options.stays,
             "file": str(self.recipe.file),
             "overrides": self.recipe.assignments,
+            "override_folders": [str(override.folder) for override in self.recipe.overrides],
             "output": str(self._output_folder),
             "folder": str(self._output_folder / f"run{run:06}") if run else None,
             "started": started,

@@ -28,6 +28,13 @@ class _Request(dict[str, Any]):
         return str(self.get("operator", "somebody"))
 
 
+def _with_overrides(recipe: Recipe, request: _Request) -> Recipe:
+    folders = iter(request.get("folders", ()))
+    for assignment in request["overrides"]:
+        recipe = recipe.with_overrides([assignment], Path(next(folders, request["folder"])))
+    return recipe
+
+
 class Requests:
     def __init__(self, host: "Host") -> None:
         self._host = host
@@ -44,6 +51,7 @@ class Requests:
             "wait": self._wait,
             "down": self._down,
             "configure": self._configure,
+            "check": self._check,
             "logs": self._logs,
             "log": self._log,
         }
@@ -120,7 +128,7 @@ class Requests:
         def change() -> Json:
             keeps = not request["reset"] and (file is None or file.resolve() == host.recipe.file.resolve())
             recipe = host.recipe if keeps else Recipe(file or host.recipe.file)
-            recipe = recipe.with_overrides(request["overrides"], Path(request["folder"]))
+            recipe = _with_overrides(recipe, request)
             # Planning may take long, and this thread has a run to watch over.
             if host.in_run:
                 raise _core.Error("cannot change the configuration during a run. Stop it first.")
@@ -132,6 +140,10 @@ class Requests:
             answer: Json = host.call(change)
         host.logbook.write("configured, with " + ("new processes" if answer["restarted"] else "the same processes"))
         return answer
+
+    def _check(self, request: _Request) -> object:
+        plan = _with_overrides(self._host.recipe, request).plan()
+        return json.loads(plan.describe())
 
     def _logs(self, request: _Request) -> object:
         wanted = Filter(request["modules"], request["level"], request["text"])

@@ -13,18 +13,23 @@ from rich.text import Text
 
 from daqling import _core
 from daqling.cli.terminal import JsonOption, command_line, console, printable, refuse, say, short_path, table
+from daqling.client import Client
 from daqling.run_list import STATUSES, Change, Entry, NoSuchRunError, NoteError, RunList
 from daqling.run_list.changes import compare
 
 app = typer.Typer(rich_markup_mode=None)
 
 _RUNS_SHOWN = 20
+_SECONDS_TO_WAIT_FOR_A_SYSTEM = 2
 _LONGEST_NOTE = 60
 _MOST_ROWS_FOR_RICH = 500  # It takes a second for two thousand.
 STATUS_STYLES = {"running": "cyan", "clean": "green", "lossy": "yellow", "failed": "red"}
 
 OutputOption = Annotated[
-    Path | None, typer.Option("--output", metavar="DIR", help="The folder of runs; by default ./runs.")
+    Path | None,
+    typer.Option(
+        "--output", metavar="DIR", help="The folder of runs; by default ./runs, or else that of the system that is up."
+    ),
 ]
 RunNumber = Annotated[str, typer.Argument(metavar="RUN", help="Its number, its folder, or `last`.")]
 AuthorOption = Annotated[str | None, typer.Option(metavar="NAME", help="By default, your user name.")]
@@ -183,6 +188,9 @@ def _open(context: typer.Context, output: Path | None) -> RunList:
     output = output or (context.parent.params.get("output") if context.parent else None)
     if output and not Path(output).is_dir():
         refuse(f"--output {output} is not a folder.")
+    if not output and not Path("runs").is_dir():
+        with contextlib.suppress(_core.Error):
+            output = Client(timeout=_SECONDS_TO_WAIT_FOR_A_SYSTEM).status().get("output")
     return RunList(output or "runs")
 
 
@@ -221,7 +229,7 @@ def _time(option: str, text: str | None) -> datetime | None:
     with contextlib.suppress(_core.Error):
         if text.isprintable() and text.strip()[-1:].isalpha():  # A bare number could be meant as a year or a run.
             return datetime.now(UTC) - timedelta(seconds=_core.parse_duration(text))
-    refuse(f'{option} must be a time such as 2026-01-05 or "2026-01-05 22:00", or an age such as 8h, not "{text}".')
+    return refuse(f'{option} must be a time such as "2026-01-05 22:00", or an age such as 8h, not "{text}".')
 
 
 def length(seconds: float | None) -> str:
@@ -240,7 +248,11 @@ def _clock(time: str | None) -> str:
 
 
 def _scan_values(scan: dict[str, Any]) -> str:
-    return " ".join(f"{setting}={value}" for setting, value in scan["values"].items())
+    return " ".join(f"{setting}={_as_typed(value)}" for setting, value in scan["values"].items())
+
+
+def _as_typed(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _print_table(entries: list[Entry]) -> None:

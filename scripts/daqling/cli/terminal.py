@@ -70,7 +70,7 @@ def _make_console(stream: TextIO | None) -> Console:
 
 
 console = _make_console(sys.stdout)
-_error_console = _make_console(sys.stderr)
+error_console = _make_console(sys.stderr)
 
 
 def printable(text: str) -> str:
@@ -87,7 +87,7 @@ def print_json(value: object) -> None:
 
 
 def complain(text: str) -> None:
-    _error_console.print(printable(text), style="red", soft_wrap=True)
+    error_console.print(printable(text), style="red", soft_wrap=True)
 
 
 def refuse(text: str) -> NoReturn:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import struct
+from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -168,20 +169,24 @@ def _take_from_report(entry: Entry, report: dict[str, Any]) -> None:
     ]
     modules = report.get("modules", {})
     if modules:
-        entry["events"] = _count_events(modules)
+        entry["events"] = _count_events(modules, report.get("links", []))
         recorders = [module for module in modules.values() if module["type"] == "recorder"]
         entry["records"] = sum(int(module["counters"].get("records_in", 0)) for module in recorders)
         sources = [source for module in modules.values() for source in module.get("sources", {}).values()]
         entry["lost"] = sum(int(source["lost"]) for source in sources)
 
 
-def _count_events(modules: dict[str, Any]) -> int | None:
-    """Replicas add up. Builders in a row make the same events over again, so they do not."""
-    farms: dict[str, int] = {}
-    for name, module in modules.items():
-        if "events" in module["counters"]:
-            farm = module.get("replica_of") or name
-            farms[farm] = farms.get(farm, 0) + int(module["counters"]["events"])
+def _count_events(modules: dict[str, Any], links: list[dict[str, Any]]) -> int | None:
+    """As a limit counts them: the most that one recorder, with its replicas, took. Without one, the most built."""
+    builders = {name for name, module in modules.items() if "events" in module["counters"]}
+    behind = set(builders)
+    while reached := {link["to"] for link in links if link["from"] in behind} - behind:
+        behind |= reached
+    recorders = {name for name in behind if "file_events" in modules[name]["counters"]}
+    farms: Counter[str] = Counter()
+    for name in recorders or builders:
+        module = modules[name]
+        farms[module.get("replica_of") or name] += int(module["counters"]["file_events" if recorders else "events"])
     return max(farms.values(), default=None)
 
 
