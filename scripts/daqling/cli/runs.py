@@ -336,4 +336,6 @@ def _print_changes(changes: list[Change]) -> None:
 def _brief(value: object, change: Change) -> str:
     if change["path"] == change["module"] and isinstance(value, dict):
         return f"a module of type {value.get('type')}"
+    if isinstance(value, str) and re.fullmatch(r"[0-9](\.[0-9]+)?e-[0-9]+s", value):  # As a topology is resolved.
+        return f'"{float(value[:-1]) * 1e6:.15g}us"'
     return json.dumps(value, ensure_ascii=False)

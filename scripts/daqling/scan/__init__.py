@@ -61,6 +61,10 @@ class Scan:
         name = system.address.name if system else None
         tags = notes.check_tags(tags)
         request = Request(str(path.absolute()), name, str(Path.cwd()), overrides, steps, limits, comment, tags)
+        try:
+            json.dumps([steps, overrides, comment], ensure_ascii=False).encode()
+        except UnicodeError:
+            raise ScanError("A value or the comment is not UTF-8. Check this terminal's encoding.") from None
         self._set_up(request, system, _output_for(system, output), None)
 
     @classmethod
@@ -133,7 +137,7 @@ class Scan:
                 _require_idle(self._system)
                 loan.give_back()
             digests = self._check(watcher)
-            if journal and journal.topology not in (None, digests[1]) and not (resume or self._journal):
+            if journal and journal.steps_done and journal.topology != digests[1] and not (resume or self._journal):
                 raise ScanError(
                     f"The topology has changed since scan {journal.number} was left unfinished. "
                     "Give --resume to go on with it all the same, or --anew to take all steps again."

@@ -57,7 +57,8 @@ class Watcher:
 
 def result_of(request: Request, step: int, entry: Entry | None = None) -> Json:
     """Without a run, the step is pending."""
-    result = {"step": step, "values": request.steps[step - 1]} | {key: (entry or {}).get(key) for key in _FROM_THE_RUN}
+    result: Json = {"step": step, "values": request.steps[step - 1]}
+    result |= {key: entry and entry.get(key) for key in _FROM_THE_RUN}
     if entry is None:
         result |= {"status": "pending", "problems": []}
     elif entry["status"] != "failed" and not (entry["ended_because"] or "").startswith(_ENDED_AS_PLANNED):
