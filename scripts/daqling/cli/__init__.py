@@ -27,6 +27,7 @@ _COMMANDS = {
     "systems": "status.systems",
     "logs": "logs.logs",
     "tap": "tap.tap",
+    "scan": "scan.scan",
     "check": "check.check",
     "graph": "graph.graph",
     "doctor": "doctor.doctor",
