@@ -25,6 +25,8 @@ constexpr Duration time_between_looks = milliseconds{200};
 /// What a run takes in this time, it has beyond a limit of events or bytes.
 constexpr Duration time_between_counts = milliseconds{10};
 constexpr Duration longest_wait_for_fresh_status = milliseconds{50};
+/// While the system is busy with this, nodes reset their status blocks, which must then not be read.
+constexpr const char* busy_starting = "starting";
 
 void throw_if_any(const std::vector<std::string>& faults) {
     if (!faults.empty()) {
@@ -84,8 +86,9 @@ System::~System() {
 }
 
 System::Busy::Busy(System& system, const char* doing) : system_{system} {
-    system_.post_status();
+    // In this order, whoever is reading status blocks under the board's mutex has finished or will see it.
     system_.busy_ = doing;
+    system_.post_status();
 }
 
 Plan System::plan() const {
@@ -176,11 +179,11 @@ void System::start_run() {
         repair();
         const std::scoped_lock lock{mutex_};
         require(State::ready, "start");
-        const Busy busy{*this, "starting"};
+        const Busy busy{*this, busy_starting};
         // Rings tell runs apart by number, so it must rise even if the output folder was emptied.
         last_run_ = create_run_folder(options_.output, plan_.topology, last_run_.number);
         note_run(workspace_.folder(), plan_, last_run_);
-        if (runs_left_ > 0U) {
+        if (runs_left_ && *runs_left_ > 0) {
             --*runs_left_;
         }
         stopwatch_ = {};
@@ -470,7 +473,7 @@ Value System::status() const {
     }
     const std::scoped_lock board{board_mutex_};
     Value status = posted_status_;
-    if (!lock && monitor_) {
+    if (!lock && monitor_ && busy_ != busy_starting) {
         // Whoever has the lock waits for a node, and little but the counters has changed since it took it.
         const auto snapshots = monitor_->snapshots();
         auto& modules = status.find("modules")->as_object();
@@ -543,7 +546,7 @@ void System::describe_run(const std::vector<ModuleSnapshot>& modules, Value& sta
 
 Value System::plots() const {
     const std::scoped_lock board{board_mutex_};
-    return monitor_ ? monitor_->plots() : Value::object();
+    return monitor_ && busy_ != busy_starting ? monitor_->plots() : Value::object();
 }
 
 Value System::report() const {

@@ -57,7 +57,7 @@ def test_a_shift_from_up_to_down(daq):
     assert "dry" in (daq.folder / "data/run000001/notes.jsonl").read_text()
     commands = daq("logs", "data/run000001", "--module", "run-control", "--json").stdout.splitlines()
     said = [json.loads(line)["text"].partition(": ")[2] for line in commands]
-    assert {"start duration=3600.0", "pause", "resume", "stop"} <= set(said)
+    assert {"start duration=3600", "pause", "resume", "stop"} <= set(said)
     assert "ada: start\n" in (daq.folder / "data/control.log").read_text()
 
 

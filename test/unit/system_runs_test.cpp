@@ -1,7 +1,5 @@
 // Limits, series of runs, and changes between runs.
 
-#include <future>
-
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/control/system.hpp"
 #include "test/unit/fixtures.hpp"
@@ -113,15 +111,13 @@ TEST_CASE("No run follows one that has failed", "[control]") {
 
 TEST_CASE("A change keeps the nodes where it can, and makes new ones where it cannot", "[control]") {
     RecordingSystem system{{"gen.count=100"}};
-    std::atomic<bool> is_done = false;
-    auto onlooker = std::async(std::launch::async, [&] {
-        while (!is_done) {
+    const std::jthread onlooker{[&](const std::stop_token& token) {
+        while (!token.stop_requested()) {
             (void)system.status();
             (void)system.plots();
             std::this_thread::sleep_for(std::chrono::milliseconds{1});
         }
-    });
-    const std::shared_ptr<void> ends_onlooker{nullptr, [&](void*) { is_done = true; }};
+    }};
 
     CHECK(system.records_of_a_run() == 100);
     CHECK_FALSE(system.reconfigure(plan_of_a_recording({"gen.count=200", "thin.factor=4"})));
