@@ -239,6 +239,10 @@ void ModuleHost::wait_for_input(std::optional<Duration> wake_after) {
     if (wake_after && *wake_after <= Duration{}) {
         return;
     }
+    if (spec_.cpus.empty() && !producers_.empty() && run_->doze.is_due()) {
+        std::this_thread::sleep_for(std::min(Doze::length, wake_after.value_or(Doze::length)));
+        return;
+    }
     const bool needs_others = !wake_after && !producers_.empty();
     shared().activity.store(needs_others ? Activity::waiting_for_input : Activity::working, std::memory_order_relaxed);
     ++Counter{shared().naps};

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "daqling_core/module/module.hpp"
+#include "daqling_core/node/doze.hpp"
 
 namespace daqling {
 
@@ -62,6 +63,7 @@ private:
         std::shared_ptr<const RunInfo> info;
         Log log;
         Context::Driver driver;
+        Doze doze{driver.context()};
     };
 
     using Mail = std::packaged_task<std::string(Module*)>;

@@ -107,8 +107,10 @@ public:
             }
         }
         if (shape_.wib != nullptr) {
+            const bool outgrows_cache =
+                context.output().ring_bytes() > (16U << 20U) && context.output().in_line().empty();
             synthesizer_.emplace(wib::Synthesizer::Settings{settings.seed, ids_.size(), settings.noise,
-                                                            settings.tracks.per_second, *shape_.wib});
+                                                            settings.tracks.per_second, *shape_.wib, outgrows_cache});
         }
     }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <unordered_map>
 
 #include "daqling_core/config/text_file.hpp"
@@ -14,27 +15,48 @@ constexpr std::size_t map_columns = 13;
 constexpr std::uint32_t streams_of_a_link = 64;
 constexpr std::uint32_t most_links = 2048;
 
-/// The cells of a line, however they are separated or quoted. It stops at one too many.
-std::vector<std::string_view> cells_of(std::string_view line) {
-    constexpr std::string_view separators = " \t,;";
+std::string_view trimmed(std::string_view text, std::string_view of) {
+    text.remove_prefix(std::min(text.find_first_not_of(of), text.size()));
+    return text.substr(0, text.find_last_not_of(of) + 1);
+}
+
+/// Without quotes, and without empty cells at the end. It stops at one too many.
+std::vector<std::string_view> split_cells(std::string_view line, std::string_view separators) {
+    const bool joins_runs = separators.front() == ' ';
     std::vector<std::string_view> cells;
-    while (cells.size() <= map_columns) {
-        line.remove_prefix(std::min(line.find_first_not_of(separators), line.size()));
-        if (line.empty() || line.front() == '#') {
-            break;
-        }
-        const bool is_quoted = line.front() == '"';
-        line.remove_prefix(is_quoted ? 1 : 0);
-        cells.push_back(line.substr(0, line.find_first_of(is_quoted ? "\"" : separators)));
-        line.remove_prefix(std::min(cells.back().size() + 1, line.size()));
+    for (line = line.substr(0, line.find_last_not_of(" \t,;\"") + 1); !line.empty() && cells.size() <= map_columns;) {
+        line = trimmed(line, joins_runs ? separators : " ");
+        const std::size_t end = line.find_first_of(separators, line.starts_with('"') ? line.find('"', 1) : 0);
+        cells.push_back(trimmed(line.substr(0, end), " \""));
+        line.remove_prefix(end == std::string_view::npos ? line.size() : end + 1);
     }
     return cells;
 }
 
+/// By the separator that gives a row, or else by any.
+std::vector<std::string_view> cells_of(std::string_view line) {
+    line = line.substr(0, line.find('#'));
+    for (const std::string_view separator : {"\t", ";", ","}) {
+        if (auto cells = split_cells(line, separator); cells.size() == map_columns) {
+            return cells;
+        }
+    }
+    return split_cells(line, " \t;,");
+}
+
+/// Also as a spreadsheet or NumPy may write it: 12.0 or 1.2e1.
 std::optional<std::uint32_t> whole_number(std::string_view cell) {
-    std::uint32_t number = 0;
+    double number = 0;
     const auto [end, error] = std::from_chars(cell.begin(), cell.end(), number);
-    return error == std::errc{} && end == cell.end() ? std::optional{number} : std::nullopt;
+    const bool is_whole =
+        error == std::errc{} && end == cell.end() && number >= 0 && number < 0x1p32 && number == std::floor(number);
+    return is_whole ? std::optional{static_cast<std::uint32_t>(number)} : std::nullopt;
+}
+
+/// A title, or the names of the columns. A row with a typing error in it is neither.
+bool is_heading(const std::vector<std::string_view>& cells) {
+    const auto numbers = std::ranges::count_if(cells, [](auto cell) { return whole_number(cell).has_value(); });
+    return !whole_number(cells.front()) && static_cast<std::size_t>(numbers) < map_columns / 2;
 }
 
 struct MapRow {
@@ -79,9 +101,7 @@ ChannelMap::ChannelMap(const std::filesystem::path& path) {
         rest.remove_prefix(std::min(line.size() + 1, rest.size()));
         ++number;
         const auto cells = cells_of(line);
-        const bool is_heading =
-            links_.empty() && std::ranges::none_of(cells, [](auto cell) { return whole_number(cell).has_value(); });
-        if (cells.empty() || is_heading) {
+        if (cells.empty() || (links_.empty() && is_heading(cells))) {
             continue;
         }
         try {

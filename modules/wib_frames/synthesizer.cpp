@@ -1,5 +1,7 @@
 #include "modules/wib_frames/synthesizer.hpp"
 
+#include <emmintrin.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -18,6 +20,20 @@ constexpr std::int64_t pulse_reach = pulse_shape.size() - 1;
 constexpr std::uint64_t scramble(std::uint64_t value) {
     value = (value ^ (value >> 32U)) * 0x9E3779B97F4A7C15;
     return (value ^ (value >> 29U)) * 0xBF58476D1CE4E5B9 >> 32U;
+}
+
+/// Spares the memory from reading each line before it is written. The ends, which share lines with headers, are cached.
+void copy_past_cache(MutableFrame into, const std::byte* from) {
+    constexpr std::size_t line = 64;
+    const std::size_t head = 2 * line - reinterpret_cast<std::uintptr_t>(into.data()) % line;
+    const std::size_t tail = head + (into.size() - head) / line * line;
+    std::memcpy(into.data(), from, head);
+#pragma GCC unroll 4
+    for (std::size_t at = head; at < tail; at += sizeof(__m128i)) {
+        _mm_stream_si128(reinterpret_cast<__m128i*>(&into[at]),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + at)));
+    }
+    std::memcpy(into.data() + tail, from + tail, into.size() - tail);
 }
 
 }  // namespace
@@ -53,7 +69,12 @@ double Synthesizer::uniform() { return static_cast<double>(random_() >> 11U) * 0
 
 void Synthesizer::fill(MutableFrame frame, std::size_t source, std::uint64_t number) {
     const std::size_t pick = scramble(number * max_sources + source) % pool_frames;
-    std::memcpy(frame.data(), &pool_[pick * settings_.layout.bytes], settings_.layout.bytes);
+    const std::byte* noise = &pool_[pick * settings_.layout.bytes];
+    if (settings_.streams) {
+        copy_past_cache(frame.first(settings_.layout.bytes), noise);
+    } else {
+        std::memcpy(frame.data(), noise, settings_.layout.bytes);
+    }
     const auto first_sample = static_cast<std::int64_t>(number * settings_.layout.samples);
     update_tracks(first_sample);
     for (const auto& track : tracks_) {

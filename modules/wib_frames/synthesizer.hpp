@@ -24,6 +24,8 @@ public:
         double noise_rms = 4;
         double tracks_per_second = 0;
         Layout layout = wibeth;
+        /// Its packets go into more memory than a cache holds, so it writes past the cache.
+        bool streams = false;
     };
 
     explicit Synthesizer(const Settings& settings);

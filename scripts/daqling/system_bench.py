@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import daqling
 from daqling._core import Error
 
 _CHAIN = {
@@ -40,8 +41,17 @@ def measure_chain(seconds: float) -> ChainResult:
             early = max(map(private_bytes, nodes))
             time.sleep(seconds * 0.9)
             late = max(map(private_bytes, nodes))
-        report = json.loads(next(Path(folder).glob("run*/report.json")).read_text())
+        run = daqling.open(next(Path(folder).glob("run*")))
+        _check_output(run)
+        report = run.report
     return ChainResult(report["modules"]["tpg"]["counters"]["bytes_in"] * 8 / 1e9 / report["seconds"], early, late)
+
+
+def _check_output(run: daqling.Run) -> None:
+    modules = run.report["modules"]
+    whole = sum(event.complete or event.cut for event in run.events())
+    if whole != modules["trigger"]["counters"]["decisions"] or len(run.hits()) != modules["tpg"]["counters"]["hits"]:
+        raise Error("the benchmark's file lacks some of its events or hits")
 
 
 def measure_idle_cpu(seconds: float) -> float:

@@ -152,7 +152,9 @@ def test_inspect_agrees_with_the_report(daq):
 
 
 def test_bench_measures_every_part_and_refuses_a_peer_that_cheats(daq):
-    results = json.loads(daq("bench", "ring", "tpg", "udp", "dpdk", "builder", "system", "--quick", "--json").stdout)
+    results = json.loads(
+        daq("bench", "ring", "tpg", "inline", "udp", "dpdk", "builder", "system", "--quick", "--json").stdout
+    )
     rates = {baseline["name"]: baseline["rate"] for result in results for baseline in result.get("baselines", [])}
     assert set(rates) == {
         "ZeroMQ ipc",
@@ -160,6 +162,9 @@ def test_bench_measures_every_part_and_refuses_a_peer_that_cheats(daq):
         "memcpy",
         "the plain reference",
         "recvfrom",
+        "one worker",
+        "tpg stand-alone",
+        "the same, unpacked",
         "ZeroMQ and a hash map",
         "a bare DPDK loop",
     }

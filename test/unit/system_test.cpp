@@ -2,6 +2,8 @@
 
 #include "daqling_core/control/system.hpp"
 
+#include <netinet/in.h>
+
 #include "daqling_core/control/run_folder.hpp"
 #include "test/unit/fixtures.hpp"
 
@@ -36,9 +38,44 @@ std::string with_trouble(const char* trouble, const std::filesystem::path& while
                        trouble, while_exists.string());
 }
 
+std::array<std::uint16_t, 2> free_udp_ports() {
+    std::array<std::uint16_t, 2> ports{};
+    std::vector<File> probes;
+    for (auto& port : ports) {
+        const File& probe = probes.emplace_back(File::adopt(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "probe"));
+        sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+        socklen_t size = sizeof address;
+        REQUIRE(::bind(probe.descriptor(), reinterpret_cast<sockaddr*>(&address), size) == 0);
+        REQUIRE(::getsockname(probe.descriptor(), reinterpret_cast<sockaddr*>(&address), &size) == 0);
+        port = ntohs(address.sin_port);
+    }
+    return ports;
+}
+
 std::ptrdiff_t entries_in(const char* folder) { return std::distance(std::filesystem::directory_iterator{folder}, {}); }
 
 }  // namespace
+
+TEST_CASE("Hit finders with workers and in a live reader's workers agree", "[node]") {
+    const auto ports = free_udp_ports();
+    EmbeddedSystem system{fmt::format(R"(
+        "wib": {{"type": "emulator", "process": "p",
+                "settings": {{"format": "wibeth", "sources": 2, "count": 8, "rate": "max", "noise": 12}}}},
+        "crew": {{"type": "tpg", "inputs": ["wib"], "process": "p", "settings": {{"workers": 2}}}},
+        "within": {{"type": "tpg", "inputs": ["wib"], "inline": true}},
+        "one": {{"type": "udp_sender", "inputs": [{{"from": "wib", "sources": [0]}}], "settings": {{"port": {0}}}}},
+        "two": {{"type": "udp_sender", "inputs": [{{"from": "wib", "sources": [1]}}], "settings": {{"port": {1}}}}},
+        "rx": {{"type": "udp_reader", "process": "q", "settings": {{"port": [{0}, {1}], "workers": 2, "format": "wibeth", "sources": 2}}}},
+        "tpg": {{"type": "tpg", "inputs": ["rx"], "inline": true}},
+        "disk": {{"type": "recorder", "inputs": ["tpg", "rx"], "process": "q"}})",
+                                      ports[0], ports[1])};
+    for (int run = 1; run <= 2; ++run) {
+        CHECK(system.run_to_end().at("problems").dump() == "[]");
+        CHECK(system.count("crew", "hits") > 100);
+        CHECK(system.count("within", "hits") == system.count("crew", "hits"));
+        CHECK(system.count("tpg", "hits") == system.count("crew", "hits"));
+    }
+}
 
 TEST_CASE("A whole chain in one node gives the same result in each run", "[node]") {
     EmbeddedSystem system{R"(

@@ -1,4 +1,5 @@
 import json
+import statistics
 import subprocess
 from collections.abc import Iterator
 from enum import StrEnum
@@ -9,6 +10,7 @@ import typer
 
 from daqling import _core
 from daqling.cli.terminal import JsonOption, install_missing_parts, say
+from daqling.in_line_bench import measure_in_line
 from daqling.system_bench import measure_chain, measure_idle_cpu
 
 Result = dict[str, Any]
@@ -18,6 +20,7 @@ class Part(StrEnum):
     RING = "ring"
     BUILDER = "builder"
     TPG = "tpg"
+    INLINE = "inline"
     RECORDER = "recorder"
     UDP = "udp"
     XDP = "xdp"
@@ -68,10 +71,14 @@ def _why_missing(part: Part) -> str | None:
 
 
 def _measure(part: Part, quick: bool, tpg_peer: Path | None, directory: Path) -> Iterator[Result]:
-    return _measure_system(quick) if part is Part.SYSTEM else _run_program(part, quick, tpg_peer, directory)
+    if part is Part.INLINE:
+        return measure_in_line(1 if quick else 5, 0.05 if quick else 1.5, with_dpdk=not _why_missing(Part.DPDK))
+    if part is Part.SYSTEM:
+        return _measure_system(quick, tpg_peer)
+    return _run_program(part, quick, tpg_peer, directory)
 
 
-def _run_program(part: Part, quick: bool, tpg_peer: Path | None, directory: Path) -> Iterator[Result]:
+def _run_program(part: str, quick: bool, tpg_peer: Path | None, directory: Path) -> Iterator[Result]:
     effort = ["1", "0.05"] if quick else ["9", "0.25"]
     command = [
         str(_core.installation_prefix() / "bin/daq-bench"),
@@ -86,15 +93,23 @@ def _run_program(part: Part, quick: bool, tpg_peer: Path | None, directory: Path
         raise _core.Error(f"the benchmark of {part} failed")
 
 
-def _measure_system(quick: bool) -> Iterator[Result]:
-    seconds = 1 if quick else 10
-    chain = measure_chain(seconds)
+def _measure_system(quick: bool, tpg_peer: Path | None) -> Iterator[Result]:
+    seconds = 1 if quick else 5
+    chains = []
+    peer_rates = []
+    for _ in range(1 if quick else 5):
+        chains.append(measure_chain(seconds))
+        if tpg_peer:
+            peer_rates += [turn["rate"] for turn in _run_program("tpg-peer", quick, tpg_peer, Path())]
     yield {
         "work": "emulator to recorder, 40 streams",
-        "rate": chain.gigabits_per_second,
+        "rate": statistics.median(chain.gigabits_per_second for chain in chains),
         "unit": "Gb/s",
-        "baselines": [],
+        "baselines": [{"name": f"{tpg_peer.name} on one core", "rate": statistics.median(peer_rates), "target": 3}]
+        if tpg_peer
+        else [],
     }
+    chain = max(chains, key=lambda each: each.late_node_bytes)
     for when, size in ((seconds / 10, chain.early_node_bytes), (seconds, chain.late_node_bytes)):
         yield {"work": f"a node beside its rings, at {when:g} s", "cost": size / 1e6, "unit": "MB", "limit": 50}
     yield {
@@ -110,15 +125,15 @@ def _print(result: Result) -> None:
         say(result["note"] + "\n", "dim")
     elif "cost" in result:
         _print_judged(
-            f"{result['work']:40}{result['cost']:8.2f} {result['unit']:13}",
+            f"{result['work']:44}{result['cost']:8.2f} {result['unit']:13}",
             f"limit {result['limit']}",
             result["cost"] < result["limit"],
         )
     else:
-        say(f"{result['work']:40}{result['rate']:8.1f} {result['unit']}", "bold")
+        say(f"{result['work']:44}{result['rate']:8.1f} {result['unit']}", "bold")
         for baseline in result["baselines"]:
             ratio = result["rate"] / baseline["rate"]
-            line = f"  against {baseline['name']:30}{baseline['rate']:8.1f} {result['unit']:8}{ratio:7.2f}x"
+            line = f"  against {baseline['name']:34}{baseline['rate']:8.1f} {result['unit']:8}{ratio:7.2f}x"
             if baseline["target"] is None:
                 say(line)
             else:
