@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "daqling_core/module/module.hpp"
+#include "daqling_core/node/doze.hpp"
 
 namespace daqling {
 
@@ -82,6 +83,7 @@ private:
         std::shared_ptr<const RunInfo> info;
         Log log;
         Context::Driver driver;
+        Doze doze{driver.context()};
     };
 
     using Mail = std::packaged_task<std::string(Module*)>;
