@@ -238,7 +238,7 @@ class Host(LocalSystem):
         self.outcome = Outcome(report, self.keep_process_output())
         self.series.verdicts[report["status"]] += 1
         self.in_run = False
-        verdict = f"run {report['run']} is {report['status']}. It ended because {report['ended_because']}"
+        verdict = f"run {report['run']} ended as {report['status']}, because {report['ended_because']}"
         self.logbook.write(
             "\n".join([verdict, *report["problems"], *self.outcome.deaths]), _LEVEL_FOR_STATUS[report["status"]]
         )

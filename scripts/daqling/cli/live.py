@@ -16,6 +16,7 @@ from daqling.cli.terminal import console, say, table, with_prefix
 from daqling.logbook import alarm_changes
 
 _BAR_WIDTH = 8
+_SECONDS_BETWEEN_LOOKS = 0.35
 _TALLIES = ("events", "decisions", "hits", "sent")
 
 
@@ -114,14 +115,14 @@ def rate_table(before: dict[str, Any], status: dict[str, Any], seconds: float) -
 
 
 class LiveView:
-    """Call `update` often. Alarms are shown at once, and the rates when it is time."""
+    """Call `update` often. Alarms are shown at the next look, and the rates when it is time."""
 
     def __init__(self, status: Callable[[], dict[str, Any]]) -> None:
         self._status = status
         self._live = Live(console=console, auto_refresh=False, transient=True) if console.is_terminal else None
         self._last = status()
         self._told: dict[str, Any] = {"alarms": [], "modules": {}}
-        self._started = self._last_time = time.monotonic()
+        self._started = self._last_time = self._next_look = time.monotonic()
 
     def __enter__(self) -> Self:
         if self._live:
@@ -133,6 +134,9 @@ class LiveView:
             self._live.stop()
 
     def update(self) -> None:
+        if time.monotonic() < self._next_look:
+            return
+        self._next_look = time.monotonic() + _SECONDS_BETWEEN_LOOKS
         status = self._status()
         for line in _news(self._told, status):
             say(line, "bold yellow")
