@@ -7,7 +7,7 @@ venv=$root/.venv
 build=$root/build/release
 
 build_packages=(
-    ca-certificates cmake cppzmq-dev g++ libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libisal-dev
+    ca-certificates cmake cppzmq-dev curl g++ libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libisal-dev
     libpcap-dev libspdlog-dev liburing-dev libzmq3-dev ninja-build nlohmann-json3-dev pkgconf python3-dev
     python3-venv
 )

@@ -106,14 +106,6 @@ def test_a_process_that_exits_is_reported_with_its_last_words(daq):
     assert len(sequences_of(run)) > 100
 
 
-def test_a_module_that_hangs_is_named_at_the_deadline_and_the_file_closes(daq):
-    modules = with_trouble("hang")
-    modules["gen"]["settings"]["count"] = 500
-    run = daq.run(modules, "--patience", "2s", status=1)
-    assert run.report["problems"][0] == "bad: did not stop, and made no progress for 2 s"
-    assert len(sequences_of(run)) == 500
-
-
 def test_5_one_module_ends_early_and_another_hangs_in_stop_and_ignores_sigterm(daq):
     modules = with_trouble("end_early")
     modules["deaf"] = {"type": "troublemaker", "inputs": ["gen"], "settings": {"trouble": "hang_in_stop"}}

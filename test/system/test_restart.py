@@ -162,7 +162,14 @@ def test_a_live_reader_counts_what_it_missed_and_a_recorder_overwrites_nothing(d
         first = (system.controller.run_folder / "disk.0000.daq.part").read_bytes()
         record(range(65700, 65800))
         report = finish(system)
-    run = daq.last_run(skip_damage=True)
+        run = daq.last_run(skip_damage=True)
+        # Supervisor brings back one that dies between runs too, and that must not cost the next run.
+        os.kill(pid := system.status()["modules"]["disk"]["pid"], signal.SIGKILL)
+        wait_until(lambda: system.controller.wait(0) and system.status()["modules"]["disk"]["state"] == "error")
+        wait_until(lambda: any(words[1:2] == ["disk"] for other, words in daq.processes().items() if other != pid))
+        system.controller.start()
+        system.controller.stop()
+        assert system.report()["status"] == "clean"
     assert [file["path"] for file in report["files"]] == ["disk.0000.daq.part", "disk.0001.daq"]
     assert (run.path / "disk.0000.daq.part").read_bytes() == first
     assert [record.sequence for record in run.records()] == [*range(65500, 65600), *range(65630, 65800)]

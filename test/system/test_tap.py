@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -22,12 +23,17 @@ def test_it_shows_each_kind_of_output_as_it_was_recorded(daq):
         def tap(*arguments, status=0):
             return daq("tap", "--name", process.pid, *arguments, status=status)
 
+        picks = {"wib": ["--source", 1], "tpg": [], "trigger": [], "builder": []}
+        with ThreadPoolExecutor(len(picks) + 2) as pool:
+            readable = pool.submit(tap, "builder", "--count", 1)
+            raw = pool.submit(tap, "wib", "--count", 4, "--source", 0, "--to", "frames")
+            results = pool.map(lambda module: tap(module, "--json", "-n", 3, *picks[module]), picks)
         shown = {
-            module: [json.loads(line) for line in tap(module, "--json", "-n", 3, *picks).stdout.splitlines()]
-            for module, picks in {"wib": ["--source", 1], "tpg": [], "trigger": [], "builder": []}.items()
+            module: [json.loads(line) for line in result.stdout.splitlines()]
+            for module, result in zip(picks, results, strict=True)
         }
-        line = tap("builder", "--count", 1).stdout
-        tap("wib", "--count", 4, "--source", 0, "--to", "frames")
+        line = readable.result().stdout
+        assert raw.result().stdout == ""
         assert "exists" in tap("wib", "--to", "frames", status=2).stderr
         for module, message in [("tgp", '"tpg"?'), ("disk", "no output")]:
             with pytest.raises(daqling.TopologyError, match=message):
