@@ -186,7 +186,7 @@ def test_bash_completes_through_the_checkouts_script(daq):
         f"configure --name {name} gen.ra": "gen.rate=",
     }
     script = f'eval "$({DAQ} completion bash)"\n' + "".join(
-        f'COMP_WORDS=(scripts/daq {words}); COMP_CWORD={len(words.split())}\n'
+        f"COMP_WORDS=(scripts/daq {words}); COMP_CWORD={len(words.split())}\n"
         '_daq_complete scripts/daq; echo "${COMPREPLY[@]}"\n'
         for words in cases
     )
