@@ -14,6 +14,15 @@ foreach(source IN LISTS plugins)
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
+if(DAQLING_SANITIZE STREQUAL "thread")
+    # A test with one thread can have no race.
+    foreach(source IN LISTS sources)
+        file(STRINGS ${source} signs REGEX "thread|System|workers|recorder|CATCH_CONFIG_MAIN")
+        if(NOT signs)
+            list(REMOVE_ITEM sources ${source})
+        endif()
+    endforeach()
+endif()
 add_executable(unit_tests EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(unit_tests PRIVATE daqling::core hit_finder packet_path wib_frames Catch2::Catch2)
 # Optimizing Catch2's macros takes longer than running them.
