@@ -322,15 +322,15 @@ void ModuleHost::wait_for_input(std::optional<Duration> wake_after) {
     if (wake_after && *wake_after <= Duration{}) {
         return;
     }
-    if (spec_.cpus.empty() && !producers_.empty() && run_->doze.is_due()) {
-        std::this_thread::sleep_for(std::min(Doze::length, wake_after.value_or(Doze::length)));
-        return;
-    }
     const bool needs_others = !wake_after && !producers_.empty();
     shared().activity.store(needs_others ? Activity::waiting_for_input : Activity::working, std::memory_order_relaxed);
-    ++Counter{shared().naps};
-    shared().doorbell.wait(Doorbell::data, std::min(housekeeping_period, wake_after.value_or(housekeeping_period)),
-                           [this] { return orders_ != heard_ || has_mail_ || run_->driver.has_news(); });
+    if (spec_.cpus.empty() && !producers_.empty() && run_->doze.is_due()) {
+        std::this_thread::sleep_for(std::min(Doze::length, wake_after.value_or(Doze::length)));
+    } else {
+        ++Counter{shared().naps};
+        shared().doorbell.wait(Doorbell::data, std::min(housekeeping_period, wake_after.value_or(housekeeping_period)),
+                               [this] { return orders_ != heard_ || has_mail_ || run_->driver.has_news(); });
+    }
     shared().activity.store(Activity::working, std::memory_order_relaxed);
 }
 

@@ -16,8 +16,9 @@ from test_manual import example
 TOKEN = "T0p5ecret"
 NOTE_IT = """
 import json, os, sys
+heard = {"argv": sys.argv[1:], "text": os.environ["DAQ_ALARM_TEXT"], "news": json.load(sys.stdin)}
 with open("heard", "a") as file:
-    print(json.dumps({"argv": sys.argv[1:], "text": os.environ["DAQ_ALARM_TEXT"], "news": json.load(sys.stdin)}), file=file)
+    print(json.dumps(heard), file=file)
 """
 
 

@@ -66,7 +66,7 @@ def test_behind_a_live_reader_only_a_module_that_is_too_slow_counts(daq):
     sender = Sender()
     layout = {"sequence": {"offset": 0, "bytes": 4}, "size": 8000}
     reader = {"type": "udp_reader", "settings": {"address": sender.address, "port": sender.port, "format": layout}}
-    modules = recording({**reader, "ring": "2MiB"}, mode="on_command", history="1000s")
+    modules = recording({**reader, "ring": "1MiB"}, mode="on_command", history="1000s")
     modules["slow"] = {"type": "recorder", "inputs": ["gen"], "settings": {"max_rate": "1 MB/s"}, "enabled": False}
     sent = 0
 
@@ -81,9 +81,8 @@ def test_behind_a_live_reader_only_a_module_that_is_too_slow_counts(daq):
         status = system.status()
         assert (status["verdict"], status["problems"], status["bottleneck"]) == (None, [], None)
         system.controller.start()
-        watch(
-            system, lambda status: status["links"][0]["read"] < sent or (send(10) and status["links"][0]["fill"] > 0.7)
-        )
+        while watch(system, lambda status: status["links"][0]["read"] == sent)["links"][0]["fill"] < 0.7:
+            send(10)
         # On a machine that stalls, the recorder may be to blame for a moment. For a ring that it keeps full, it is not.
         calm_since = time.monotonic()
 
@@ -101,11 +100,13 @@ def test_behind_a_live_reader_only_a_module_that_is_too_slow_counts(daq):
         send(5)
         send(5, leave_out=2)
         expected = {("gen", "loss"), ("gen", "ring nearly full")}
-        status = watch(
-            system, lambda status: send(20) and status["bottleneck"] == "slow" and expected <= active(status)
-        )
+
+        def is_choked(status):
+            drops = any(line.endswith("dropped because the ring was full") for line in status["problems"])
+            return send(20) and drops and status["bottleneck"] == "slow" and expected <= active(status)
+
+        status = watch(system, is_choked)
         assert status["verdict"] == "lossy"
-        assert status["problems"][0].endswith("packets were dropped because the ring was full")
         assert status["modules"]["gen"]["sources"]["0"]["lost"] >= 2
         system.controller.stop()
         status, report = system.status(), system.report()

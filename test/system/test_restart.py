@@ -59,7 +59,7 @@ def test_24_a_consumer_is_killed_100_times_mid_batch(daq):
         held = set(Path(f"/proc/{front}/fd").iterdir())
         pids = set()
         for _ in range(100):
-            until_more(system, "victim", "accepted", 1)
+            until_more(system, "victim", "records_in", 1)
             until(system, lambda modules: modules["builder"]["ring"]["used"] > 0)
             pids.add(pid := system.status()["modules"]["victim"]["pid"])
             assert f"PPid:\t{supervisor}\n" in Path(f"/proc/{pid}/status").read_text()
