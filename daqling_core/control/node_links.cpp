@@ -46,19 +46,23 @@ std::vector<std::string> NodeLinks::await_hellos(Duration timeout) {
 }
 
 bool NodeLinks::has_died(std::size_t node) const {
-    return has_successor(node) || (pid(node) != 0 && !workspace_.node_alive(static_cast<std::uint32_t>(node)));
+    if (pid(node) == 0) {
+        return false;
+    }
+    // A successor takes the lock before its hello comes, but only after its predecessor has been reaped.
+    return has_successor(node) || !workspace_.node_alive(static_cast<std::uint32_t>(node)) ||
+           (::kill(pid(node), 0) != 0 && errno == ESRCH);
 }
 
 bool NodeLinks::kill(std::size_t node) const {
-    // While it holds its lock, the id is still its own.
     return pid(node) > 0 && pid(node) != ::getpid() && !has_died(node) && ::kill(pid(node), SIGKILL) == 0;
 }
 
 void NodeLinks::listen() {
     while ((despite_signals([&] { return socket_->get(zmq::sockopt::events); }) & ZMQ_POLLIN) != 0) {
         const auto message = receive();
-        if (const Value* error = message ? message->body.find("error") : nullptr) {
-            refusals_[message->node] = error->as_text();
+        if (message && message->body.find("error") != nullptr) {
+            refusals_[message->node] = message->body.at("error").as_text();
         }
     }
 }

@@ -210,7 +210,6 @@ void System::resume() { switch_state("resume", State::paused, State::running); }
 void System::switch_state(const std::string& command, State from, State to) {
     const std::scoped_lock lock{mutex_};
     require(from, command);
-    links_.listen();
     const Busy busy{*this, to == State::paused ? "pausing" : "resuming"};
     std::map<std::size_t, Value> requests;
     for (const auto& module : plan_.modules) {
@@ -381,9 +380,6 @@ void System::watch_limits() {
 
 bool System::supervise() {
     const std::scoped_lock lock{mutex_};
-    if (!run_ && state_ == State::ready) {
-        links_.listen();
-    }
     if (run_ && run_->supervise()) {
         stopwatch_.hold(Clock::now());
         Value report = run_->conclude();

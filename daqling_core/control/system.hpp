@@ -138,7 +138,7 @@ private:
     // These need `mutex_`.
     void start_embedded_nodes();
     void dismiss_nodes();
-    [[nodiscard]] bool is_damaged();
+    [[nodiscard]] bool is_damaged() const;
     /// Gives the nodes that are there their new settings. Returns whether all took them.
     bool retune(const Plan& plan);
     /// Stops a run that has reached a limit, and notes when to look again.

@@ -71,8 +71,7 @@ bool System::reconfigure(Plan plan) {
     return true;
 }
 
-bool System::is_damaged() {
-    links_.listen();  // A node that the launcher has restarted knows nothing of the system.
+bool System::is_damaged() const {
     return state_ == State::error ||
            std::ranges::any_of(plan_.modules, [this](const auto& module) { return links_.has_died(module.process); });
 }

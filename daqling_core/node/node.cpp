@@ -78,11 +78,7 @@ void Node::execute(const Value& request, Value& reply) {
             hosts_.at(spec.at("name").as_text())->retune(ModuleSpec::read(spec));
         }
     } else if (command.is("prepare")) {
-        const auto run = read_run(request);
-        const auto restartable = read_restartable(request);
-        for (const auto& [name, host] : hosts_) {
-            host->prepare(run, restartable);
-        }
+        prepare(request);
     } else if (command.is("leave")) {
         makes_way_ = true;
     } else if (command.is("rejoin")) {
@@ -137,6 +133,14 @@ Value Node::send_to_modules(const Value& request) {
         answers.push(std::move(entry));
     }
     return answers;
+}
+
+void Node::prepare(const Value& request) {
+    const auto run = read_run(request);
+    const auto restartable = read_restartable(request);
+    for (const auto& [name, host] : hosts_) {
+        host->prepare(run, restartable);
+    }
 }
 
 void Node::rejoin(const Value& request) {

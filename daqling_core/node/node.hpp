@@ -37,6 +37,7 @@ private:
     /// Takes the place of a node that has died, and its part in the run.
     void rejoin(const Value& request);
     void connect();
+    void prepare(const Value& request);
     void give_all(ModuleHost::Order order);
     bool wind_up();
     bool wait_until_inactive(Duration patience);

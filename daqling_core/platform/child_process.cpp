@@ -61,7 +61,7 @@ std::optional<std::filesystem::path> find_program(const std::string& name) {
     std::istringstream folders{name.find('/') != std::string::npos ? "." : (path != nullptr ? path : "/usr/bin:/bin")};
     for (std::string folder; std::getline(folders, folder, ':');) {
         std::error_code ignored;
-        const auto candidate = std::filesystem::path{folder} / name;
+        auto candidate = std::filesystem::path{folder} / name;
         if (is_regular_file(candidate, ignored) && ::access(candidate.c_str(), X_OK) == 0) {
             return candidate;
         }

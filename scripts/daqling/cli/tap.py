@@ -58,7 +58,7 @@ def tap(
             os.dup2(os.open(os.devnull, os.O_WRONLY), out.fileno())
         finally:
             if source.skipped:
-                _remark(f"It was too slow for {source.skipped:,} records, and skipped them.")
+                _remark(f"Skipped {source.skipped:,} records, which were gone before they could be read.")
 
 
 def _remark(text: str) -> None:
