@@ -44,7 +44,7 @@ public:
             context.output().write(*record);
             input_.pop(*record);
         }
-        if (trouble_ == "hang_in_stop" && context.stopping()) {
+        if (trouble_ == "hang_in_stop" && (context.stopping() || input_.ended())) {
             (void)std::signal(SIGTERM, SIG_IGN);
             std::this_thread::sleep_for(std::chrono::minutes{5});
         }
