@@ -11,11 +11,19 @@ endfunction()
 
 add_library_of_folder(packet_path)
 add_library_of_folder(trigger_window)
+add_library_of_folder(tristan_packets)
 add_library_of_folder(wibeth_frames)
 
 add_library(hit_finder STATIC tpg/frame_filter.cpp tpg/hit_finder.cpp)
 target_link_libraries(hit_finder PUBLIC daqling::core PkgConfig::highway)
 set_target_properties(hit_finder PROPERTIES UNITY_BUILD OFF)  # Highway includes a file again for each target.
+
+file(GLOB histogram_sources CONFIGURE_DEPENDS histogram/*.cpp)
+list(FILTER histogram_sources EXCLUDE REGEX "/histogram\\.cpp$")
+add_library(histogram_table STATIC ${histogram_sources})
+target_link_libraries(histogram_table PUBLIC daqling::core PkgConfig::highway)
+target_compile_options(histogram_table PRIVATE $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(histogram/vector_binning.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # add_module_of_folder(TYPE [library...])
 function(add_module_of_folder type)
@@ -24,11 +32,12 @@ function(add_module_of_folder type)
 endfunction()
 
 add_module_of_folder(checker)
-add_module_of_folder(emulator wibeth_frames)
+add_module_of_folder(emulator tristan_packets wibeth_frames)
 add_module_of_folder(event_builder)
 target_compile_options(event_builder_module PRIVATE $<$<CONFIG:Release>:-O3>)
 add_module_of_folder(external_trigger trigger_window)
 add_module_of_folder(file_reader)
+daqling_add_module(histogram SOURCES histogram/histogram.cpp LIBRARIES histogram_table)
 add_module_of_folder(latency_buffer)
 add_module_of_folder(multiplicity_trigger trigger_window)
 add_module_of_folder(pcap_reader packet_path PkgConfig::pcap)

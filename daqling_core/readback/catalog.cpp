@@ -87,6 +87,8 @@ std::vector<Content> guess_contents(const fs::path& path) {
             for_each_record(data, [&](const Record& record) {
                 if (record.kind == Kind::hits || record.kind == Kind::decision) {
                     content = record.kind == Kind::hits ? Content::hits : Content::decisions;
+                } else if (record.kind == Kind::histogram) {
+                    content = Content::histograms;
                 }
             });
         }

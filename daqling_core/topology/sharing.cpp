@@ -135,7 +135,7 @@ std::vector<std::vector<Link>> share_out(const std::vector<Link>& links, std::ui
 void pick_sources(std::vector<Link>& links, const std::vector<SourceId>& sources, const std::string& from,
                   const Place& place) {
     const Content content = links.front().input.stream.content;
-    if (content == Content::decisions) {
+    if (content == Content::decisions || content == Content::histograms) {
         throw Invalid{place, R"(cannot pick sources among the {} of "{}")", name_of(content), from};
     }
     std::set<SourceId> known;

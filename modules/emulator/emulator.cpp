@@ -6,6 +6,7 @@
 #include "daqling_core/ring/prefetch.hpp"
 #include "modules/counter_packets/counter_packet.hpp"
 #include "modules/emulator/faulty_source.hpp"
+#include "modules/emulator/tristan_settings.hpp"
 #include "modules/wibeth_frames/synthesizer.hpp"
 
 namespace daqling {
@@ -14,7 +15,7 @@ namespace {
 /// Makes up the packets of some sources, a row at a time: one packet of each.
 class Emulator : public Source {
 public:
-    struct Settings {
+    struct Settings : TristanSettings {
         std::optional<PacketFormat> format;
         SourceList sources{{0}};
         SourceId source_offset = 0;
@@ -30,21 +31,22 @@ public:
 
     static void describe(Description<Settings>& module) {
         module.summary("Makes up detector data: noise and cosmic tracks, or packets for link tests.");
-        module.setting("format", &Settings::format, R"("wibeth" or "counter".)").or_word("counter");
+        module.setting("format", &Settings::format, R"("wibeth", "tristan" or "counter".)").or_word("counter");
         module.setting("sources", &Settings::sources, "The ids to make. A count n means 0 to n-1.");
         module.setting("source_offset", &Settings::source_offset, "Added to every id.");
         module.setting("count", &Settings::count, "Packets per source. Without it, there is no end.");
         module.setting("rate", &Settings::rate,
-                       R"(Per source, or "max". Without it: real time for wibeth, and 10 kHz for counter.)");
+                       R"(Per source, or "max". Without it: real time for a detector, and 10 kHz for counter.)");
         module.setting("size", &Settings::size, "Of a counter packet. Without it, 1024 bytes.")
             .at_least(sizeof(CounterHeader))
             .at_most(max_payload_bytes);
         module.setting("seed", &Settings::seed, "The same seed gives the same frames and faults, at any rate.");
         module.setting("start", &Settings::start, "The first timestamp.").at_most(0x1p62);
-        module.setting("noise", &Settings::noise, "For wibeth: the RMS noise, in ADC counts.")
+        module.setting("noise", &Settings::noise, "For waveforms: the RMS noise, in ADC counts.")
             .at_least(0)
             .at_most(4096);
         module.setting("tracks", &Settings::tracks, "For wibeth: cosmic tracks per second of data time.");
+        TristanSettings::describe(module);
         module.setting(
             "faults", &Settings::faults,
             R"(Such as {"drop": 0.01, "reset": [5000]}. Each of "drop", "duplicate", "reorder", "truncate", )"
@@ -54,8 +56,10 @@ public:
 
     static void plan(const Settings& settings, Planner& planner) {
         const Shape shape{settings};
-        if (shape.format != read_format("wibeth") && shape.format != read_format("counter")) {
-            planner.refuse("format", R"(can only make the formats "wibeth" and "counter")");
+        settings.check_tristan(shape.format, settings.size, settings.sources, settings.source_offset, planner);
+        if (!is_tristan(shape.format) && shape.format != read_format("wibeth") &&
+            shape.format != read_format("counter")) {
+            planner.refuse("format", R"(can only make the formats "wibeth", "tristan" and "counter")");
         }
         if (shape.is_wibeth && settings.size && settings.size->bytes != wibeth::frame_bytes) {
             planner.refuse("size", R"(cannot change the "size" of wibeth frames, which is {})", wibeth::frame_bytes);
@@ -103,6 +107,9 @@ public:
         if (shape_.is_wibeth) {
             synthesizer_.emplace(
                 wibeth::Synthesizer::Settings{settings.seed, ids_.size(), settings.noise, settings.tracks.per_second});
+        }
+        if (is_tristan(shape_.format)) {
+            tiles_.emplace(settings.for_synthesizer(shape_.format, settings.seed, settings.noise));
         }
     }
 
@@ -153,6 +160,10 @@ private:
                        .records_per_second(bytes)} {
             if (is_wibeth) {
                 period = wibeth::ticks_per_frame;
+            } else if (is_tristan(format)) {
+                bytes = tristan::packet_bytes;
+                period = tristan::nanoseconds_per_packet;
+                rate = settings.rate.value_or(Rate{format.clock_hz / period}).records_per_second(bytes);
             } else if (std::isfinite(rate) && rate > 0) {
                 period = std::clamp(format.clock_hz / rate, 1.0, 1e15);
             }
@@ -245,6 +256,8 @@ private:
             const auto frame = packet.first<wibeth::frame_bytes>();
             wibeth::set_header(frame, ids_[index], counter, time);
             synthesizer_->fill(frame, index, row_);
+        } else if (tiles_) {
+            tiles_->fill(packet, ids_[index], row_, counter, time);
         } else {
             write_counter_packet(packet, ids_[index], counter, time);
         }
@@ -275,6 +288,7 @@ private:
     bool has_faults_ = false;
     std::vector<SourceCounters> accounts_;
     std::optional<wibeth::Synthesizer> synthesizer_;
+    std::optional<tristan::TileSynthesizer> tiles_;
     std::uint64_t row_ = 0;
 };
 

@@ -20,7 +20,8 @@ public:
 
     static void describe(Description<Settings>& module) {
         module.summary("Writes its inputs to run files, with checksums: all the time, or on command.");
-        module.accepts({Content::fragments, Content::hits, Content::decisions, Content::answers, Content::events});
+        module.accepts({Content::fragments, Content::hits, Content::decisions, Content::answers, Content::events,
+                        Content::histograms});
         Settings::describe(module);
         auto arguments =
             module.command("record", &Recorder::record, R"(On command: writes a new file, from "history" before now.)");

@@ -40,6 +40,7 @@ class Kind(IntEnum):
     FRAGMENT = 1
     HITS = 2
     DECISION = 3
+    HISTOGRAM = 4
     WATERMARK = 128
     ABSENCE = 129
     EVENT_OPEN = 130

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqling._core import Catalog, Damage, DamagedFileError, Error, Track
+from daqling.histograms import Snapshot, assemble_shares, join_replicas
 from daqling.records import (
     HIT_DTYPE,
     STORED_HIT_DTYPE,
@@ -135,6 +136,60 @@ class Run:
         hits = hits[(hits["time_start"] >= max(start, 0)) & (hits["time_start"] < end)].astype(HIT_DTYPE)
         return hits[np.lexsort((hits["channel"], hits["source"], hits["time_start"]))]
 
+    def histogram(self, module: str | None = None, *, channels: range | None = None) -> NDArray[np.uint32]:
+        """A histogram's final counts as [channel, class, bin]: of all channels, or of a stretch of them."""
+        return self.snapshot(module).counts(channels)
+
+    def snapshots(self, module: str | None = None) -> Iterator[Snapshot]:
+        """The tables that a histogram has written whole, in order. The last is the final one, if the run has that."""
+        name = self._histogram_module(module)
+        return self._snapshots(name, [self._records_of(track, 0, _END) for track in self.catalog.tracks(name)])
+
+    def snapshot(self, module: str | None = None, number: int | None = None) -> Snapshot:
+        """One of them. Without a number, the final one."""
+        name = self._histogram_module(module)
+        if number is None:
+            # It has the latest time, so the index spares us the snapshots before it.
+            ends = [self._records_of(track, _latest_time(track), _END) for track in self.catalog.tracks(name)]
+            for snapshot in self._snapshots(name, ends):
+                if snapshot.final:
+                    return snapshot
+        seen = []
+        for snapshot in self.snapshots(name):
+            if snapshot.final if number is None else snapshot.number == number:
+                return snapshot
+            seen.append(snapshot.number)
+        what = "final table" if number is None else f"snapshot {number}"
+        instead = f"Its last whole snapshot is number {seen[-1]}" if seen else "It has no whole snapshot"
+        raise Error(f'{self.path} lacks the {what} of "{name}", or a part of it. {instead}')
+
+    def plots(self, module: str | None = None) -> dict[str, dict[str, dict[str, Any]]]:
+        """The monitoring plots as they were at the end, by module and name: `x`, `y`, `x_label` and `y_label`."""
+        path = self.folder / "plots.json"
+        if not self.report or not path.exists():
+            return {}
+        try:
+            return {
+                owner: {
+                    name: {**plot, "x": np.array(plot["x"], float), "y": np.array(plot["y"], float)}
+                    for name, plot in plots.items()
+                }
+                for owner, plots in json.loads(path.read_bytes()).items()
+                if module in (None, owner, _without_replica(owner))
+            }
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise DamagedFileError(f"{path} is damaged: {error}") from None
+
+    def _histogram_module(self, module: str | None) -> str:
+        names = self._modules(module, ("histograms",))
+        if len(names) != 1:
+            raise Error(f"{self.path} has " + (f"several histograms: {', '.join(names)}" if names else "no histogram"))
+        return names[0]
+
+    def _snapshots(self, module: str, tracks: list[Iterator[Record]]) -> Iterator[Snapshot]:
+        shares = heapq.merge(*map(assemble_shares, tracks), key=lambda share: (share.final, share.number))
+        return join_replicas(shares, None if module == _without_replica(module) else 1)
+
     @cached_property
     def _descriptions(self) -> list[dict[str, Any]]:
         recorders = dict.fromkeys(file.part.recorder for file in self.files)
@@ -192,6 +247,11 @@ class Run:
 def _turn_in_time(record: Record) -> tuple[int, int]:
     """A time that cannot be trusted must not hold back the records behind it."""
     return 0 if record.flags & _MISTIMED else record.timestamp, record.source
+
+
+def _latest_time(track: Track) -> int:
+    chunks = (piece.chunk for piece in pieces_of(track.parts, track.stream) if isinstance(piece, Stored))
+    return max((chunk.latest for chunk in chunks if chunk.records), default=0)
 
 
 def _without_replica(module: str) -> str:

@@ -2,6 +2,8 @@ add_executable(daq-bench builder_bench.cpp main.cpp reception.cpp recorder_bench
                          udp_bench.cpp)
 target_link_libraries(daq-bench PRIVATE daqling::core hit_finder packet_path wibeth_frames Boost::headers
                                         PkgConfig::zeromq)
+target_sources(daq-bench PRIVATE histogram_bench.cpp)
+target_link_libraries(daq-bench PRIVATE histogram_table)
 install(TARGETS daq-bench RUNTIME DESTINATION bin)
 
 if(HAVE_DPDK)

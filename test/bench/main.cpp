@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
     try {
         const std::map<std::string, void (*)(const Options&)> parts{
             {"builder", bench_builder}, {"recorder", bench_recorder}, {"ring", bench_ring},
-            {"tpg", bench_tpg},         {"udp", bench_udp},
+            {"tpg", bench_tpg},         {"udp", bench_udp},           {"histogram", bench_histogram},
 #ifdef HAVE_XDP
             {"xdp", bench_xdp},
 #endif

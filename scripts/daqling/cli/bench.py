@@ -18,6 +18,7 @@ class Part(StrEnum):
     RING = "ring"
     BUILDER = "builder"
     TPG = "tpg"
+    HISTOGRAM = "histogram"
     RECORDER = "recorder"
     UDP = "udp"
     XDP = "xdp"
