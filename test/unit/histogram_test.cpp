@@ -256,7 +256,8 @@ TEST_CASE("A faulty layout is refused with what to change", "[histogram]") {
     CHECK(refusal(R"("tristan")").empty());
     CHECK_THAT(refusal(R"("tristn")"), Contains(R"(Did you mean "tristan"?)"));
     CHECK_THAT(refusal(R"({"preset": "tristan", "clas": null})"), Contains(R"(Did you mean "class"?)"));
-    CHECK_THAT(refusal(R"({"preset": "tristan", "entry_size": 8})"), Contains(R"(needs 9 bytes, but "entry_size" is 8)"));
+    CHECK_THAT(refusal(R"({"preset": "tristan", "entry_size": 8})"),
+               Contains(R"(needs 9 bytes, but "entry_size" is 8)"));
     CHECK_THAT(refusal(R"({"preset": "tristan", "header_size": 4})"), Contains("do not fit its input's packets of 32"));
     CHECK_THAT(refusal(R"({"preset": "tristan", "range": [5, 5]})"), Contains("must end above its start"));
     CHECK_THAT(refusal(R"({"preset": "tristan", "class": {"offset": 8, "bytes": 1}})"), Contains(R"(needs "classes")"));
