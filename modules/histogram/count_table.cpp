@@ -42,12 +42,26 @@ std::span<std::uint8_t> CountTable::part_of(std::size_t stripe, std::size_t plan
 }
 
 void CountTable::increment(std::span<const Cell> cells) {
-    if (cells.empty()) {
-        return;
+    if (!cells.empty()) {
+        const std::scoped_lock lock{stripes_[cells.front() >> stripe_bits_].mutex};
+        increment_locked(cells);
     }
+}
+
+bool CountTable::try_increment(std::span<const Cell> cells) {
+    if (cells.empty()) {
+        return true;
+    }
+    const std::unique_lock lock{stripes_[cells.front() >> stripe_bits_].mutex, std::try_to_lock};
+    if (lock) {
+        increment_locked(cells);
+    }
+    return lock.owns_lock();
+}
+
+void CountTable::increment_locked(std::span<const Cell> cells) {
     const std::size_t index = cells.front() >> stripe_bits_;
     Stripe& stripe = stripes_[index];
-    const std::scoped_lock lock{stripe.mutex};
     stripe.depth = std::max<std::size_t>(stripe.depth, 1);
     if (const auto lowest = part_of(index, 0); 2 * cells.size() * line_bytes > lowest.size()) {
         bring_into_cache(lowest);  // Memory gives lines in order several times as fast as at random.

@@ -31,6 +31,8 @@ public:
 
     /// Adds one to each. They must be of one stripe.
     void increment(std::span<const Cell> cells);
+    /// The same, unless another thread has that stripe. Returns whether it did.
+    [[nodiscard]] bool try_increment(std::span<const Cell> cells);
     void set(Cell cell, std::uint32_t count);
     /// Copies the counts from `first` on, which must be of one stripe. Returns false instead if that is all zeros.
     [[nodiscard]] bool read(Cell first, std::span<std::uint32_t> counts);
@@ -48,6 +50,7 @@ private:
         return reinterpret_cast<std::uint8_t*>(memory_.data()) + index * shape_.cells();
     }
     [[nodiscard]] std::span<std::uint8_t> part_of(std::size_t stripe, std::size_t plane_index) const;
+    void increment_locked(std::span<const Cell> cells);
     void carry(Cell cell, Stripe& stripe);
 
     TableShape shape_;

@@ -117,7 +117,10 @@ void Tally::enqueue(Worker& worker, std::span<const Cell> cells) {
     worker.cells_since_due += cells.size();
     for (const std::size_t turn = queue_cells_ / 8 * 7; worker.cells_since_due >= turn;
          worker.cells_since_due -= turn) {
-        empty(queues[worker.stripe_due]);
+        // Waiting here would keep a worker behind a slower one, stripe after stripe.
+        if (Queue& due = queues[worker.stripe_due]; table_.try_increment({due.end - queue_cells_, due.next})) {
+            due.next = due.end - queue_cells_;
+        }
         worker.stripe_due = (worker.stripe_due + 1) % worker.queues.size();
     }
 }

@@ -1,6 +1,7 @@
 // Histogramming of TRISTAN's events, spread evenly over the table of nine tiles, from more memory than a cache holds.
 
 #include <atomic>
+#include <latch>
 #include <random>
 #include <thread>
 
@@ -100,13 +101,14 @@ private:
 
 /// One worker's part of a turn, up to where the table has it all.
 void take_turn(CountTable& table, Tally& tally, std::span<const Packet> packets, std::size_t worker,
-               std::size_t workers) {
+               std::size_t workers, std::latch& counted) {
     for (std::size_t pass = 0; pass < passes_per_turn; ++pass) {
         for (std::size_t at = worker * packets_per_batch; at < packets.size(); at += workers * packets_per_batch) {
             tally.count(worker, packets.subspan(at, std::min(packets_per_batch, packets.size() - at)));
         }
     }
-    for (std::size_t stripe = 0; stripe < table.stripes(); ++stripe) {
+    counted.arrive_and_wait();
+    for (std::size_t stripe = worker; stripe < table.stripes(); stripe += workers) {
         tally.settle(stripe);
     }
 }
@@ -135,7 +137,8 @@ void bench_histogram(const Options& options) {
 
     const auto by_cpu_time = [&] {
         passes += passes_per_turn;
-        return millions_per_turn / cpu_seconds_of([&] { take_turn(table, alone, events.packets(), 0, 1); });
+        std::latch counted{1};
+        return millions_per_turn / cpu_seconds_of([&] { take_turn(table, alone, events.packets(), 0, 1, counted); });
     };
     const auto atomically = [&] { return events.millions() / cpu_seconds_of([&] { plain.count(events); }); };
     hold_contest(fmt::format("histogram, one core, {} table", Size{4 * shape.cells()}.text()), "M/s",
@@ -145,11 +148,13 @@ void bench_histogram(const Options& options) {
     Tally pair{table, layout, 2};
     const auto by_wall_time = [&](Tally& tally, std::size_t workers) {
         const auto start = Clock::now();
+        std::latch counted{static_cast<std::ptrdiff_t>(workers)};
         std::vector<std::jthread> threads;
+        threads.reserve(workers);
         for (std::size_t worker = 0; worker < workers; ++worker) {
             threads.emplace_back([&, worker] {
                 pin_this_thread({&cpus[worker * (cpus.size() - 1)], 1});
-                take_turn(table, tally, events.packets(), worker, workers);
+                take_turn(table, tally, events.packets(), worker, workers, counted);
             });
         }
         threads.clear();

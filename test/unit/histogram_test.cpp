@@ -241,6 +241,20 @@ TEST_CASE("A histogram goes on counting while nobody takes its snapshots", "[his
     CHECK_THAT(bench.send("snapshot"), Contains("when the one under way is written"));
 }
 
+TEST_CASE("A histogram's plots follow its table during the run", "[histogram]") {
+    TestBench bench{registry().at("histogram"), settings_for_cells(1027), {fragments_of({0})}};
+    write_cells(bench, {0, 2, 3, 1026});
+    REQUIRE(eventually([&] { return !bench.run() && !bench.plots().back().y.empty(); }));
+    const auto plots = bench.plots();
+    CHECK(plots.front().y == std::vector<double>{4});
+    const PlotSnapshot& spectrum = plots.back();
+    CHECK(spectrum.y_label == "counts in 3 bins");
+    CHECK(std::vector{spectrum.y[0], spectrum.y[1], spectrum.y[2], spectrum.y.back()} ==
+          std::vector<double>{2, 1, 0, 1});
+    CHECK(spectrum.x.back() == Approx(1026));
+    CHECK(bench.records().empty());
+}
+
 TEST_CASE("A faulty layout is refused with what to change", "[histogram]") {
     const auto refusal = [](const std::string& layout, const char* more = "") -> std::string {
         try {

@@ -124,7 +124,7 @@ def _draw_spectra(run: daqling.Run, module: str | None, number: int | None, chan
     figure = draw_spectra(snapshot, details, f"{_title(run)}, {name}", channels)
     stem = name if number is None else f"{name}.snapshot{number}"
     stem += "" if channels is None else f".channels{channels[0]}-{channels[-1]}"
-    return _Picture(figure, f"the spectra of {name}", re.sub(r"[^\w.-]", "_", stem))
+    return _Picture(figure, f"the table of {name}", re.sub(r"[^\w.-]", "_", stem))
 
 
 def _draw_monitoring(run: daqling.Run, module: str | None) -> _Picture:
