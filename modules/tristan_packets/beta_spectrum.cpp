@@ -24,7 +24,8 @@ BetaSpectrum::BetaSpectrum() {
     for (std::size_t ev = 1; ev < below.size(); ++ev) {
         below[ev] = below[ev - 1] + beta_density(static_cast<double>(ev) - 0.5);
     }
-    for (const double start : {0.0, tail_start * 0x1p-32}) {
+    for (unsigned table = 0; table < tables; ++table) {
+        const double start = 1 - 1.0 / (1U << (table * tail_bits));
         for (std::uint32_t step = 0; step <= steps; ++step) {
             const double wanted = (start + (1 - start) * step / steps) * below.back();
             const auto after = std::lower_bound(below.begin() + 1, below.end() - 1, wanted);

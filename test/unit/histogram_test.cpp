@@ -152,7 +152,7 @@ TEST_CASE("Workers that share a table lose no count, though it is read meanwhile
         cell = static_cast<Cell>(dice.one_in(3) ? dice.below(4) : dice.below(cells));
         expected[cell] += repeats * workers;
     }
-    const Packet packet{{}, std::as_bytes(std::span{entries})};
+    const daqling::Packet packet{{}, std::as_bytes(std::span{entries})};
     std::vector<std::jthread> threads;
     threads.reserve(workers);
     for (std::size_t worker = 0; worker < workers; ++worker) {
