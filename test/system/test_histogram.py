@@ -237,10 +237,10 @@ def test_a_second_run_starts_from_nothing(daq):
 
 
 def test_the_tools_take_a_table_and_none_passes_off_a_part_as_the_whole(daq):
-    with daq.system(recorded({"gen": tiles(rate="5kHz"), "spectra": histogram("gen")}, "spectra")) as system:
+    with daq.system(recorded({"gen": tiles(rate="20kHz"), "spectra": histogram("gen")}, "spectra")) as system:
         wait_until(lambda: counters(system, "spectra").get("entries", 0) > 0)
         system.send("spectra", "snapshot")
-        wait_until(lambda: counters(system, "spectra")["entries"] > 1e6 and counters(system, "spectra")["snapshots"])
+        wait_until(lambda: counters(system, "spectra")["entries"] > 2e6 and counters(system, "spectra")["snapshots"])
     run = daq.last_run()
     table = run.histogram("spectra")
     assert "histograms" in daq("inspect", run.path).stdout
