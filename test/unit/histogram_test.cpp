@@ -77,16 +77,16 @@ FieldSum random_field(Dice& dice, std::uint32_t entry_size, std::uint32_t most_b
 }
 
 EntryLayout random_entry_layout(Dice& dice) {
-            const auto size = static_cast<std::uint32_t>(dice.one_in(2) ? 16 : 4 + dice.below(30));
-            EntryLayout layout{.big_endian = dice.one_in(2),
-                               .entry_size = size,
-                               .channel = dice.one_in(5) ? FieldSum{} : random_field(dice, size, 6),
-                               .category = dice.one_in(5) ? FieldSum{} : random_field(dice, size, 3),
-                               .value = random_field(dice, size, 32)};
-            const std::uint64_t limit = histogram::limit_of(layout.value).value_or(0);
-            layout.low = dice.one_in(2) ? 0 : dice.below(limit / 2);
-            layout.high = layout.low + (dice.one_in(2) ? limit : limit / 2);
-return layout;
+    const auto size = static_cast<std::uint32_t>(dice.one_in(2) ? 16 : 4 + dice.below(30));
+    EntryLayout layout{.big_endian = dice.one_in(2),
+                       .entry_size = size,
+                       .channel = dice.one_in(5) ? FieldSum{} : random_field(dice, size, 6),
+                       .category = dice.one_in(5) ? FieldSum{} : random_field(dice, size, 3),
+                       .value = random_field(dice, size, 32)};
+    const std::uint64_t limit = histogram::limit_of(layout.value).value_or(0);
+    layout.low = dice.one_in(2) ? 0 : dice.below(limit / 2);
+    layout.high = layout.low + (dice.one_in(2) ? limit : limit / 2);
+    return layout;
 }
 
 }  // namespace
@@ -98,8 +98,8 @@ TEST_CASE("Every SIMD target finds the cells that the definition gives", "[histo
         std::size_t by_vector = 0;
         std::size_t in_table = 0;
         for (int round = 0; round < 300; ++round) {
-const EntryLayout layout = random_entry_layout(dice);
-const std::size_t size = layout.entry_size;
+            const EntryLayout layout = random_entry_layout(dice);
+            const std::size_t size = layout.entry_size;
             const auto bins = static_cast<std::uint32_t>(dice.one_in(2) ? 1U << dice.below(16) : 1 + dice.below(3000));
             const histogram::Binner binner{layout, {50, 6, bins}};
             std::vector<std::byte> entries(size * dice.below(100));
