@@ -23,6 +23,8 @@ foreach(kind IN ITEMS formats layouts)
     endforeach()
     install(FILES ${presets} DESTINATION share/daqling/${kind})
 endforeach()
+configure_file(configs/demo.json ${DAQLING_PREFIX}/share/daqling/demo.json COPYONLY)
+install(FILES configs/demo.json DESTINATION share/daqling)
 
 if(DAQLING_PYTHON)
     add_subdirectory(scripts/bindings)

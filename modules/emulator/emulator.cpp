@@ -109,6 +109,12 @@ public:
                 has_faults_ = true;
             }
         }
+        // After a restart it goes on at its row. Faults depend on all that came before, so those are played again.
+        row_ = has_faults_ ? 0 : context.output().records() / ids_.size();
+        context.rewind(row_ * ids_.size());
+        for (auto& account : accounts_) {
+            account.received.set(row_);
+        }
         if (shape_.wib != nullptr) {
             const bool outgrows_cache =
                 context.output().ring_bytes() > (16U << 20U) && context.output().in_line().empty();

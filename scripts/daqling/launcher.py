@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 import xmlrpc.client
+from collections.abc import Collection
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any, cast
@@ -49,7 +50,7 @@ _PROGRAM = """
 command=/bin/sh %(here)s/{name}.sh
 startsecs=0
 startretries=0
-autorestart=false
+autorestart={restarts}
 stopwaitsecs={patience}
 redirect_stderr=true
 stdout_logfile=%(here)s/{name}.out
@@ -80,13 +81,16 @@ class _UnixTransport(xmlrpc.client.Transport):
 class Supervisor:
     """Starts `commands`, by process name. It listens only on a socket in `workspace`, where all its files are too."""
 
-    def __init__(self, workspace: Path, commands: dict[str, list[str]]) -> None:
+    def __init__(self, workspace: Path, commands: dict[str, list[str]], restartable: Collection[str] = ()) -> None:
         self._workspace = workspace
         self._pidfds: list[int] = []
         configuration = _CONFIGURATION.format(names=",".join(commands), descriptors=64 + 6 * len(commands))
+        # What an earlier Supervisor of this system has seen would be taken for this one's.
+        for old in [*workspace.glob("*.out*"), *workspace.glob("supervisord.log*")]:
+            old.unlink()
         for name, command in commands.items():
             (workspace / f"{name}.sh").write_bytes(os.fsencode(f"exec {shlex.join(command)}\n"))
-            configuration += _PROGRAM.format(name=name, patience=_SECONDS_BEFORE_SIGKILL)
+            configuration += _PROGRAM.format(name=name, patience=_SECONDS_BEFORE_SIGKILL, restarts=name in restartable)
         (workspace / "supervisord.conf").write_text(configuration)
         script = Path(__file__).with_name("supervisor_main.py")
         with (workspace / "supervisord.err").open("wb") as output:
@@ -108,8 +112,8 @@ class Supervisor:
         if self._process.poll() is not None:
             raise Error(f"Supervisor ended at its start: {self._read('supervisord.err')}")
         for process in self._call("getAllProcessInfo") or []:
-            if process["statename"] in ("EXITED", "FATAL", "BACKOFF"):
-                name = process["name"]
+            name = process["name"]
+            if process["statename"] in ("EXITED", "FATAL", "BACKOFF") or process["stop"]:
                 raise Error(f'process "{name}" ended at its start: {self.output(name) or process["spawnerr"]}')
 
     def adopt(self, pids: set[int]) -> None:
@@ -126,8 +130,8 @@ class Supervisor:
         """Such as "terminated by SIGKILL", if the process has ended."""
         self._call("getState")  # Supervisor reaps its children when something wakes it.
         self._call("getState")
-        found = re.search(rf"exited: {re.escape(name)} \(([^;]+);", self._read("supervisord.log"))
-        return found[1] if found else None
+        found = re.findall(rf"exited: {re.escape(name)} \(([^;]+);", self._read("supervisord.log"))
+        return str(found[-1]) if found else None
 
     def close(self) -> None:
         """Ends Supervisor and its processes, and waits until they are gone."""

@@ -1,21 +1,26 @@
-"""Runs Supervisor so that it cannot outlive its controller. It is run as a script, and needs nothing of the package.
+"""Runs Supervisor so that it cannot outlive its controller. It is run as a script, for a quick start.
 
 Arguments: the controller's process id, and the system's workspace, which holds supervisord.conf.
 """
 
+import contextlib
 import ctypes
+import fcntl
 import os
 import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from supervisor import supervisord
+from supervisor import poller, supervisord
 from supervisor.process import Subprocess
 
 _PR_SET_PDEATHSIG = 1
+_BYTE_BEYOND_THE_NODES = 1 << 30
 
 
 def _spawn_far_apart(spawn: Callable[[Any], int | None]) -> Callable[[Any], int | None]:
@@ -32,16 +37,45 @@ def _spawn_far_apart(spawn: Callable[[Any], int | None]) -> Callable[[Any], int 
     return spaced
 
 
+def _stay_alert(poll: Callable[[Any, float], tuple[list[int], list[int]]]) -> Callable[[Any, float], object]:
+    """Supervisor reaps a child in one turn of its loop and restarts it in the next, and sleeps for a second between
+    turns. A dying child closes its pipes, so turns are made short for a moment after anything has happened."""
+    alert_until = 0.0
+
+    def alert(poller: Any, timeout: float) -> object:
+        nonlocal alert_until
+        readable, writable = poll(poller, 0.005 if time.monotonic() < alert_until else timeout)
+        if readable:
+            alert_until = time.monotonic() + 0.2
+        return readable, writable
+
+    return alert
+
+
+def _clear_up_after_controller(workspace: str) -> None:
+    try:
+        from daqling import _core
+
+        _core.report_abandoned_run(workspace)
+    finally:
+        shutil.rmtree(workspace, ignore_errors=True)
+
+
 def main(controller: int, workspace: str) -> None:
     # At this signal Supervisor stops the nodes, and they close their files.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
     Subprocess.spawn = _spawn_far_apart(Subprocess.spawn)
-    try:
-        if os.getppid() == controller:
-            supervisord.main(["--configuration", f"{workspace}/supervisord.conf"])
-    finally:
-        if os.getppid() != controller:
-            shutil.rmtree(workspace, ignore_errors=True)
+    poller.Poller.poll = _stay_alert(poller.Poller.poll)
+    with Path(workspace, "daqling.lock").open("r+b") as lock:
+        # Any lock on this file keeps the next system from sweeping up the counters before they are in a report.
+        with contextlib.suppress(OSError):
+            fcntl.lockf(lock, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, _BYTE_BEYOND_THE_NODES)
+        try:
+            if os.getppid() == controller:
+                supervisord.main(["--configuration", f"{workspace}/supervisord.conf"])
+        finally:
+            if os.getppid() != controller:
+                _clear_up_after_controller(workspace)
 
 
 if __name__ == "__main__":

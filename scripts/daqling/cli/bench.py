@@ -11,6 +11,7 @@ import typer
 from daqling import _core
 from daqling.cli.terminal import JsonOption, install_missing_parts, say
 from daqling.in_line_bench import measure_in_line
+from daqling.startup_bench import measure_startup
 from daqling.system_bench import measure_chain, measure_idle_cpu
 
 Result = dict[str, Any]
@@ -27,6 +28,7 @@ class Part(StrEnum):
     XDP = "xdp"
     DPDK = "dpdk"
     SYSTEM = "system"
+    STARTUP = "startup"
 
 
 def bench(
@@ -72,6 +74,8 @@ def _why_missing(part: Part) -> str | None:
 
 
 def _measure(part: Part, quick: bool, tpg_peer: Path | None, directory: Path) -> Iterator[Result]:
+    if part is Part.STARTUP:
+        return measure_startup(quick)
     if part is Part.INLINE:
         return measure_in_line(1 if quick else 5, 0.05 if quick else 1.5, with_dpdk=not _why_missing(Part.DPDK))
     if part is Part.SYSTEM:

@@ -1,60 +1,163 @@
-"""The commands that talk to a running system."""
+"""The commands that drive a system."""
 
-import json
-from typing import Annotated
+import contextlib
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
 
 import typer
 
-from daqling.cli.farms import by_farm, label, total
-from daqling.cli.live import alarm_lines, losses_cell, ring_cell, ring_fill, state_cell, state_of, tally
-from daqling.cli.terminal import JsonOption, console, refuse, say, table
-from daqling.client import ChoiceError, Client
+from daqling import _core
+from daqling.cli.limits import (
+    BytesOption,
+    CommentOption,
+    DurationOption,
+    EventsOption,
+    RunsOption,
+    TagOption,
+    read_limits,
+)
+from daqling.cli.picking import NameOption, command_for, complete_command, complete_module, complete_setting, connect
+from daqling.cli.summary import EXIT_FOR_STATUS, exit_for_series, print_report
+from daqling.cli.terminal import Exit, JsonOption, complain, print_json, say, short_path
+from daqling.client import Client
 
-NameOption = Annotated[
-    str | None,
-    typer.Option("--name", metavar="NAME", help="Which of several systems: its topology's name, or its process id."),
-]
+
+def start(
+    duration: DurationOption = None,
+    events: EventsOption = None,
+    size: BytesOption = None,
+    runs: RunsOption = "1",
+    comment: CommentOption = None,
+    tags: TagOption = None,
+    wait: Annotated[bool, typer.Option("--wait", help="Return when the last run has ended, with its report.")] = False,
+    name: NameOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a run. After a failure, this also replaces the processes that need it."""
+    limits = read_limits(duration, events, size, runs)
+    system = connect(name)
+    number = system.start(**limits, comment=comment, tags=tags or ())
+    folder = Path(system.status()["output"], f"run{number:06}")
+    if not as_json:
+        say(f"Run {number} is running, into {short_path(folder)}.", "bold")
+    elif not wait:
+        print_json({"run": number, "folder": str(folder)})
+    if wait:
+        _await_series(system, as_json)
 
 
-def _connect(name: str | None) -> Client:
+def _await_series(system: Client, as_json: bool) -> NoReturn:
     try:
-        return Client(name)
-    except ChoiceError as error:
-        refuse(str(error))
+        report = system.wait()
+    except KeyboardInterrupt:
+        complain(f"The run goes on. To end it: {command_for(system, 'stop')}")
+        raise
+    _show_report(report, as_json)
+    verdicts = {report["status"]: 1} if report else {}
+    with contextlib.suppress(_core.Error):  # Somebody may have taken the system down.
+        verdicts |= {verdict: count for verdict, count in system.status()["series"].items() if count}
+    raise typer.Exit(exit_for_series(verdicts))
 
 
-def status(name: NameOption = None, as_json: JsonOption = False) -> None:
-    """Show the state, counters and alarms of a running system."""
-    system = _connect(name).status()
+def pause(name: NameOption = None, as_json: JsonOption = False) -> None:
+    """Hold the triggers, and the sources that can wait. Live readers go on."""
+    system = connect(name)
+    system.pause()
+    _show_state(system, as_json)
+
+
+def resume(name: NameOption = None, as_json: JsonOption = False) -> None:
+    """Go on with a paused run."""
+    system = connect(name)
+    system.resume()
+    _show_state(system, as_json)
+
+
+def _show_state(system: Client, as_json: bool) -> None:
+    status = system.status()
     if as_json:
-        print(json.dumps(system, indent=2))
+        print_json({"run": status["run"], "state": status["state"]})
+    else:
+        say(f"{status['name']}: {status['state']}, run {status['run']}", "bold")
+
+
+def stop(name: NameOption = None, as_json: JsonOption = False) -> None:
+    """End the run, with none to follow, and show its report."""
+    report = connect(name).stop()
+    _show_report(report, as_json)
+    if report is None and not as_json:
+        say("There is no run to stop.")
+    raise typer.Exit(EXIT_FOR_STATUS[report["status"]] if report else Exit.CLEAN)
+
+
+def down(name: NameOption = None, as_json: JsonOption = False) -> None:
+    """Take a system down. A run that is going ends in good order first."""
+    system = connect(name)
+    report = system.down()
+    _show_report(report, as_json)
+    if not as_json:
+        say(f"{system.address.name} is down.")
+    raise typer.Exit(EXIT_FOR_STATUS[report["status"]] if report else Exit.CLEAN)
+
+
+def _show_report(report: dict[str, Any] | None, as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+    elif report:
+        print_report(report)
+
+
+def configure(
+    assignments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[MODULE.SETTING=VALUE]...",
+            help="Such as tpg.threshold=40 or monitor.enabled=false. They hold until --reset.",
+            autocompletion=complete_setting,
+        ),
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="MODULE.SETTING=VALUE", help="The same.", autocompletion=complete_setting),
+    ] = None,
+    file: Annotated[
+        Path | None, typer.Option("--file", metavar="FILE", help="Take another topology.", readable=False)
+    ] = None,
+    reset: Annotated[bool, typer.Option("--reset", help="Forget the earlier changes, also those of --set.")] = False,
+    name: NameOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Between runs, read the topology again and change settings. A refused change leaves the system as it was."""
+    system = connect(name)
+    answer = system.configure([*(overrides or ()), *(assignments or ())], file=file, reset=reset)
+    if as_json:
+        print_json(answer)
         return
-    state = "stopping" if system["stopping"] else system["state"]
-    say(f"{system['name']}: {state}" + (f", run {system['run']}" if system["run"] else ""), "bold")
-    grid = table("module", "state", ">records in", ">records out", "ring", ">so far", "losses")
-    for farm, replicas in by_farm(system["modules"]).items():
-        counters = total(replicas, "counters")
-        grid.add_row(
-            label(farm, replicas),
-            state_cell(state_of(replicas, in_run=system["state"] != "ready")),
-            f"{counters['records_in']:,}",
-            f"{counters['records_out']:,}",
-            ring_cell(ring_fill(replicas)),
-            tally(counters),
-            losses_cell(total(replicas, "losses")),
-        )
-    console.print(grid)
-    for line in alarm_lines(system["alarms"], system["modules"]):
-        say(line, "yellow")
+    how = "new processes" if answer["restarted"] else "the same processes, rings and sockets"
+    say(f"{system.address.name} is ready, with {how}.", "bold")
+    if answer["overrides"]:
+        say(f"Unlike its file: {', '.join(answer['overrides'])}")
 
 
 def send(
-    module: Annotated[str, typer.Argument(metavar="MODULE", help="A farm's name reaches all its replicas.")],
-    command: Annotated[str, typer.Argument(metavar="COMMAND", help="`daq modules TYPE` lists them.")],
+    module: Annotated[
+        str,
+        typer.Argument(
+            metavar="MODULE", help="A farm's name reaches all its replicas.", autocompletion=complete_module
+        ),
+    ],
+    command: Annotated[
+        str, typer.Argument(metavar="COMMAND", help="`daq modules TYPE` lists them.", autocompletion=complete_command)
+    ],
     arguments: Annotated[
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Values are read as --set reads them.")
     ] = None,
     name: NameOption = None,
+    as_json: JsonOption = False,
 ) -> None:
     """Have a module of a running system carry out a command, and show its answer."""
-    say(_connect(name).send(module, command, arguments or []))
+    answer = connect(name).send(module, command, arguments or [])
+    if as_json:
+        print_json({"answer": answer})
+    else:
+        say(answer)

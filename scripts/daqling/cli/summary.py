@@ -1,19 +1,24 @@
 """A run's report, for people."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import daqling
 from daqling._core import format_size
 from daqling.cli.farms import by_farm, label, merge_lines, total
-from daqling.cli.live import alarm_lines, tally
+from daqling.cli.live import tally
+from daqling.cli.overview import VERDICT_STYLES, alarm_lines
 from daqling.cli.terminal import Exit, command_line, complain, console, say, short_path, table
 
 EXIT_FOR_STATUS = {"clean": Exit.CLEAN, "lossy": Exit.LOSSY, "failed": Exit.FAILED}
-_STYLES = {"clean": "bold green", "lossy": "bold yellow", "failed": "bold red"}
 _VERDICTS = {"clean": "It is clean.", "lossy": "It is lossy.", "failed": "It failed."}
+
+
+def exit_for_series(verdicts: Mapping[str, int]) -> Exit:
+    """That of the worst run."""
+    return EXIT_FOR_STATUS[next((verdict for verdict in ("failed", "lossy") if verdicts.get(verdict)), "clean")]
 
 
 def print_report(report: dict[str, Any], deaths: Sequence[str] = (), *, as_errors: bool = True) -> None:
@@ -39,7 +44,7 @@ def print_report(report: dict[str, Any], deaths: Sequence[str] = (), *, as_error
     for problem in merge_lines([*report["problems"], *(() if is_clean else deaths)], modules):
         (complain if as_errors and report["status"] == "failed" else say)(f"problem: {problem}")
     verdict = f"Run {report['run']} ended after {report['seconds']:.1f} s because {report['ended_because']}."
-    say(f"{verdict} {_VERDICTS[report['status']]}", _STYLES[report["status"]])
+    say(f"{verdict} {_VERDICTS[report['status']]}", VERDICT_STYLES[report["status"]])
 
 
 def print_next_steps(report: dict[str, Any], folder: Path) -> None:

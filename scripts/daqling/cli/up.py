@@ -1,0 +1,62 @@
+import contextlib
+from collections.abc import Callable
+from pathlib import Path
+
+from daqling import _core
+from daqling.cli.hosting import (
+    PATIENCE,
+    NewNameOption,
+    OutputOption,
+    PatienceOption,
+    PublishOption,
+    leaving_at_signals,
+    make_host,
+    read_endpoint,
+    read_patience,
+)
+from daqling.cli.picking import command_for
+from daqling.cli.terminal import JsonOption, SetOption, TopologyArgument, print_json, say
+from daqling.client import Client, user_name
+from daqling.detach import run_detached
+from daqling.host import Host, HostOptions
+
+
+def up(
+    file: TopologyArgument,
+    output: OutputOption = Path("runs"),
+    overrides: SetOption = None,
+    name: NewNameOption = None,
+    publish: PublishOption = None,
+    patience: PatienceOption = PATIENCE,
+    as_json: JsonOption = False,
+) -> None:
+    """Bring a system up, ready for `start`. It stays until `down`, also when you log out."""
+    journal = output.absolute() / "control.log"
+    options = HostOptions(
+        output, stays=True, patience=read_patience(patience), publish=read_endpoint(publish), journal=journal
+    )
+    host = make_host(file, overrides, name, options)
+    try:
+        output.mkdir(parents=True, exist_ok=True)
+        journal.open("ab").close()
+    except OSError as error:
+        raise _core.Error(f"cannot keep runs in {output}: {error.strerror}. Choose another --output.") from None
+    system = Client(run_detached(lambda announce: _serve(host, announce), journal))
+    if as_json:
+        print_json(system.status())
+        return
+    say(f"{system.address.name} is up and ready, as process {system.address.pid}.", "bold")
+    say(f"Take a run:    {command_for(system, 'start')}")
+    say(f"Take it down:  {command_for(system, 'down')}")
+
+
+def _serve(host: Host, announce: Callable[[], None]) -> None:
+    with leaving_at_signals(host), host:
+        host.logbook.write(" ".join([f"{user_name()}: up {host.recipe.file}", *host.recipe.assignments]))
+        announce()
+        while host.in_run or not host.leaving:
+            host.tend()
+            if not host.in_run:
+                with contextlib.suppress(_core.Error):  # It is in the log, and the system stays for the next start.
+                    host.start_next()
+        host.logbook.write(f"leaves, because {host.leaving}")
