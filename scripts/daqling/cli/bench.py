@@ -21,6 +21,7 @@ class Part(StrEnum):
     RING = "ring"
     BUILDER = "builder"
     TPG = "tpg"
+    HISTOGRAM = "histogram"
     INLINE = "inline"
     RECORDER = "recorder"
     UDP = "udp"
