@@ -1,0 +1,1 @@
+"""The web page and the REST interface. Only `server` and what it imports need NiceGUI and FastAPI."""

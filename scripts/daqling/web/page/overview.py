@@ -1,0 +1,42 @@
+from nicegui import ui
+
+from daqling.web.history import SPANS, summarize
+from daqling.web.page.charts import RateChart
+from daqling.web.page.live_graph import draw_graph
+from daqling.web.page.view import View, Visit, box, panel
+from daqling.web.poller import Snapshot
+
+# The graph is drawn anew each second, which could fall between the two halves of a click.
+_PICK_MODULE = "event => { const box = event.target.closest('[data-module]'); if (box) emit(box.dataset.module) }"
+
+
+def span_chooser(visit: Visit) -> ui.toggle:
+    names = dict(zip(SPANS, ("5 min", "1 h", "12 h"), strict=True))
+    return ui.toggle(names, value=SPANS[0], on_change=visit.refresh).props("dense no-caps unelevated")
+
+
+class Overview(View):
+    def __init__(self, visit: Visit) -> None:
+        super().__init__(visit)
+        with panel(classes="grow"):
+            self._graph = ui.html(sanitize=False).classes("graph")
+            self._graph.on("pointerdown", lambda event: visit.show("modules").pick(event.args), js_handler=_PICK_MODULE)
+            with box("bar"):
+                ui.label(
+                    "Links: records read per second, and how much of the ring the reader holds. Dashed links only sample."
+                ).classes("hint grow")
+                ui.label("History (UTC)").classes("hint")
+                self._span = span_chooser(visit)
+        with box("rates"):
+            self._charts = {
+                "input_bytes": RateChart("Input", "B/s"),
+                "events": RateChart("Events built", "Hz"),
+                "recorded_bytes": RateChart("Recorded", "B/s"),
+                "losses": RateChart("Losses", "Hz", is_loss=True),
+            }
+
+    def refresh(self, snapshot: Snapshot) -> None:
+        self._graph.content = draw_graph(snapshot)
+        now = summarize(snapshot.status, snapshot.rates) if snapshot.status else {}
+        for key, chart in self._charts.items():
+            chart.show(self.desk.poller.history, key, self._span.value, now.get(key, 0))

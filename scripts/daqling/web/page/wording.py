@@ -1,0 +1,51 @@
+"""How the page puts a status into few words."""
+
+from typing import Any
+
+from daqling.cli.farms import merge_lines
+from daqling.web.history import Status
+from daqling.web.poller import Snapshot
+
+VERDICT_TONES = {"clean": "good", "lossy": "warn", "failed": "bad"}
+
+
+def state_of_system(snapshot: Snapshot) -> tuple[str, str]:
+    """A word, and its tone."""
+    status = snapshot.status
+    if status is None:
+        return "no system", ""
+    state = "stopping" if status["stopping"] else status["state"]
+    return state, {"running": "good", "paused": "warn", "stopping": "warn", "error": "bad"}.get(state, "")
+
+
+def active_alarms(status: Status) -> list[dict[str, Any]]:
+    return [alarm for alarm in status["alarms"] if alarm["active"]]
+
+
+def alarm_lines(status: Status) -> list[str]:
+    lines = (": ".join(filter(None, (alarm["module"], alarm["text"]))) for alarm in active_alarms(status))
+    return merge_lines(lines, status["modules"])
+
+
+def signals(snapshot: Snapshot) -> dict[str, Any]:
+    """For page.js: the tab's title and colour, and the reasons to sound. Each new reason sounds anew."""
+    status = snapshot.status
+    if status is None:
+        return {"title": "no system", "tone": "", "stale": True, "reasons": []}
+    if snapshot.trouble:
+        return {"title": f"NO ANSWER · {status['name']}", "tone": "bad", "stale": True, "reasons": ["stale"]}
+    alarms, verdict = active_alarms(status), status["verdict"]
+    reasons = [f"{status['run']} {alarm['module']} {alarm['name']} {alarm['times']}" for alarm in alarms]
+    reasons += [f"{status['run']} {verdict}"] if verdict in ("lossy", "failed") else []
+    words = [
+        f"ALARM ({len(alarms)})" if alarms else "",
+        verdict.upper() if verdict in ("lossy", "failed") else "",
+        state_of_system(snapshot)[0] + (f" {status['run']}" if snapshot.in_run else ""),
+        status["name"],
+    ]
+    tone = "bad" if alarms else VERDICT_TONES.get(verdict, "") if snapshot.in_run or verdict != "clean" else ""
+    return {"title": " · ".join(filter(None, words)), "tone": tone, "stale": False, "reasons": reasons}
+
+
+def list_losses(losses: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {kind}" for kind, count in losses.items())

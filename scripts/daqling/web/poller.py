@@ -1,0 +1,143 @@
+"""Asks the system for its status once a second, for all viewers together."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from typing import Any
+
+import daqling
+from daqling._core import Error
+from daqling.client import Client
+from daqling.web.history import History, Rates, Status, rates_between, summarize
+
+SECONDS_BETWEEN_POLLS = 1.0
+_STALE_SECONDS = 3.0
+_KEPT_LINES = 5000
+
+
+class NoSystemError(Error):
+    """No system answers."""
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """The last that is known. It is shared, so nobody changes it."""
+
+    status: Status | None = None
+    plan: dict[str, Any] | None = None
+    """The same object for as long as the plan is the same."""
+    rates: Rates = field(default_factory=Rates)
+    taken: float = 0
+    failure: str | None = "Looking for a system."
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the status is not that of now."""
+        age = time.monotonic() - self.taken
+        return self.failure or (f"The controller has not answered for {age:.0f} s." if age > _STALE_SECONDS else None)
+
+    @property
+    def in_run(self) -> bool:
+        return self.status is not None and self.status["state"] in ("running", "paused")
+
+
+class Poller:
+    def __init__(self, name: str | None, on_new_plan: Callable[[dict[str, Any]], None]) -> None:
+        self.snapshot = Snapshot()
+        self.history = History()
+        self.lines: deque[dict[str, Any]] = deque(maxlen=_KEPT_LINES)
+        self.line_count = 0
+        self.on_news: Callable[[], object] = lambda: None
+        self._name = name
+        self._on_new_plan = on_new_plan
+        self._client: Client | None = None
+        self._lock = threading.Lock()
+        self._rate_base = Snapshot()
+        self._plan_stamp: object = None
+        self._last_line: int | None = None
+        self._workspace: object = None
+
+    def start(self) -> None:
+        threading.Thread(target=self._keep_polling, name="poller", daemon=True).start()
+
+    def client(self) -> Client:
+        client = self._client
+        if client is None:
+            raise NoSystemError(self.snapshot.failure)
+        return client
+
+    def current(self) -> Status:
+        snapshot = self.snapshot
+        if snapshot.trouble or snapshot.status is None:
+            raise NoSystemError(snapshot.trouble)
+        return snapshot.status
+
+    def log(self, text: str) -> None:
+        """Into the system's log. Without a system, at least those who look at the page see it."""
+        try:
+            self.client().log(text)
+        except Error:
+            now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+            self._keep([{"time": now, "level": "info", "module": "web", "text": text}])
+
+    def poll(self, *, replan: bool = False) -> None:
+        with self._lock:
+            try:
+                self.snapshot = self._look(replan)
+            except (Error, OSError) as error:
+                self._client = None
+                self.snapshot = replace(self.snapshot, failure=str(error))
+        self.on_news()
+
+    def _keep_polling(self) -> None:
+        while True:
+            self.poll()
+            time.sleep(SECONDS_BETWEEN_POLLS)
+
+    def _look(self, replan: bool) -> Snapshot:
+        client = self._client or self._attach()
+        status, now = client.status(), time.monotonic()
+        # Having seen one system, it waits for that one's return, and never turns to another.
+        if not (self._name or "").isdigit():
+            self._name = status["name"]
+        plan = self.snapshot.plan
+        stamp = (status["run"], status["overrides"], [(name, each["pid"]) for name, each in status["modules"].items()])
+        if replan or stamp != self._plan_stamp:
+            if (new_plan := client.plan()) != plan:
+                plan = new_plan
+                self._on_new_plan(new_plan)
+            self._plan_stamp = stamp
+        with contextlib.suppress(Error):
+            self._read_log(client)
+        snapshot = Snapshot(status, plan, Rates(), now, None)
+        return replace(snapshot, rates=self._rates(snapshot, status))
+
+    def _attach(self) -> Client:
+        client = daqling.connect(self._name)
+        if client.address.workspace != self._workspace:
+            self._workspace, self._last_line = client.address.workspace, None
+        self._rate_base, self._plan_stamp, self._client = Snapshot(), None, client
+        return client
+
+    def _rates(self, snapshot: Snapshot, status: Status) -> Rates:
+        base, seconds = self._rate_base.status, snapshot.taken - self._rate_base.taken
+        if base and base["run"] == status["run"] and seconds < SECONDS_BETWEEN_POLLS / 2:
+            return self.snapshot.rates if snapshot.in_run else Rates()
+        self._rate_base = snapshot
+        rates = rates_between(base, status, seconds) if base else Rates()
+        if base and (rates.modules or not snapshot.in_run):
+            self.history.add(time.time(), seconds, summarize(status, rates))
+        return rates
+
+    def _read_log(self, client: Client) -> None:
+        if lines := client.logs(after=self._last_line):
+            self._last_line = lines[-1]["id"]
+            self._keep(lines)
+
+    def _keep(self, lines: list[dict[str, Any]]) -> None:
+        self.lines.extend(lines)
+        self.line_count += len(lines)

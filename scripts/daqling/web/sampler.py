@@ -1,0 +1,106 @@
+"""Samples for the displays: only what somebody looks at, once for all viewers, and within a budget of CPU time."""
+
+import contextlib
+import itertools
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from daqling._core import Error
+from daqling.web.pictures import HitMap, HitTally, Sample, sample_of_event, sample_of_records
+from daqling.web.poller import Poller
+
+_LEASE_SECONDS = 4.0
+_SHARE_OF_A_CORE = 0.01
+_LONGEST_REST = 10.0
+_RECORDS_IN_A_SAMPLE = 64
+_SECONDS_PER_HIT_FINDER = 0.5
+
+Key = tuple[str, str]
+
+
+class Sampler:
+    """Asking for something gives the latest there is, at once, and has it sampled for a few seconds more."""
+
+    def __init__(self, poller: Poller) -> None:
+        self._poller = poller
+        self._lock = threading.Lock()
+        self._asked: dict[Key, float] = {}
+        self._latest: dict[Key, Any] = {}
+        self._tally = HitTally(0)
+
+    def sample(self, module: str) -> Sample | None:
+        found: Sample | None = self._ask(("sample", module), self._samples)
+        return found
+
+    def hit_map(self) -> HitMap | None:
+        found: HitMap | None = self._ask(("hits", ""), self._hit_maps)
+        return found
+
+    def plots(self) -> dict[str, Any] | None:
+        found: dict[str, Any] | None = self._ask(("plots", ""), self._plots)
+        return found
+
+    def _ask(self, key: Key, produce: Callable[[Key], Iterator[object]]) -> Any:
+        with self._lock:
+            if key not in self._asked:
+                threading.Thread(target=self._serve, args=(key, produce), name="sampler", daemon=True).start()
+            self._asked[key] = time.monotonic()
+            return self._latest.get(key)
+
+    def _is_wanted(self, key: Key) -> bool:
+        return time.monotonic() - self._asked[key] < _LEASE_SECONDS
+
+    def _serve(self, key: Key, produce: Callable[[Key], Iterator[object]]) -> None:
+        while True:
+            with self._lock:
+                if not self._is_wanted(key):
+                    del self._asked[key]
+                    return
+            before = time.thread_time()
+            try:
+                for result in produce(key):
+                    self._latest[key] = result
+            except (Error, OSError):
+                pass  # The run has ended, or the system is gone. The page says so.
+            except Exception:
+                logging.getLogger(__name__).exception("Cannot draw the %s of %s", *key)
+            earned = (time.thread_time() - before) * len(self._asked) / _SHARE_OF_A_CORE
+            time.sleep(min(max(earned, 1), _LONGEST_REST))
+
+    def _run(self) -> int | None:
+        snapshot = self._poller.snapshot
+        return snapshot.status["run"] if snapshot.status and snapshot.in_run and not snapshot.trouble else None
+
+    def _samples(self, key: Key) -> Iterator[Sample]:
+        if (run := self._run()) is None:
+            return
+        with self._poller.client().tap(key[1]) as tap:
+            while self._is_wanted(key) and self._run() == run:
+                if tap.stream["content"] in ("events", "answers"):
+                    if event := next(tap.events(1), None):
+                        yield sample_of_event(run, time.time(), event, tap.stream)
+                        return
+                elif records := list(itertools.islice(tap.records(1), _RECORDS_IN_A_SAMPLE)):
+                    yield sample_of_records(run, time.time(), records, tap.stream)
+                    return
+
+    def _hit_maps(self, _: Key) -> Iterator[HitMap | None]:
+        run, plan = self._run(), self._poller.snapshot.plan
+        if run is None or plan is None:
+            return
+        if self._tally.run != run:
+            self._tally = HitTally(run)
+        with contextlib.ExitStack() as stack:
+            finders = [name for name, module in plan["modules"].items() if module["output"] == "hits"]
+            taps = [stack.enter_context(self._poller.client().tap(name)) for name in finders]
+            time.sleep(_SECONDS_PER_HIT_FINDER)
+            for tap in taps:
+                self._tally.expect([source for group in tap.stream["groups"] for source in group["sources"]])
+                self._tally.add(tap.hits(0))
+        yield self._tally.picture()
+
+    def _plots(self, _: Key) -> Iterator[dict[str, Any]]:
+        yield self._poller.client().plots()
