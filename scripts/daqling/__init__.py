@@ -1,15 +1,23 @@
-"""daqling-core: data acquisition from one JSON topology. `daqling.open` reads what a run has recorded."""
+"""daqling-core: data acquisition from one JSON topology.
 
+`daqling.open` reads what a run has recorded, and `daqling.connect` drives a system.
+"""
+
+import importlib
 from pkgutil import extend_path
+from typing import TYPE_CHECKING
 
 # In a checkout, the compiled part of the package lies in the build folder.
 __path__ = extend_path(__path__, __name__)
 
-from daqling import wibeth
 from daqling._core import DamagedFileError, Error, TopologyError
 from daqling._core import version as __version__
-from daqling.records import HIT_DTYPE, Absence, Event, Flag, Kind, Record
-from daqling.run import Run, open
+
+if TYPE_CHECKING:
+    from daqling import wibeth
+    from daqling.client import connect
+    from daqling.records import HIT_DTYPE, Absence, Event, Flag, Kind, Record
+    from daqling.run import Run, open
 
 __all__ = [
     "HIT_DTYPE",
@@ -23,6 +31,25 @@ __all__ = [
     "Run",
     "TopologyError",
     "__version__",
+    "connect",
     "open",
     "wibeth",
 ]
+
+# These are imported at their first use: NumPy alone takes longer to load than a system does to start a run.
+# Any other name in `__all__` is that of a module.
+_HOMES = {"connect": "client", "Run": "run", "open": "run"} | dict.fromkeys(
+    ("HIT_DTYPE", "Absence", "Event", "Flag", "Kind", "Record"), "records"
+)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'daqling' has no attribute {name!r}")
+        module = importlib.import_module(f"daqling.{_HOMES.get(name, name)}")
+        globals()[name] = getattr(module, name) if name in _HOMES else module
+        return globals()[name]
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

@@ -25,6 +25,7 @@ class LocalSystem:
         self._plan = plan
         self._output = output
         self._patience = patience
+        self._supervisor: Supervisor | None = None
 
     def __enter__(self) -> Self:
         # Each module and each link takes a few descriptors, here and in the processes that inherit this limit.
@@ -33,20 +34,34 @@ class LocalSystem:
         with contextlib.ExitStack() as cleanup:
             self.controller = _core.System(self._plan, self._output, self._patience)
             cleanup.callback(self.controller.release)
-            commands = {name: self.controller.node_command(index) for index, name in enumerate(self._plan.processes)}
-            self.supervisor = Supervisor(self.controller.workspace, commands)
-            cleanup.callback(self.supervisor.close)
+            self._serve_clients(cleanup)
+            cleanup.callback(self._stop_processes)
             cleanup.callback(self.controller.shutdown)
-            deadline = time.monotonic() + max(self._patience, _LEAST_SECONDS_TO_BOOT)
-            while self.controller.await_processes(0.01) and time.monotonic() < deadline:
-                self.supervisor.check_alive()
-            self.supervisor.adopt({module["pid"] for module in self.status()["modules"].values()} - {0})
+            self.controller.use_launcher(self._start_processes, self._stop_processes)
+            self._start_processes()
             self.controller.configure()
             self._cleanup = cleanup.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._cleanup.close()
+
+    def _serve_clients(self, cleanup: contextlib.ExitStack) -> None:
+        self.controller.serve_clients(lambda _: None)
+
+    def _start_processes(self) -> None:
+        self._plan = self.controller.plan()
+        commands = {name: self.controller.node_command(index) for index, name in enumerate(self._plan.processes)}
+        self._supervisor = Supervisor(self.controller.workspace, commands)
+        deadline = time.monotonic() + max(self._patience, _LEAST_SECONDS_TO_BOOT)
+        while self.controller.await_processes(0.01) and time.monotonic() < deadline:
+            self._supervisor.check_alive()
+        self._supervisor.adopt({module["pid"] for module in self.status()["modules"].values()} - {0})
+
+    def _stop_processes(self) -> None:
+        supervisor, self._supervisor = self._supervisor, None
+        if supervisor:
+            supervisor.close()
 
     def status(self) -> dict[str, Any]:
         status: dict[str, Any] = json.loads(self.controller.status())
@@ -63,11 +78,13 @@ class LocalSystem:
 
     def keep_process_output(self) -> list[str]:
         """Saves what the processes printed, and how any of them died, with the run's logs. Returns the deaths."""
+        if self._supervisor is None:
+            return []
         deaths = []
         failed = any(module["state"] == "error" for module in self.status()["modules"].values())
         for name in self._plan.processes:
-            cause = self.supervisor.cause_of_death(name) if failed else None
-            text = self.supervisor.output(name)
+            cause = self._supervisor.cause_of_death(name) if failed else None
+            text = self._supervisor.output(name)
             if cause:
                 last_words = f". Its last words: {text.splitlines()[-1]}" if text else ""
                 deaths.append(f'process "{name}": {cause}{last_words}')

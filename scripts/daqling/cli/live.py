@@ -7,10 +7,13 @@ from typing import Any, Self
 
 from rich.console import Group
 from rich.live import Live
+from rich.table import Table
 from rich.text import Text
 
-from daqling.cli.farms import Module, by_farm, label, merge_lines, total
-from daqling.cli.terminal import console, printable, say, table, with_prefix
+from daqling.cli.farms import Module, by_farm, label, total
+from daqling.cli.overview import alarm_lines, clock, findings, headline
+from daqling.cli.terminal import console, say, table, with_prefix
+from daqling.logbook import alarm_changes
 
 _BAR_WIDTH = 8
 _TALLIES = ("events", "decisions", "hits", "sent")
@@ -65,28 +68,9 @@ def losses_cell(losses: dict[str, int]) -> Text:
     return Text(_list_losses(losses), "bold red") if losses else Text("none", "green")
 
 
-def alarm_lines(alarms: list[dict[str, Any]], modules: dict[str, Module]) -> list[str]:
-    """The active ones, and then those that have cleared."""
-    return [
-        f"{heading}: {line}"
-        for heading, active in (("alarm", True), ("alarm cleared", False))
-        for line in merge_lines(
-            (f"{alarm['module']}: {alarm['text']}" for alarm in alarms if alarm["active"] == active), modules
-        )
-    ]
-
-
 def _news(before: dict[str, Any], status: dict[str, Any]) -> list[str]:
     """The alarms that were raised or cleared between two looks, and the modules that failed."""
-    known = {(alarm["module"], alarm["name"]): alarm for alarm in before["alarms"]}
-    changes = []
-    for alarm in status["alarms"]:
-        earlier = known.get((alarm["module"], alarm["name"]), {"times": 0, "active": False})
-        raised = alarm["times"] > earlier["times"]
-        if raised:
-            changes.append({**alarm, "active": True})
-        if not alarm["active"] and (raised or earlier["active"]):
-            changes.append(alarm)
+    changes = alarm_changes(before["alarms"], status["alarms"])
     return alarm_lines(changes, status["modules"]) + [
         f"{name} has failed, and the run goes on without it."
         for name, module in status["modules"].items()
@@ -113,6 +97,20 @@ def _row(name: str, replicas: list[Module], before: list[Module], seconds: float
         tally(counters),
         total(replicas, "losses"),
     )
+
+
+def _rows(before: dict[str, Any], status: dict[str, Any], seconds: float) -> list[_Row]:
+    earlier = by_farm(before["modules"])
+    return [_row(name, replicas, earlier[name], seconds) for name, replicas in by_farm(status["modules"]).items()]
+
+
+def rate_table(before: dict[str, Any], status: dict[str, Any], seconds: float) -> Table:
+    """From two looks at one run, that many seconds apart."""
+    grid = table("module", "state", ">records", ">data", ">CPU", "ring", ">so far", "losses")
+    for row in _rows(before, status, seconds):
+        rates = (row.record_rate, row.byte_rate, row.cpu)
+        grid.add_row(row.name, state_cell(row.state), *rates, ring_cell(row.fill), row.tally, losses_cell(row.losses))
+    return grid
 
 
 class LiveView:
@@ -144,18 +142,15 @@ class LiveView:
         # A log file gets a line a second at first, and then one every ten.
         if now - self._last_time < (1 if self._live or elapsed < 10 else 10):
             return
-        before = by_farm(self._last["modules"])
-        rows = [
-            _row(name, replicas, before[name], now - self._last_time)
-            for name, replicas in by_farm(status["modules"]).items()
-        ]
+        before, seconds = self._last, now - self._last_time
         self._last, self._last_time = status, now
-        minutes, seconds = divmod(int(elapsed), 60)
-        clock = f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" + (" stopping" if status["stopping"] else "")
         if self._live:
-            self._live.update(self._table(clock, rows, status), refresh=True)
+            active = status | {"alarms": [alarm for alarm in status["alarms"] if alarm["active"]]}
+            grid = rate_table(before, status, seconds)
+            self._live.update(Group(*headline(status), grid, *findings(active)), refresh=True)
         else:
-            say(f"{clock}  " + " | ".join(map(self._phrase, rows)))
+            phrases = " | ".join(map(self._phrase, _rows(before, status, seconds)))
+            say(f"{clock(elapsed)}{' stopping' if status['stopping'] else ''}  {phrases}")
 
     @staticmethod
     def _phrase(row: _Row) -> str:
@@ -164,14 +159,3 @@ class LiveView:
         losses = f"LOSS {_list_losses(row.losses)}" if row.losses else ""
         parts = (state, row.record_rate, row.byte_rate, ring, row.tally, losses)
         return f"{row.name}: " + ", ".join(filter(None, parts))
-
-    @staticmethod
-    def _table(clock: str, rows: list[_Row], status: dict[str, Any]) -> Group:
-        grid = table("module", "state", ">records", ">data", ">CPU", "ring", ">so far", "losses")
-        for row in rows:
-            rates = (row.record_rate, row.byte_rate, row.cpu)
-            grid.add_row(
-                row.name, state_cell(row.state), *rates, ring_cell(row.fill), row.tally, losses_cell(row.losses)
-            )
-        alarms = alarm_lines([alarm for alarm in status["alarms"] if alarm["active"]], status["modules"])
-        return Group(Text(clock), grid, *(Text(printable(line), "bold yellow") for line in alarms))

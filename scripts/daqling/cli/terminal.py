@@ -1,6 +1,7 @@
 """What all commands share in talking to the user."""
 
 import io
+import json
 import os
 import re
 import shlex
@@ -20,6 +21,7 @@ from daqling import _core
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _WIDTH_OF_A_PIPE = 160
+COMPLETION_VARIABLE = "_DAQ_COMPLETE"
 
 TopologyArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The topology.", readable=False)]
 RunArgument = Annotated[Path, typer.Argument(metavar="PATH", help="A run's folder, or one of its files.")]
@@ -80,6 +82,10 @@ def say(text: str = "", style: str | None = None) -> None:
     console.print(printable(text), style=style, soft_wrap=True)
 
 
+def print_json(value: object) -> None:
+    say(json.dumps(value, indent=2))
+
+
 def complain(text: str) -> None:
     _error_console.print(printable(text), style="red", soft_wrap=True)
 
@@ -109,7 +115,7 @@ def load_plan(file: Path, overrides: list[str] | None) -> _core.Plan:
         signal.signal(signal.SIGINT, previous)
 
 
-def open_run(path: Path) -> daqling.Run:
+def open_run(path: Path) -> "daqling.Run":
     """Opens what can be read of a run. A path that is no run is wrong usage."""
     try:
         return daqling.open(path, skip_damage=True)
