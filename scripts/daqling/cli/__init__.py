@@ -26,6 +26,7 @@ _COMMANDS = {
     "status": "status.status",
     "systems": "status.systems",
     "logs": "logs.logs",
+    "web": "web.web",
     "check": "check.check",
     "graph": "graph.graph",
     "doctor": "doctor.doctor",

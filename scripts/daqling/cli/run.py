@@ -1,5 +1,7 @@
+import contextlib
 from collections.abc import Callable
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
@@ -30,6 +32,7 @@ from daqling.cli.terminal import Exit, SetOption, TopologyArgument, complain, sa
 from daqling.client import user_name
 from daqling.host import Host, HostOptions
 from daqling.series import Series
+from daqling.web.launch import PageProcess
 
 
 def run(
@@ -45,17 +48,18 @@ def run(
     name: NewNameOption = None,
     publish: PublishOption = None,
     patience: PatienceOption = PATIENCE,
+    web: Annotated[bool, typer.Option("--web", help="Serve the web page on loopback, and print its links.")] = False,
 ) -> None:
     """Take a run, until its finite sources end, it reaches a limit, or Ctrl-C."""
     limits = read_limits(duration, events, size, runs)
     options = HostOptions(output, stays=False, patience=read_patience(patience), publish=read_endpoint(publish))
     host = make_host(file, overrides, name, options)
-    # Whatever is to live beside the runs goes into this statement, and reaches them by `daqling.connect(os.getpid())`.
-    with leaving_at_signals(host), host:
+    page = PageProcess() if web else None
+    with leaving_at_signals(host), host, page.serving() if page else contextlib.nullcontext():
         if host.leaving:
             complain(f"Stopped because {host.leaving}, before the run began.")
             raise typer.Exit(Exit.FAILED)
-        goes_on = _take_run(host, lambda: host.start(limits, Series(user_name(), comment, tags or ())))
+        goes_on = _take_run(host, lambda: host.start(limits, Series(user_name(), comment, tags or ())), page)
         while goes_on:
             goes_on = _take_run(host, host.start_next)
         if host.outcome:
@@ -63,7 +67,7 @@ def run(
     raise typer.Exit(exit_for_series(host.series.verdicts))
 
 
-def _take_run(host: Host, start: Callable[[], object]) -> bool:
+def _take_run(host: Host, start: Callable[[], object], page: PageProcess | None = None) -> bool:
     """Returns whether there was one to take."""
     before = host.outcome
     try:
@@ -75,6 +79,8 @@ def _take_run(host: Host, start: Callable[[], object]) -> bool:
     else:
         folder = short_path(host.controller.run_folder)
         say(f"Run {host.status()['run']} is running, into {folder}. Ctrl-C stops it.", "bold")
+        if page:
+            say(page.links)
         with LiveView(host.status) as view:
             host.tend()
             while host.in_run:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from daqling import _core
-from daqling.cli.drive import NameOption
+from daqling.cli.picking import NameOption
 from daqling.cli.terminal import complain, refuse, say
 from daqling.client import ChoiceError, choose_system
 from daqling.web import launch
@@ -18,7 +18,8 @@ def web(
         str, typer.Option(metavar="IP", help="Where to listen. 0.0.0.0 lets other hosts in.")
     ] = launch.LOOPBACK,
     port: Annotated[
-        int | None, typer.Option(metavar="N", min=0, max=65535, help=f"Default: the first free from {launch.FIRST_PORT}.")
+        int | None,
+        typer.Option(metavar="N", min=0, max=65535, help=f"Default: the first free from {launch.FIRST_PORT}."),
     ] = None,
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A further name that browsers use for it. May be repeated.")

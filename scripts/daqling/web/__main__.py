@@ -1,4 +1,4 @@
-"""The server of `daq run --web`. It gets the controller's process id and a socket, and lives while its input is open."""
+"""The server of `daq run --web`. It gets the controller's pid and a socket, and lives while its input is open."""
 
 import os
 import socket

@@ -43,7 +43,9 @@ class Tokens:
         tokens = {name: os.environ.get(name) or secrets.token_hex(24) for name in (OPERATOR_VARIABLE, WATCHER_VARIABLE)}
         for name, token in tokens.items():
             if not re.fullmatch(r"[\w.~-]{16,}", token, re.ASCII):
-                raise Error(f"{name} must be at least 16 letters, digits or -_.~ long. `openssl rand -hex 24` makes one.")
+                raise Error(
+                    f"{name} must be at least 16 letters, digits or -_.~ long. `openssl rand -hex 24` makes one."
+                )
         if tokens[OPERATOR_VARIABLE] == tokens[WATCHER_VARIABLE]:
             raise Error(f"{OPERATOR_VARIABLE} and {WATCHER_VARIABLE} must differ.")
         return cls(*tokens.values())

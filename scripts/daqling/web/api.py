@@ -207,10 +207,10 @@ def down(desk: TheDesk, person: Caller) -> None:
     desk.down(person)
 
 
-@router.post("/api/configure", tags=["drive"], status_code=204)
-def configure(desk: TheDesk, person: Caller, change: Configure | None = None) -> None:
+@router.post("/api/configure", tags=["drive"])
+def configure(desk: TheDesk, person: Caller, change: Configure | None = None) -> Json:
     """Between runs: reads the topology's file again. A change that is refused leaves the system as it was."""
-    desk.configure(person, **(change.model_dump() if change else {}))
+    return desk.configure(person, **(change.model_dump() if change else {}))
 
 
 @router.post("/api/modules/{module}/commands/{command}", tags=["drive"])

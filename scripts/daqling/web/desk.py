@@ -32,27 +32,25 @@ class Desk:
         return RunList(self._path("output"))
 
     def start(self, person: Person, **options: Any) -> int:
-        return self._command(person, "start", lambda system: system.start(**options))
+        return self._command(person, lambda system: system.start(**options))
 
     def pause(self, person: Person) -> None:
-        self._command(person, "pause", Client.pause)
+        self._command(person, Client.pause)
 
     def resume(self, person: Person) -> None:
-        self._command(person, "resume", Client.resume)
+        self._command(person, Client.resume)
 
     def stop(self, person: Person) -> dict[str, Any] | None:
-        return self._command(person, "stop", Client.stop)
+        return self._command(person, Client.stop)
 
     def down(self, person: Person) -> None:
-        self._command(person, "down", Client.down)
+        self._command(person, Client.down)
 
-    def configure(self, person: Person, overrides: Sequence[str] = (), reset: bool = False) -> None:
-        words = " ".join(["configure", *(["afresh"] if reset else []), *overrides])
-        self._command(person, words, lambda system: system.configure(overrides, reset=reset))
+    def configure(self, person: Person, overrides: Sequence[str] = (), reset: bool = False) -> dict[str, Any]:
+        return self._command(person, lambda system: system.configure(overrides, reset=reset))
 
     def send(self, person: Person, module: str, command: str, assignments: Sequence[str]) -> str:
-        words = " ".join(["send", module, command, *assignments])
-        return self._command(person, words, lambda system: system.send(module, command, assignments))
+        return self._command(person, lambda system: system.send(module, command, assignments))
 
     def check_topology(self, person: Person, text: str) -> list[str]:
         require_operator(person)  # A check reads the files that the text names.
@@ -66,7 +64,7 @@ class Desk:
 
     def note(self, person: Person, text: str) -> None:
         require_operator(person)
-        self.poller.client().log(f"{person.name}: {text}")
+        self.poller.client(person.name).log(text)
         self.poller.poll()
 
     def comment(self, person: Person, run: int, text: str) -> None:
@@ -81,10 +79,9 @@ class Desk:
         require_operator(person)
         self.runs.untag(run, tag, author=person.name)
 
-    def _command(self, person: Person, words: str, carry_out: Callable[[Client], T]) -> T:
+    def _command(self, person: Person, carry_out: Callable[[Client], T]) -> T:
         self.control.require(person)
-        system = self.poller.client()
-        self.poller.log(f"{person.name} asked for: {words}")
+        system = self.poller.client(person.name)
         try:
             return carry_out(system)
         finally:

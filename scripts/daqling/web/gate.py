@@ -25,11 +25,13 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
-_LOGIN = """<!doctype html><html lang="en"><meta name="color-scheme" content="light dark"><title>daq: token needed</title>
-<link rel="icon" href="data:,"><body style="font: 16px sans-serif; max-width: 34em; margin: 20vh auto">
+_LOGIN = """<!doctype html><html lang="en"><meta name="color-scheme" content="light dark">
+<title>daq: token needed</title><link rel="icon" href="data:,">
+<body style="font: 16px sans-serif; max-width: 34em; margin: 20vh auto">
 <h1>This page needs its token</h1><p>Open a link that <code>daq web</code> or <code>daq run --web</code> printed when it
 started, or paste the token from it. A server that was started again has new tokens.</p>
-<form action="/"><input name="token" type="password" size="40" aria-label="Token" autofocus> <button>Open</button></form>"""
+<form action="/"><input name="token" type="password" size="40" aria-label="Token" autofocus>
+<button>Open</button></form>"""
 
 
 def _refusal(status: int, text: str) -> Response:

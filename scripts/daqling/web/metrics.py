@@ -54,7 +54,9 @@ def _samples(status: Status) -> Iterator[tuple[str, dict[str, str], float]]:
     for link in status["links"]:
         ends = {"from": link["from"], "to": link["to"]}
         yield "link_fill_ratio", ends, link["fill"]
-        yield from (("link_records_total", {**ends, "kind": kind}, link[kind]) for kind in ("written", "read", "skipped"))
+        yield from (
+            ("link_records_total", {**ends, "kind": kind}, link[kind]) for kind in ("written", "read", "skipped")
+        )
 
 
 class _StatusCollector(Collector):

@@ -114,7 +114,9 @@ def _waveforms(event: Event, stream: dict[str, Any]) -> dict[str, Any] | None:
 
 def _dump(record: Record) -> str:
     data = bytes(record.payload[:_DUMPED_BYTES])
-    heading = f"source {record.source}, sequence {record.sequence}, tick {record.timestamp}, {len(record.payload)} bytes"
+    heading = (
+        f"source {record.source}, sequence {record.sequence}, tick {record.timestamp}, {len(record.payload)} bytes"
+    )
     return "\n".join([heading, *(f"{at:04x}  {data[at : at + 32].hex(' ', -4)}" for at in range(0, len(data), 32))])
 
 

@@ -1,17 +1,17 @@
 """Asks the system for its status once a second, for all viewers together."""
 
 import contextlib
+import copy
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import Any
 
-import daqling
 from daqling._core import Error
 from daqling.client import Client
+from daqling.logbook import CONTROL, time_now
 from daqling.web.history import History, Rates, Status, rates_between, summarize
 
 SECONDS_BETWEEN_POLLS = 1.0
@@ -58,16 +58,19 @@ class Poller:
         self._lock = threading.Lock()
         self._rate_base = Snapshot()
         self._plan_stamp: object = None
-        self._last_line: int | None = None
+        self._last_line = 0
         self._workspace: object = None
 
     def start(self) -> None:
         threading.Thread(target=self._keep_polling, name="poller", daemon=True).start()
 
-    def client(self) -> Client:
+    def client(self, operator: str = "web") -> Client:
+        """The system logs its commands under that name."""
         client = self._client
         if client is None:
             raise NoSystemError(self.snapshot.failure)
+        client = copy.copy(client)
+        client.operator = operator
         return client
 
     def current(self) -> Status:
@@ -81,8 +84,7 @@ class Poller:
         try:
             self.client().log(text)
         except Error:
-            now = datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-            self._keep([{"time": now, "level": "info", "module": "web", "text": text}])
+            self._keep([{"time": time_now(), "level": "info", "module": CONTROL, "text": f"web: {text}"}])
 
     def poll(self, *, replan: bool = False) -> None:
         with self._lock:
@@ -117,9 +119,9 @@ class Poller:
         return replace(snapshot, rates=self._rates(snapshot, status))
 
     def _attach(self) -> Client:
-        client = daqling.connect(self._name)
+        client = Client(self._name, operator="web")
         if client.address.workspace != self._workspace:
-            self._workspace, self._last_line = client.address.workspace, None
+            self._workspace, self._last_line = client.address.workspace, 0
         self._rate_base, self._plan_stamp, self._client = Snapshot(), None, client
         return client
 
@@ -134,8 +136,8 @@ class Poller:
         return rates
 
     def _read_log(self, client: Client) -> None:
-        if lines := client.logs(after=self._last_line):
-            self._last_line = lines[-1]["id"]
+        if lines := client.logs(after=self._last_line, limit=_KEPT_LINES):
+            self._last_line = lines[-1]["number"]
             self._keep(lines)
 
     def _keep(self, lines: list[dict[str, Any]]) -> None:

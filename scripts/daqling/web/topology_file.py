@@ -73,7 +73,9 @@ def save(path: Path, text: str, version: str) -> Contents:
     with _saving:
         old = read(path)
         if old.version != version:
-            raise ChangedError(f"{path.name} has changed on disk since it was opened. Load it again, and redo the edit.")
+            raise ChangedError(
+                f"{path.name} has changed on disk since it was opened. Load it again, and redo the edit."
+            )
         if not os.access(path, os.W_OK):
             raise _core.Error(f"{path} is read-only.")
         text = text.replace("\r\n", "\n").replace("\n", old.line_end)

@@ -41,7 +41,9 @@ class Editor(View):
         with box("bar") as self._override_bar:
             self._overrides = ui.label().classes("grow")
             set_tone(self._overrides, "warn")
-            self._reset_button = button("Drop them", lambda: visit.command(lambda who: self.desk.configure(who, reset=True)))
+            self._reset_button = button(
+                "Drop them", lambda: visit.command(lambda who: self.desk.configure(who, reset=True))
+            )
         self._fault_list = ui.label().classes("code faults")
         with box("split grow") as self._forms:
             with panel(classes="list"):

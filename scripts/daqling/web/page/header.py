@@ -5,7 +5,6 @@ from typing import Any
 
 from nicegui import ui
 
-from daqling import _core
 from daqling.cli.terminal import with_prefix
 from daqling.web.access import Person
 from daqling.web.history import Status
@@ -37,7 +36,9 @@ class Header:
                 self._pause = button("Pause", lambda: self._command("pause", desk.pause), "pause")
                 self._resume = button("Resume", lambda: self._command("pause", desk.resume), "play_arrow", main=True)
                 self._stop = button("Stop", self._ask_to_stop, "stop")
-        ui.label("NO CONNECTION to the server. What you see is old. A run is not affected.").classes("news offline-news")
+        ui.label("NO CONNECTION to the server. What you see is old. A run is not affected.").classes(
+            "news offline-news"
+        )
         self._news = ui.label().classes("news").on("click", lambda: visit.show("alarms"))
         self._add_start_dialog()
         with ui.dialog() as self._stop_dialog, ui.card():
@@ -81,12 +82,16 @@ class Header:
 
     def _show_run(self, snapshot: Snapshot, status: Status) -> None:
         self._name.text = status["name"]
-        self._run.text = f"{'Run' if snapshot.in_run else 'Last run'} {status['run']}" if status["run"] else "No run yet"
+        self._run.text = (
+            f"{'Run' if snapshot.in_run else 'Last run'} {status['run']}" if status["run"] else "No run yet"
+        )
         verdict = status["verdict"]
         self._verdict.visible = verdict is not None
-        self._verdict.text = f"{'RUN' if verdict == 'failed' else 'DATA' if snapshot.in_run else 'WAS'} {verdict}".upper()
+        self._verdict.text = (
+            f"{'RUN' if verdict == 'failed' else 'DATA' if snapshot.in_run else 'WAS'} {verdict}".upper()
+        )
         set_tone(self._verdict, VERDICT_TONES.get(verdict, "") if snapshot.in_run or verdict != "clean" else "")
-        self._clock.text = clock(status["seconds"] or 0) if snapshot.in_run else ""
+        self._clock.text = clock(status["progress"]["duration"]) if snapshot.in_run else ""
         self._limits.text = _describe_limits(status["limits"] or {}) if snapshot.in_run else ""
 
     def _show_news(self, snapshot: Snapshot) -> None:
@@ -136,12 +141,14 @@ class Header:
     def _add_start_dialog(self) -> None:
         with ui.dialog() as self._start_dialog, ui.card():
             ui.label("Start a run").classes("title")
-            ui.label("It ends at the first limit that it reaches. Leave out those that you do not need.").classes("hint")
+            ui.label("It ends at the first limit that it reaches. Leave out those that you do not need.").classes(
+                "hint"
+            )
             self._options = {
                 "duration": field("Duration", placeholder="30min"),
                 "events": field("Events", placeholder="1e6"),
                 "bytes": field("Recorded size", placeholder="100GB"),
-                "runs": field("Runs in a row (0: until stopped)", placeholder="1"),
+                "runs": field("Runs in a row, or forever", placeholder="1"),
                 "comment": field("Comment"),
             }
             for option in self._options.values():
@@ -152,13 +159,8 @@ class Header:
 
     async def _start_with_options(self) -> None:
         given = {key: text for key, each in self._options.items() if (text := (each.value or "").strip())}
-
-        def start(person: Person) -> None:
-            counts = {key: _count(key, given[key]) for key in ("events", "runs") if key in given}
-            self._desk.start(person, **{**given, **counts, "runs": counts.get("runs", 1) or None})
-
         self._start_dialog.close()
-        await self._command("start", start)
+        await self._command("start", lambda person: self._desk.start(person, **given))
 
     def _ask_for_control(self) -> None:
         holder = self._desk.control.holder
@@ -178,15 +180,6 @@ class Header:
     async def _give_up_control(self) -> None:
         await self._visit.attempt(lambda: self._desk.control.release(self._visit.person))
         self._visit.refresh()
-
-
-def _count(name: str, text: str) -> int:
-    try:
-        if (number := float(text)).is_integer() and number >= 0:
-            return int(number)
-    except ValueError:
-        pass
-    raise _core.Error(f'The number of {name} must be a whole number, such as 1000 or 1e6, not "{text}".')
 
 
 def _describe_limits(limits: dict[str, Any]) -> str:

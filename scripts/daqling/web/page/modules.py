@@ -60,7 +60,11 @@ class Modules(View):
         self._chart.show(self.desk.poller.history, f"{self._name}.{counter}", self._span.value, rates.get(counter, 0))
         self._counters.show(
             [
-                {"Counter": key, "In this run": f"{round(count, 2):,}", "Per second": with_prefix(rates.get(key, 0), "")}
+                {
+                    "Counter": key,
+                    "In this run": f"{round(count, 2):,}",
+                    "Per second": with_prefix(rates.get(key, 0), ""),
+                }
                 for key, count in module["counters"].items()
             ]
         )

@@ -23,7 +23,7 @@ class Overview(View):
             self._graph.on("pointerdown", lambda event: visit.show("modules").pick(event.args), js_handler=_PICK_MODULE)
             with box("bar"):
                 ui.label(
-                    "Links: records read per second, and how much of the ring the reader holds. Dashed links only sample."
+                    "On each link: records per second, and how full its ring is. A dashed link only samples."
                 ).classes("hint grow")
                 ui.label("History (UTC)").classes("hint")
                 self._span = span_chooser(visit)

@@ -121,7 +121,9 @@ def set_tone(element: ui.element, tone: str) -> None:
 class Table:
     """A heading that starts with > is that of numbers. A row has a text for each heading, and may have a "tone"."""
 
-    def __init__(self, *headings: str, empty: str = "Nothing.", on_click: Callable[[Row], object] | None = None) -> None:
+    def __init__(
+        self, *headings: str, empty: str = "Nothing.", on_click: Callable[[Row], object] | None = None
+    ) -> None:
         columns = [
             {
                 "name": heading.lstrip(">"),

@@ -14,8 +14,8 @@ def state_of_system(snapshot: Snapshot) -> tuple[str, str]:
     status = snapshot.status
     if status is None:
         return "no system", ""
-    state = "stopping" if status["stopping"] else status["state"]
-    return state, {"running": "good", "paused": "warn", "stopping": "warn", "error": "bad"}.get(state, "")
+    state = "stopping" if status["stopping"] else status["busy"] or status["state"]
+    return state, {"running": "good", "ready": "", "error": "bad"}.get(state, "warn")
 
 
 def active_alarms(status: Status) -> list[dict[str, Any]]:
