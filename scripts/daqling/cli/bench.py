@@ -10,6 +10,7 @@ import typer
 from daqling import _core
 from daqling.cli.terminal import JsonOption, install_missing_parts, say
 from daqling.startup_bench import measure_startup
+from daqling.page_bench import measure_page
 from daqling.system_bench import measure_chain, measure_idle_cpu
 
 Result = dict[str, Any]
@@ -24,6 +25,7 @@ class Part(StrEnum):
     XDP = "xdp"
     DPDK = "dpdk"
     SYSTEM = "system"
+    PAGE = "page"
     STARTUP = "startup"
 
 
@@ -72,6 +74,8 @@ def _why_missing(part: Part) -> str | None:
 def _measure(part: Part, quick: bool, tpg_peer: Path | None, directory: Path) -> Iterator[Result]:
     if part is Part.STARTUP:
         return measure_startup(quick)
+    if part is Part.PAGE:
+        return measure_page(quick)
     return _measure_system(quick) if part is Part.SYSTEM else _run_program(part, quick, tpg_peer, directory)
 
 

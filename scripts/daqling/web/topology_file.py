@@ -34,7 +34,7 @@ def read(path: Path) -> Contents:
     if not path.is_file() or path.stat().st_size > _LARGEST_BYTES:
         raise _core.Error(f"{path} is not a topology file that can be edited. Was it moved?")
     data = path.read_bytes()
-    encoding = json.detect_encoding(data)
+    encoding: str = json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError:

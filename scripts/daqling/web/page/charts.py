@@ -13,6 +13,7 @@ from daqling.web.page.view import Changes, box, panel, set_tone
 Options = dict[str, Any]
 BLUE, RED = "#3b82e0", "#e5484d"
 GREY = "#7d8794"
+_LEAST_SECONDS = 120
 _FAINT = "rgba(125, 135, 148, 0.22)"
 
 
@@ -50,7 +51,7 @@ class Chart:
         """An image lies behind the plot, and fills it."""
         # As rich text, a tooltip is drawn on the canvas: no name in it can become markup.
         tooltip = {"show": image is None, "trigger": "axis", "renderMode": "richText", ":valueFormatter": "daq.brief"}
-        common = {"animation": False, "useUTC": True, "grid": self._grid, "tooltip": tooltip}
+        common = {"animation": False, "useUTC": True, "textStyle": {"fontFamily": "Roboto, sans-serif"}, "grid": self._grid, "tooltip": tooltip}
         self._chart.props["options"] = {**common, "xAxis": x, "yAxis": y, "series": list(series), **more}
         self._image.visible = image is not None
         if image:
@@ -68,7 +69,7 @@ class RateChart:
             with box("bar"):
                 ui.label(title).classes("caption")
                 self._now = ui.label().classes("figure")
-            self._chart = Chart((8, 12, 20, 44))
+            self._chart = Chart((8, 18, 20, 44))
 
     def show(self, history: History, key: str, span: int, rate: float) -> None:
         self._now.text = with_prefix(rate, self._unit)
@@ -76,8 +77,9 @@ class RateChart:
         now = time.time()
         points = [(round(1000 * at), value and float(f"{value:.4g}")) for at, value in history.series(key, span, now)]
         if self._changes(key, span, points[-1:]):
+            start = min(points[0][0] if points else 1000 * now, 1000 * (now - _LEAST_SECONDS))
             labels = {"color": GREY, "hideOverlap": True, "formatter": "{HH}:{mm}"}
-            x = axis(type="time", min=1000 * (now - span), max=1000 * now, axisLabel=labels, minInterval=60_000)
+            x = axis(type="time", min=start, max=1000 * now, axisLabel=labels, minInterval=60_000)
             is_flat = not any(value for _, value in points)
             y = axis(min=0, max=1 if is_flat else None, splitNumber=2)
             colour = RED if self._is_loss else BLUE

@@ -16,6 +16,7 @@ from daqling.web.page.view import Changes, Row, Table, View, Visit, box, button,
 from daqling.web.poller import Snapshot
 
 _TYPING_SECONDS = 0.3
+_SAVED_STATES = {None: "Valid.", False: "Saved, not applied.", True: "Valid, and applied."}
 
 
 class Editor(View):
@@ -26,7 +27,7 @@ class Editor(View):
         self._faults: list[str] = []
         self._checked: str | None = None
         self._is_checking = False
-        self._is_applied = True
+        self._is_applied: bool | None = None
         self._module = ""
         self._form: ModuleForm | None = None
         self._new_file, self._new_edits = Changes(), Changes()
@@ -50,7 +51,7 @@ class Editor(View):
                 self._table = Table("Module", "Type", on_click=lambda row: self.pick(row["key"]))
                 button("Add a module", lambda: self._dialog.open(), "add").set_visibility(visit.is_operator)
             self._form_panel = panel(classes="grow scrolling")
-        self._code = ui.codemirror(language="JavaScript", indent="  ", on_change=self._on_typing).classes("grow")
+        self._code = ui.codemirror(language="JavaScript", theme="githubLight", indent="  ", on_change=self._on_typing).classes("grow")
         self._code.enabled = visit.is_operator
         self._code.visible = False
         with ui.dialog() as self._dialog, ui.card():
@@ -84,7 +85,7 @@ class Editor(View):
         self._fault_list.text = "\n".join(self._faults)
         self._fault_list.visible = bool(self._faults)
         self._state.text = self._describe(snapshot)
-        set_tone(self._state, "bad" if self._faults else "warn" if self._is_edited or not self._is_applied else "")
+        set_tone(self._state, "bad" if self._faults else "warn" if self._is_edited or self._is_applied is False else "")
         if self._new_edits(self._is_edited):
             self._state.client.run_javascript(f"daq.unsaved = {json.dumps(self._is_edited)}")
 
@@ -97,7 +98,7 @@ class Editor(View):
             return f"{len(self._faults)} fault{'s' * (len(self._faults) > 1)}. It cannot be saved like this."
         if self._checked != self._text:
             return "Checking…"
-        state = "Valid, not saved." if self._is_edited else "Valid." if self._is_applied else "Saved, not applied."
+        state = "Valid, not saved." if self._is_edited else _SAVED_STATES[self._is_applied]
         return state + (" It can be applied once the run has ended." if snapshot.in_run else "")
 
     def _stamp(self) -> int | None:
@@ -113,7 +114,7 @@ class Editor(View):
             self._faults = [str(error)]
             return
         if contents != self._saved or not only_if_new:
-            self._saved, self._checked = contents, None
+            self._saved, self._checked, self._is_applied = contents, None, None
             self._path.text = str(self.desk.file)
             self._set_text(contents.text)
             self._show()
@@ -216,5 +217,4 @@ class Editor(View):
     async def _apply(self) -> None:
         if await self.visit.command(self._write) and await self.visit.command(self.desk.configure):
             self._is_applied = True
-            ui.notify("Applied. The next run uses it.", type="positive")
         self.visit.refresh()

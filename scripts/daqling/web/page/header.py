@@ -159,8 +159,9 @@ class Header:
 
     async def _start_with_options(self) -> None:
         given = {key: text for key, each in self._options.items() if (text := (each.value or "").strip())}
+        options = given | ({"runs": None} if given.get("runs") == "forever" else {})
         self._start_dialog.close()
-        await self._command("start", lambda person: self._desk.start(person, **given))
+        await self._command("start", lambda person: self._desk.start(person, **options))
 
     def _ask_for_control(self) -> None:
         holder = self._desk.control.holder
@@ -188,4 +189,4 @@ def _describe_limits(limits: dict[str, Any]) -> str:
         f"{limits['events']:,} events" if limits.get("events") else "",
         with_prefix(limits["bytes"], "B") if limits.get("bytes") else "",
     ]
-    return "until " + " or ".join(filter(None, ends)) if any(ends) else "no limit"
+    return "ends after " + " or ".join(filter(None, ends)) if any(ends) else "no limit"

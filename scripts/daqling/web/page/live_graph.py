@@ -28,10 +28,11 @@ class _Drawing:
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self.plan = plan
-        self.layout = graph.layout(plan, size=lambda node: (self._width(node, 116), 70), gap=(88, 44))
+        self.layout = graph.layout(plan, size=lambda node: (self._width(node, 116), 70), gap=(116, 56))
         self.is_compact = self.layout.height > _ROOMY_HEIGHT
         if self.is_compact:
-            self.layout = graph.layout(plan, size=lambda node: (self._width(node, 84), 19), gap=(128, 4))
+            self.layout = graph.layout(plan, size=lambda node: (self._width(node, 84), 19), gap=(170, 4))
+        self._pill = (88, 15) if self.is_compact else (88, 20)
         self._outputs = Counter(edge.source for edge in self.layout.edges)
         self._inputs = Counter(edge.target for edge in self.layout.edges)
 
@@ -69,15 +70,12 @@ class _Drawing:
             return path, ""
         x, y = self._free_place(edge, taken)
         words, share = with_prefix(rate, "Hz"), f"{fill:.0%}"
-        if self.is_compact:
-            body = f'<rect x="-46" y="-7" width="92" height="14"/><text y="4">{words} · {share}</text>'
-        else:
-            body = (
-                f'<rect x="-33" y="-17" width="66" height="34" rx="4"/><text y="-3">{words}</text>'
-                f'<rect class="gauge" x="-29" y="5" width="28" height="7"/>'
-                f'<rect class="level" x="-29" y="5" width="{28 * fill:.1f}" height="7"/>'
-                f'<text class="small" x="16" y="12">{share}</text>'
-            )
+        width, height = self._pill
+        frame = f'x="{-width / 2}" y="{-height / 2}" height="{height}" rx="3"'
+        body = (
+            f'<rect {frame} width="{width}"/><rect class="level" {frame} width="{width * fill:.1f}"/>'
+            f'<text y="4">{words} · {share}</text>'
+        )
         hint = escape(f"{edge.source} to {edge.target}: {words}, holding {share} of the ring")
         return path, f'<g class="reading {tone}" transform="translate({x:.0f} {y:.0f})"><title>{hint}</title>{body}</g>'
 
@@ -86,10 +84,10 @@ class _Drawing:
         points = edge.points
         places = [((a[0] + b[0]) / 2, a[1]) for a, b in zip(points[1:-1:2], points[2::2], strict=True)]
         if self.is_compact and len(points) == 2:
-            ends = [(points[0][0] + 50, points[0][1]), (points[1][0] - 56, points[1][1])]
+            ends = [(points[0][0] + 52, points[0][1]), (points[1][0] - 58, points[1][1])]
             places = ends if self._outputs[edge.source] <= self._inputs[edge.target] else ends[::-1]
         places += [((a[0] + b[0]) / 2, (a[1] + b[1]) / 2) for a, b in zip(points[::2], points[1::2], strict=True)]
-        width, height = (92, 14) if self.is_compact else (66, 34)
+        width, height = self._pill
         free = (at for at in places if all(abs(at[0] - x) >= width or abs(at[1] - y) >= height for x, y in taken))
         taken.append(next(free, places[0]))
         return taken[-1]

@@ -103,7 +103,7 @@ class Modules(View):
                         entry = field(argument["name"], placeholder=shown_default(argument))
                         fields.append((argument, entry.props("debounce=0 stack-label")))
                         ui.label(describe_setting(argument)).classes("hint")
-                    bar, answer = box("bar"), ui.label()
+                    bar, answer = box("bar"), ui.label().classes("answer prose")
                     for target in filter(None, (self._name, farm)):
                         send = functools.partial(self._send, target, command["name"], fields, answer)
                         with bar:

@@ -31,7 +31,7 @@ def signals(snapshot: Snapshot) -> dict[str, Any]:
     """For page.js: the tab's title and colour, and the reasons to sound. Each new reason sounds anew."""
     status = snapshot.status
     if status is None:
-        return {"title": "no system", "tone": "", "stale": True, "reasons": []}
+        return {"title": "no system", "tone": "", "stale": False, "reasons": []}
     if snapshot.trouble:
         return {"title": f"NO ANSWER · {status['name']}", "tone": "bad", "stale": True, "reasons": ["stale"]}
     alarms, verdict = active_alarms(status), status["verdict"]

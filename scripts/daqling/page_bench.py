@@ -1,0 +1,113 @@
+"""What open pages cost a chain that runs as fast as it can. The browser is taken to be on another machine."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from daqling._core import Error
+from daqling.client import Client
+from daqling.system_bench import _CHAIN, _cpu_seconds, process_tree
+
+_VIEWS = ("overview", "events")
+_DEADLINE = 120
+
+
+class _OpenPage:
+    """To the server it is a browser: it loads a view, and takes all its updates."""
+
+    def __init__(self, site: str, token: str, view: str, cleanup: contextlib.ExitStack) -> None:
+        from websockets.sync.client import connect
+
+        self.has_event = threading.Event()
+        self.updates = 0
+        headers = {"Authorization": f"Bearer {token}"}
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(urllib.request.Request(f"http://{site}/?view={view}", None, headers), None, _DEADLINE) as page:
+            (client,) = re.findall(r"client_id['\"]: ?['\"]([\w-]+)", page.read().decode())
+        query = f"EIO=4&transport=websocket&implicit_handshake=true&client_id={client}&next_message_id=0"
+        url = f"ws://{site}/_nicegui_ws/socket.io/?{query}&tab_id={uuid.uuid4()}&document_id={uuid.uuid4()}"
+        options: dict[str, Any] = {"proxy": None, "max_size": None, "ping_interval": None, "open_timeout": _DEADLINE}
+        self._socket = cleanup.enter_context(connect(url, additional_headers=headers, **options))
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _listen(self) -> None:
+        from websockets.exceptions import ConnectionClosed
+
+        with contextlib.suppress(ConnectionClosed):
+            for message in map(str, self._socket):
+                # Socket.IO: an opening is answered with a connect, and a ping with a pong.
+                if answer := {"0": "40", "2": "3"}.get(message[0]):
+                    self._socket.send(answer)
+                self.updates += "daq.beat" in message
+                if "Largest pulse" in message:
+                    self.has_event.set()
+
+
+def measure_page(quick: bool) -> Iterator[dict[str, Any]]:
+    """In one run, the server is frozen and thawed in turn, so that a drift of the machine falls on both alike."""
+    rounds, seconds = (1, 0.5) if quick else (12, 3.0)
+    with contextlib.ExitStack() as cleanup:
+        system, site, token = cleanup.enter_context(_running())
+        server = next(pid for pid in process_tree(system.address.pid) if b"daqling.web" in _command_line(pid))
+        system.pause()  # At its low priority, the server would take long to load.
+        pages = [_OpenPage(site, token, view, cleanup) for view in _VIEWS]
+        cleanup.callback(os.kill, server, signal.SIGCONT)
+        system.resume()
+        if not pages[-1].has_event.wait(_DEADLINE):
+            raise Error("the benchmark's page shows no event")
+        ratios, cpu_before, updates_before = [], _cpu_seconds(server), pages[0].updates
+        for round_number in range(rounds):
+            rates = {}
+            for is_open in (True, False) if round_number % 2 else (False, True):
+                os.kill(server, signal.SIGCONT if is_open else signal.SIGSTOP)
+                rates[is_open] = _rate(system, seconds)
+            ratios.append(rates[True] / max(rates[False], 1))
+        share = (_cpu_seconds(server) - cpu_before) / (rounds * seconds)
+        pace = (pages[0].updates - updates_before) / (rounds * seconds)
+    yield {"work": "two open pages, to the chain", "cost": 100 * (1 - statistics.fmean(ratios)), "unit": "%", "limit": 2}
+    error = f"That is give or take {100 * statistics.stdev(ratios) / rounds**0.5:.2f}%. " if rounds > 1 else ""
+    yield {"note": f"{error}The server took {share:.1%} of a core, and updated each page {pace:.1f} times a second."}
+
+
+def _command_line(pid: int) -> bytes:
+    return Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
+def _rate(system: Client, seconds: float) -> float:
+    def look() -> tuple[float, float]:
+        return system.status()["modules"]["tpg"]["counters"]["bytes_in"], time.monotonic()
+
+    before, start = look()
+    time.sleep(seconds)
+    after, end = look()
+    return (after - before) / (end - start)
+
+
+@contextlib.contextmanager
+def _running() -> Iterator[tuple[Client, str, str]]:
+    with tempfile.TemporaryDirectory(prefix="daq-bench-") as folder:
+        topology = Path(folder, "page-bench.json")
+        topology.write_text(json.dumps({"modules": _CHAIN}))
+        command = [sys.executable, "-P", "-m", "daqling", "run", str(topology), f"--output={folder}", "--web"]
+        with subprocess.Popen([*command, "--set=wib.rate=max"], stdout=subprocess.PIPE, text=True) as process:
+            try:
+                links = (re.search(r"To watch: +http://(.*)/\?token=(.*)", line) for line in process.stdout or ())
+                if (link := next(filter(None, links), None)) is None:
+                    raise Error("the benchmark's run did not start")
+                yield Client(process.pid), link[1], link[2]
+            finally:
+                process.send_signal(signal.SIGINT)
+                process.communicate()
