@@ -62,8 +62,11 @@ void System::start_embedded_nodes() {
     for (std::uint32_t process = 0; process < plan_.processes.size(); ++process) {
         embedded_nodes_.emplace_back([this, process, name = plan_.processes[process]](const std::stop_token& token) {
             try {
-                Node node{workspace_.folder(), process, registry_};
-                node.serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); });
+                for (bool again = true; again;) {
+                    Node node{workspace_.folder(), process, registry_};
+                    node.serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); });
+                    again = node.makes_way() && !token.stop_requested();
+                }
             } catch (const std::exception& error) {
                 // The controller sees the node gone, as it would a process. This is its last word, as on stderr.
                 fmt::print(stderr, "daqling: node {}: {}\n", name, error.what());
@@ -181,7 +184,7 @@ void System::start_run() {
             --*runs_left_;
         }
         stopwatch_ = {};
-        run_ = std::make_unique<RunControl>(plan_, links_, *monitor_, last_run_, options_.patience);
+        run_ = std::make_unique<RunControl>(plan_, links_, *monitor_, alarm_actions_, last_run_, options_.patience);
         state_ = State::running;
         if (run_->start()) {
             stopwatch_.go(Clock::now());
@@ -207,7 +210,7 @@ void System::switch_state(const std::string& command, State from, State to) {
     const Busy busy{*this, to == State::paused ? "pausing" : "resuming"};
     std::map<std::size_t, Value> requests;
     for (const auto& module : plan_.modules) {
-        if (!module.is_expendable || !links_.has_died(module.process)) {
+        if (module.on_failure == OnFailure::stop || (!links_.has_died(module.process) && !run_->is_restarting(module.process))) {
             requests.emplace(module.process, Value::object());
         }
     }
@@ -224,6 +227,7 @@ void System::switch_state(const std::string& command, State from, State to) {
         faults = links_.ask(command, std::move(requests), options_.patience);
     }
     state_ = to;
+    run_->set_paused(to == State::paused);
     if (to == State::paused) {
         stopwatch_.hold(Clock::now());
     } else if (!run_->stopping()) {
@@ -361,7 +365,7 @@ void System::watch_limits() {
     const bool counts = limits_.events || limits_.bytes;
     const auto modules = counts ? monitor_->snapshots() : std::vector<ModuleSnapshot>{};
     const auto progress = RunProgress::measure(plan_, modules, stopwatch_.elapsed(now));
-    next_look_ = counts ? time_between_counts : time_between_looks;
+    next_look_ = counts || run_->is_restarting_any() ? time_between_counts : time_between_looks;
     if (const auto reason = limits_.reached_by(progress)) {
         run_->request_stop(*reason);
         next_look_ = {};
@@ -419,9 +423,11 @@ void System::shutdown() {
     const std::scoped_lock change{change_mutex_};
     launcher_ = {};
     stop();
-    const std::scoped_lock lock{mutex_};
+    std::unique_lock lock{mutex_};
     dismiss_nodes();
     state_ = State::booted;
+    lock.unlock();
+    alarm_actions_.finish();
 }
 
 void System::dismiss_nodes() {
@@ -493,7 +499,8 @@ Value System::make_status() const {
     for (std::size_t index = 0; index < snapshots.size(); ++index) {
         const auto& module = plan_.modules[index];
         State state = monitor_ ? State::ready : State::booted;
-        if (monitor_ && (links_.has_died(module.process) || has_failed(snapshots[index]))) {
+        if (monitor_ && (links_.has_died(module.process) || has_failed(snapshots[index]) ||
+                         (run_ && run_->is_restarting(module.process)))) {
             state = State::error;
         } else if (is_active(snapshots[index].phase)) {
             state = state_ == State::paused ? State::paused : State::running;
@@ -501,7 +508,7 @@ Value System::make_status() const {
         Value entry = Value::object({{"type", module.spec.type},
                                      {"state", name_of(state)},
                                      {"pid", links_.pid(module.process)},
-                                     {"on_failure", module.is_expendable ? "continue" : "stop"},
+                                     {"on_failure", name_of(module.on_failure)},
                                      {"counters", Value::object()}});
         if (!module.replica_of.empty()) {
             entry.add("replica_of", module.replica_of);
@@ -511,12 +518,26 @@ Value System::make_status() const {
         }
         modules.add(module.spec.name, std::move(entry));
     }
-    return Value::object({{"name", plan_.name},
+    Value status = Value::object({{"name", plan_.name},
                           {"state", name_of(state_)},
                           {"run", last_run_.number == 0 ? Value{} : Value{last_run_.number}},
                           {"stopping", run_ && run_->stopping()},
-                          {"alarms", write_alarms(plan_, snapshots)},
                           {"modules", std::move(modules)}});
+    describe_run(snapshots, status);
+    return status;
+}
+
+void System::describe_run(const std::vector<ModuleSnapshot>& modules, Value& status) const {
+    status.set("links", monitor_ ? monitor_->describe_links(modules) : Value::list());
+    if (run_) {
+        run_->describe(modules, status);
+        return;
+    }
+    status.set("verdict", report_.is_null() ? Value{} : report_.at("status"));
+    status.set("bottleneck", {});
+    for (const auto* key : {"problems", "alarms"}) {
+        status.set(key, report_.is_null() ? Value::list() : report_.at(key));
+    }
 }
 
 Value System::plots() const {

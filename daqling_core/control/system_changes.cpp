@@ -25,6 +25,7 @@ std::string lasting_part(const PlannedModule& module, const Registry& registry) 
         part.set("output", Value::list({spec.output->live, spec.inputs.empty() ? spec.output->most_sources() : 0}));
     }
     part.add("process", module.process);
+    part.add("restartable", module.on_failure == OnFailure::restart);  // The launcher must know.
     return part.dump();
 }
 

@@ -17,6 +17,7 @@
 #include "daqling_core/readback/catalog.hpp"
 #include "daqling_core/readback/recover.hpp"
 #include "daqling_core/readback/verify.hpp"
+#include "daqling_core/ring/ring_tap.hpp"
 
 namespace daqling {
 namespace {
@@ -84,6 +85,15 @@ void bind_topology(nb::module_& module) {
                 plan.topology.set("name", name);
             })
         .def_ro("processes", &Plan::processes)
+        .def_prop_ro("restartable_processes", [](const Plan& plan) {
+            std::set<std::string> names;
+            for (const auto& each : plan.modules) {
+                if (each.on_failure == OnFailure::restart) {
+                    names.insert(plan.processes[each.process]);
+                }
+            }
+            return names;
+        })
         .def("describe", [](const Plan& plan) { return plan.describe().dump(); });
 }
 
@@ -169,6 +179,19 @@ void bind_client(nb::module_& module) {
         WithoutGil{});
 }
 
+void bind_tap(nb::module_& module) {
+    nb::class_<RingTap>(module, "RingTap")
+        .def(nb::init<std::filesystem::path>())
+        .def_prop_ro("skipped", &RingTap::skipped)
+        .def("read", [](RingTap& tap, bool whole_events) -> nb::object {
+            const auto records = [&] {
+                const nb::gil_scoped_release release;
+                return tap.read(whole_events);
+            }();
+            return records ? nb::object{nb::bytes{records->data(), records->size()}} : nb::none();
+        });
+}
+
 void bind_storage(nb::module_& module) {
     nb::class_<ChunkHeader>(module, "Chunk")
         .def_ro("stream", &ChunkHeader::stream)
@@ -246,6 +269,7 @@ NB_MODULE(_core, module) {
     bind_topology(module);
     bind_control(module);
     bind_client(module);
+    bind_tap(module);
     bind_storage(module);
     bind_readback(module);
 }

@@ -15,6 +15,7 @@ from daqling import _core
 
 if TYPE_CHECKING:
     from daqling.stream import Subscription
+    from daqling.tap import Tap
 
 DEFAULT_TIMEOUT = 10.0
 
@@ -192,6 +193,12 @@ class Client:
         from daqling.stream import Subscription
 
         return Subscription(self.address, topics, self._timeout)
+
+    def tap(self, module: str) -> "Tap":
+        """Samples a module's output from now on. That can never slow the run."""
+        from daqling.tap import Tap
+
+        return Tap(self, module)
 
     def _ask(self, command: str, **fields: object) -> Any:
         request = json.dumps({"command": command, "operator": self.operator, **fields})

@@ -52,7 +52,7 @@ class LocalSystem:
     def _start_processes(self) -> None:
         self._plan = self.controller.plan()
         commands = {name: self.controller.node_command(index) for index, name in enumerate(self._plan.processes)}
-        self._supervisor = Supervisor(self.controller.workspace, commands)
+        self._supervisor = Supervisor(self.controller.workspace, commands, self._plan.restartable_processes)
         deadline = time.monotonic() + max(self._patience, _LEAST_SECONDS_TO_BOOT)
         while self.controller.await_processes(0.01) and time.monotonic() < deadline:
             self._supervisor.check_alive()

@@ -27,6 +27,7 @@ _COMMANDS = {
     "systems": "status.systems",
     "logs": "logs.logs",
     "web": "web.web",
+    "tap": "tap.tap",
     "check": "check.check",
     "graph": "graph.graph",
     "doctor": "doctor.doctor",
