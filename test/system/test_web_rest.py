@@ -104,7 +104,7 @@ def test_a_script_drives_a_system_that_comes_and_goes(daq):
             site.until("/api/history?rate=gen.records_out", lambda points: any(rate for _, rate in points))
             site.until("/api/status", lambda status: status["modules"]["gen"]["losses"].get("lost") == 2)
             report = site("POST", "/api/stop")
-            metrics = metrics_of(site)
+            metrics = next(each for each in iter(lambda: metrics_of(site), None) if each["daqling_up",])
             assert metrics["daqling_state", "ready"] == metrics["daqling_verdict", "lossy"] == 1
             assert metrics["daqling_source_lost_packets", "gen", "1"] == 1
             written = report["modules"]["gen"]["counters"]["records_out"]

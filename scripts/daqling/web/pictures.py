@@ -13,6 +13,7 @@ from PIL import Image
 
 from daqling import wibeth
 from daqling._core import Error
+from daqling.waveforms import gather_waveforms
 from daqling.records import Event, Kind, Record
 
 _MOST_SAMPLES = 4_000_000
@@ -80,8 +81,6 @@ def _waveforms(event: Event, stream: dict[str, Any]) -> dict[str, Any] | None:
     frames = [each for each in event.fragments if len(each.payload) == wibeth.FRAME_BYTES]
     if not groups or not frames:
         return None
-    from daqling.event_display import gather_waveforms  # It takes Matplotlib along, which is slow to load.
-
     present = sorted({*(frame.source for frame in frames), *event.missing})
     first = min(frame.timestamp for frame in frames)
     frame_ticks = wibeth.SAMPLES * wibeth.TICKS_PER_SAMPLE

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import logging
 import threading
 import time
 from collections import deque
@@ -74,9 +75,11 @@ class Poller:
         return client
 
     def current(self) -> Status:
+        if self.snapshot.trouble and not self.snapshot.failure:
+            self.poll()  # It may be this process that was held up.
         snapshot = self.snapshot
-        if snapshot.trouble or snapshot.status is None:
-            raise NoSystemError(snapshot.trouble)
+        if snapshot.failure or snapshot.status is None:
+            raise NoSystemError(snapshot.failure)
         return snapshot.status
 
     def log(self, text: str) -> None:
@@ -97,7 +100,10 @@ class Poller:
 
     def _keep_polling(self) -> None:
         while True:
-            self.poll()
+            try:
+                self.poll()
+            except Exception:  # The pages look stale until a poll succeeds.
+                logging.getLogger(__name__).exception("Cannot read the system's status")
             time.sleep(SECONDS_BETWEEN_POLLS)
 
     def _look(self, replan: bool) -> Snapshot:

@@ -8,7 +8,12 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from daqling._core import Error
+from daqling.records import STORED_HIT_DTYPE, Kind
+from daqling.tap import Tap
 from daqling.web.pictures import HitMap, HitTally, Sample, sample_of_event, sample_of_records
 from daqling.web.poller import Poller
 
@@ -16,9 +21,20 @@ _LEASE_SECONDS = 4.0
 _SHARE_OF_A_CORE = 0.01
 _LONGEST_REST = 10.0
 _RECORDS_IN_A_SAMPLE = 64
-_SECONDS_PER_HIT_FINDER = 0.5
+_SECONDS_OF_HITS = 0.5
+_MOST_HIT_BYTES = 1 << 20
 
 Key = tuple[str, str]
+
+
+def _some_hits(tap: Tap, most_bytes: int) -> NDArray[np.void]:
+    payloads = bytearray()
+    for record in tap.records(0):
+        if record.kind == Kind.HITS:
+            payloads += record.payload
+        if len(payloads) >= most_bytes:
+            break
+    return np.frombuffer(payloads, STORED_HIT_DTYPE)
 
 
 class Sampler:
@@ -29,11 +45,16 @@ class Sampler:
         self._lock = threading.Lock()
         self._asked: dict[Key, float] = {}
         self._latest: dict[Key, Any] = {}
+        self._faults: dict[Key, str] = {}
         self._tally = HitTally(0)
 
     def sample(self, module: str) -> Sample | None:
         found: Sample | None = self._ask(("sample", module), self._samples)
         return found
+
+    def fault(self, module: str) -> str:
+        """Why the last attempt at a sample failed."""
+        return self._faults.get(("sample", module), "")
 
     def hit_map(self) -> HitMap | None:
         found: HitMap | None = self._ask(("hits", ""), self._hit_maps)
@@ -63,8 +84,9 @@ class Sampler:
             try:
                 for result in produce(key):
                     self._latest[key] = result
-            except (Error, OSError):
-                pass  # The run has ended, or the system is gone. The page says so.
+                self._faults.pop(key, None)
+            except (Error, OSError) as error:
+                self._faults[key] = str(error)
             except Exception:
                 logging.getLogger(__name__).exception("Cannot draw the %s of %s", *key)
             earned = (time.thread_time() - before) * len(self._asked) / _SHARE_OF_A_CORE
@@ -78,7 +100,7 @@ class Sampler:
         if (run := self._run()) is None:
             return
         with self._poller.client().tap(key[1]) as tap:
-            while self._is_wanted(key) and self._run() == run:
+            while self._is_wanted(key) and self._run() == run and not tap.ended:
                 if tap.stream["content"] in ("events", "answers"):
                     if event := next(tap.events(1), None):
                         yield sample_of_event(run, time.time(), event, tap.stream)
@@ -96,10 +118,10 @@ class Sampler:
         with contextlib.ExitStack() as stack:
             finders = [name for name, module in plan["modules"].items() if module["output"] == "hits"]
             taps = [stack.enter_context(self._poller.client().tap(name)) for name in finders]
-            time.sleep(_SECONDS_PER_HIT_FINDER)
+            time.sleep(_SECONDS_OF_HITS)
             for tap in taps:
                 self._tally.expect([source for group in tap.stream["groups"] for source in group["sources"]])
-                self._tally.add(tap.hits(0))
+                self._tally.add(_some_hits(tap, _MOST_HIT_BYTES // len(taps)))
         yield self._tally.picture()
 
     def _plots(self, _: Key) -> Iterator[dict[str, Any]]:

@@ -61,7 +61,7 @@ class Server:
             tailwind=False,
             binding_refresh_interval=None,
             reconnect_timeout=_SECONDS_TO_RECONNECT,
-            message_history_length=100,
+            message_history_length=300,
             gzip_middleware_factory=None,
             show_welcome_message=False,
         )

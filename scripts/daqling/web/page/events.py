@@ -72,7 +72,7 @@ class Events(View):
             self._age.text = f"Run {sample.run}, sampled {time.time() - sample.time:.0f} s ago"
         else:
             self._title.text = "Waiting for data" if snapshot.in_run else "Start a run to see its data"
-            self._age.text = ""
+            self._age.text = self.desk.sampler.fault(self._module.value)
         if self._new_sample(sample):
             self._show_sample(sample)
         self._side.visible = any(module["output"] == "hits" for module in modules.values())

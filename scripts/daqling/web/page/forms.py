@@ -23,7 +23,7 @@ MODULE_KEYS = (
     _key("enabled", "boolean", True, "false leaves it out, with the links to it."),
     _key("inputs", _NAMES, None, "The modules that it reads, with commas between them, or a JSON list."),
     _key("on_failure", "text", "stop", "What happens to the run when it fails.", ("stop", "restart", "continue")),
-    _key("max_restarts", "integer", None, "How often in a run it may be restarted."),
+    _key("max_restarts", "integer", 100, "How often in a run it may be restarted."),
     _key("replicas", "integer", 1, "That many copies share the inputs."),
     _key("process", "text", None, "Modules with the same value share a process."),
     _key("inline", "boolean", False, "It works in the thread of its producer."),

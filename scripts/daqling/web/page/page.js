@@ -58,7 +58,10 @@ window.daq = (() => {
   return {
     unsaved: false,
     beat(signals) {
-      if (lastBeat === null) setTheme();
+      if (lastBeat === null) {
+        setTheme();
+        window.socket.on("disconnect", show); // In a tab that is not in front, timers may wait a minute.
+      }
       if (isOffline() || (lastBeat === null && document.hidden)) reportHidden();
       if (signals.view !== last.view) history.replaceState(null, "", `?view=${signals.view}`);
       last = signals;

@@ -32,7 +32,7 @@ class Visit:
 
     @property
     def may_command(self) -> bool:
-        return self.desk.control.allows(self.person) and not self.desk.poller.snapshot.trouble
+        return self.desk.control.allows(self.person) and not self.desk.poller.snapshot.failure
 
     async def attempt(self, action: Callable[[], object]) -> bool:
         """Carries out what may block, and shows what goes wrong."""
