@@ -210,7 +210,8 @@ void System::switch_state(const std::string& command, State from, State to) {
     const Busy busy{*this, to == State::paused ? "pausing" : "resuming"};
     std::map<std::size_t, Value> requests;
     for (const auto& module : plan_.modules) {
-        if (module.on_failure == OnFailure::stop || (!links_.has_died(module.process) && !run_->is_restarting(module.process))) {
+        if (module.on_failure == OnFailure::stop ||
+            (!links_.has_died(module.process) && !run_->is_restarting(module.process))) {
             requests.emplace(module.process, Value::object());
         }
     }
@@ -519,10 +520,10 @@ Value System::make_status() const {
         modules.add(module.spec.name, std::move(entry));
     }
     Value status = Value::object({{"name", plan_.name},
-                          {"state", name_of(state_)},
-                          {"run", last_run_.number == 0 ? Value{} : Value{last_run_.number}},
-                          {"stopping", run_ && run_->stopping()},
-                          {"modules", std::move(modules)}});
+                                  {"state", name_of(state_)},
+                                  {"run", last_run_.number == 0 ? Value{} : Value{last_run_.number}},
+                                  {"stopping", run_ && run_->stopping()},
+                                  {"modules", std::move(modules)}});
     describe_run(snapshots, status);
     return status;
 }
