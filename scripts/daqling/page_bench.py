@@ -77,7 +77,12 @@ def measure_page(quick: bool) -> Iterator[dict[str, Any]]:
             ratios.append(rates[True] / max(rates[False], 1))
         share = (_cpu_seconds(server) - cpu_before) / (rounds * seconds)
         pace = (pages[0].updates - updates_before) / (rounds * seconds)
-    yield {"work": "two open pages, to the chain", "cost": 100 * (1 - statistics.fmean(ratios)), "unit": "%", "limit": 2}
+    yield {
+        "work": "two open pages, to the chain",
+        "cost": 100 * (1 - statistics.fmean(ratios)),
+        "unit": "%",
+        "limit": 2,
+    }
     error = f"That is give or take {100 * statistics.stdev(ratios) / rounds**0.5:.2f}%. " if rounds > 1 else ""
     yield {"note": f"{error}The server took {share:.1%} of a core, and updated each page {pace:.1f} times a second."}
 

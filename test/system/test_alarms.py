@@ -65,7 +65,11 @@ def with_alarms(daq, **alarms):
 
 def heard(daq):
     path = daq.folder / "heard"
-    return [json.loads(line) for line in path.read_text().splitlines(keepends=True) if line[-1] == "\n"] if path.exists() else []
+    return (
+        [json.loads(line) for line in path.read_text().splitlines(keepends=True) if line[-1] == "\n"]
+        if path.exists()
+        else []
+    )
 
 
 def test_a_death_gets_out_before_daq_run_exits_whatever_other_actions_do(daq, server):
@@ -103,7 +107,9 @@ def test_a_death_gets_out_before_daq_run_exits_whatever_other_actions_do(daq, se
     }.items():
         assert f'action "{action}" for "dead process" of gen (raised) {outcome}' in log
     assert TOKEN not in shown + process.stdout.read()
-    assert not [path for path in (daq.folder / "runs").rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()]
+    assert not [
+        path for path in (daq.folder / "runs").rglob("*") if path.is_file() and TOKEN.encode() in path.read_bytes()
+    ]
     daq("check", run.path / "topology.json")
 
 

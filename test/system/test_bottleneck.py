@@ -81,7 +81,9 @@ def test_behind_a_live_reader_only_a_module_that_is_too_slow_counts(daq):
         status = system.status()
         assert (status["verdict"], status["problems"], status["bottleneck"]) == (None, [], None)
         system.controller.start()
-        watch(system, lambda status: status["links"][0]["read"] < sent or (send(10) and status["links"][0]["fill"] > 0.7))
+        watch(
+            system, lambda status: status["links"][0]["read"] < sent or (send(10) and status["links"][0]["fill"] > 0.7)
+        )
         # On a machine that stalls, the recorder may be to blame for a moment. For a ring that it keeps full, it is not.
         calm_since = time.monotonic()
 
@@ -99,7 +101,9 @@ def test_behind_a_live_reader_only_a_module_that_is_too_slow_counts(daq):
         send(5)
         send(5, leave_out=2)
         expected = {("gen", "loss"), ("gen", "ring nearly full")}
-        status = watch(system, lambda status: send(20) and status["bottleneck"] == "slow" and expected <= active(status))
+        status = watch(
+            system, lambda status: send(20) and status["bottleneck"] == "slow" and expected <= active(status)
+        )
         assert status["verdict"] == "lossy"
         assert status["problems"][0].endswith("packets were dropped because the ring was full")
         assert status["modules"]["gen"]["sources"]["0"]["lost"] >= 2

@@ -124,7 +124,11 @@ def test_5_one_module_ends_early_and_another_hangs_in_stop_and_ignores_sigterm(d
         wait_until(lambda: not system.controller.wait(0) and system.status()["stopping"])
         status = system.status()
         error = 'bad: ended early, while "gen" still had data for it'
-        assert (status["verdict"], status["problems"], status["modules"]["bad"]["state"]) == ("failed", [error], "error")
+        assert (status["verdict"], status["problems"], status["modules"]["bad"]["state"]) == (
+            "failed",
+            [error],
+            "error",
+        )
         assert [(alarm["module"], alarm["name"]) for alarm in status["alarms"]] == [("bad", "failed module")]
         wait_until(lambda: system.controller.wait(0.1))
         wait_until(lambda: pid not in daq.processes())

@@ -77,7 +77,9 @@ def test_24_a_consumer_is_killed_100_times_mid_batch(daq):
     assert (made["incomplete"], checked["corrupt"], victim["torn"]) == (0, 0, 0)
     (link,) = (link for link in report["links"] if link["to"] == "victim")
     assert link["skipped"] >= 100
-    assert [(each["times"], each["active"]) for each in report["alarms"] if each["name"] == "dead process"] == [(100, False)]
+    assert [(each["times"], each["active"]) for each in report["alarms"] if each["name"] == "dead process"] == [
+        (100, False)
+    ]
 
 
 def test_each_module_of_a_chain_comes_back_and_events_go_on(daq):
@@ -172,7 +174,13 @@ def test_a_module_that_throws_takes_its_process_along_and_a_crash_loop_fails_the
     fault = daq.folder / "fault"
     modules = {
         "gen": emulator(),
-        "bad": {"type": "troublemaker", "inputs": ["gen"], "settings": {"trouble": "throw"}, "process": "back", **RESTART},
+        "bad": {
+            "type": "troublemaker",
+            "inputs": ["gen"],
+            "settings": {"trouble": "throw"},
+            "process": "back",
+            **RESTART,
+        },
         "disk": {"type": "recorder", "inputs": ["bad"], "process": "back"},
         "loop": {"type": "troublemaker", "inputs": ["gen"], **RESTART},
     }

@@ -81,7 +81,9 @@ def test_it_gets_whole_records_and_events_from_fast_outputs_that_nobody_reads(da
         with connect(process).tap("builder") as tap:
             replicas = set()
             for event in tap.events(DEADLINE):
-                assert [(each.source, each.sequence) for each in event.fragments] == [(n, event.number) for n in range(3)]
+                assert [(each.source, each.sequence) for each in event.fragments] == [
+                    (n, event.number) for n in range(3)
+                ]
                 replicas.add(event.number % 2)
                 if len(replicas) == 2:
                     break

@@ -89,10 +89,12 @@ def test_a_shift_starts_a_run_sees_it_fail_changes_a_setting_and_runs_again(daq)
         expect(events.locator(".backdrop img[src^='data:image/png']:visible")).to_have_count(2)
         expect(view(page, "Plots")).to_contain_text("pedestal")
 
+        page.locator(".sound").click()
         os.kill(system.status()["modules"]["tpg"]["pid"], signal.SIGKILL)
         expect(page.locator(".news:not(.offline-news)")).to_contain_text(re.compile("ALARM.*tpg"))
         expect(page).to_have_title(re.compile("^ALARM"))
         expect(verdict).to_have_text("RUN FAILED")
+        expect(page.locator("html")).to_have_attribute("data-sound", "ringing")
         expect(view(page, "Alarms").get_by_role("row", name="ACTIVE tpg").first).to_be_visible()
         system.wait()
 

@@ -42,7 +42,9 @@ def test_only_those_with_a_token_get_in_and_no_other_site_does(daq):
     with serving(daq, name) as site, system_up(daq, name) as system:
         site.until("/api/status")
         paths = site("GET", "/api/openapi.json", token="watcher")["paths"]
-        requests = [(method.upper(), path.replace("{", "").replace("}", "")) for path in paths for method in paths[path]]
+        requests = [
+            (method.upper(), path.replace("{", "").replace("}", "")) for path in paths for method in paths[path]
+        ]
         assert ("POST", "/api/start") in requests
         for method, path in [*requests, ("GET", "/"), ("GET", "/api/docs"), ("GET", "/api/openapi.json")]:
             for token in (None, "wrong", site.operator[:-1], "é"):

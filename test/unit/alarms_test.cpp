@@ -74,7 +74,8 @@ public:
     [[nodiscard]] std::string alarms() const {
         std::string text;
         for (const auto& alarm : book.all()) {
-            text += fmt::format("{}: {} x{}{}; ", alarm.module, alarm.name, alarm.times, alarm.active ? "" : " cleared");
+            text +=
+                fmt::format("{}: {} x{}{}; ", alarm.module, alarm.name, alarm.times, alarm.active ? "" : " cleared");
         }
         return text;
     }

@@ -43,9 +43,9 @@ TEST_CASE("Limits take units, and say what is wrong with them", "[control]") {
     CHECK(limits_from(R"({"duration": "2min", "events": "1e6", "bytes": "1 KiB", "runs": null})").write().dump() ==
           RunLimits{std::chrono::minutes{2}, 1'000'000, 1024, std::nullopt}.write().dump());
     CHECK(limits_from("{}").runs == 1U);
-    CHECK_THROWS_WITH(limits_from(R"({"events": "many", "runs": 0, "byts": 1})"),
-                      Contains("events must be a whole number") && Contains("runs must be") &&
-                          Contains(R"(Did you mean "bytes")"));
+    CHECK_THROWS_WITH(
+        limits_from(R"({"events": "many", "runs": 0, "byts": 1})"),
+        Contains("events must be a whole number") && Contains("runs must be") && Contains(R"(Did you mean "bytes")"));
     CHECK_THROWS_WITH(RunLimits{.events = 1}.check(plan_of_a_recording({"disk.enabled=false"})),
                       Contains("has no recorder"));
 }

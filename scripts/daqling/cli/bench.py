@@ -9,8 +9,8 @@ import typer
 
 from daqling import _core
 from daqling.cli.terminal import JsonOption, install_missing_parts, say
-from daqling.startup_bench import measure_startup
 from daqling.page_bench import measure_page
+from daqling.startup_bench import measure_startup
 from daqling.system_bench import measure_chain, measure_idle_cpu
 
 Result = dict[str, Any]

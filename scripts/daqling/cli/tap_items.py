@@ -47,9 +47,7 @@ def _record_line(record: Record) -> str:
 
 def _hit_item(hit: Json, payload: memoryview) -> Item:
     line = "time {time_start}  source {source}  channel {channel}  samples {samples_over}  peak {adc_peak}"
-    return Item(
-        lambda: {"kind": "hit", **hit}, lambda: (line + "  integral {adc_integral}").format_map(hit), [payload]
-    )
+    return Item(lambda: {"kind": "hit", **hit}, lambda: (line + "  integral {adc_integral}").format_map(hit), [payload])
 
 
 def _decision_item(record: Record) -> Item:
@@ -57,7 +55,9 @@ def _decision_item(record: Record) -> Item:
     fields = {"number": record.sequence, "timestamp": record.timestamp, "window": [begin, end], "fired": fired}
     line = f"decision {record.sequence}  time {record.timestamp}  window {begin} to {end}"
     return Item(
-        lambda: {"kind": "decision", **fields}, lambda: line + (f"  fired {fired:#b}" if fired else ""), [record.payload]
+        lambda: {"kind": "decision", **fields},
+        lambda: line + (f"  fired {fired:#b}" if fired else ""),
+        [record.payload],
     )
 
 

@@ -13,8 +13,8 @@ from PIL import Image
 
 from daqling import wibeth
 from daqling._core import Error
-from daqling.waveforms import gather_waveforms
 from daqling.records import Event, Kind, Record
+from daqling.waveforms import gather_waveforms
 
 _MOST_SAMPLES = 4_000_000
 _MOST_PIXELS = (512, 1024)

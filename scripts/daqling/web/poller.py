@@ -17,6 +17,7 @@ from daqling.web.history import History, Rates, Status, rates_between, summarize
 
 SECONDS_BETWEEN_POLLS = 1.0
 _STALE_SECONDS = 3.0
+_POLLS_IN_A_RATE = 3
 _KEPT_LINES = 5000
 
 
@@ -57,7 +58,7 @@ class Poller:
         self._on_new_plan = on_new_plan
         self._client: Client | None = None
         self._lock = threading.Lock()
-        self._rate_base = Snapshot()
+        self._recent: deque[tuple[float, Status]] = deque(maxlen=_POLLS_IN_A_RATE)
         self._plan_stamp: object = None
         self._last_line = 0
         self._workspace: object = None
@@ -121,24 +122,27 @@ class Poller:
             self._plan_stamp = stamp
         with contextlib.suppress(Error):
             self._read_log(client)
-        snapshot = Snapshot(status, plan, Rates(), now, None)
-        return replace(snapshot, rates=self._rates(snapshot, status))
+        return Snapshot(status, plan, self._rates(status, now), now, None)
 
     def _attach(self) -> Client:
         client = Client(self._name, operator="web")
         if client.address.workspace != self._workspace:
             self._workspace, self._last_line = client.address.workspace, 0
-        self._rate_base, self._plan_stamp, self._client = Snapshot(), None, client
+        self._recent.clear()
+        self._plan_stamp, self._client = None, client
         return client
 
-    def _rates(self, snapshot: Snapshot, status: Status) -> Rates:
-        base, seconds = self._rate_base.status, snapshot.taken - self._rate_base.taken
-        if base and base["run"] == status["run"] and seconds < SECONDS_BETWEEN_POLLS / 2:
-            return self.snapshot.rates if snapshot.in_run else Rates()
-        self._rate_base = snapshot
-        rates = rates_between(base, status, seconds) if base else Rates()
-        if base and (rates.modules or not snapshot.in_run):
-            self.history.add(time.time(), seconds, summarize(status, rates))
+    def _rates(self, status: Status, now: float) -> Rates:
+        """Over the last few seconds, so that a rate of 1 Hz does not flicker between 0 and 2."""
+        recent = self._recent
+        if recent and (recent[-1][1]["run"], recent[-1][1]["state"]) != (status["run"], status["state"]):
+            recent.clear()
+        if recent and now - recent[-1][0] < SECONDS_BETWEEN_POLLS / 2:
+            return self.snapshot.rates
+        rates = rates_between(recent[0][1], status, now - recent[0][0]) if recent else Rates()
+        if recent:
+            self.history.add(time.time(), now - recent[-1][0], summarize(status, rates))
+        recent.append((now, status))
         return rates
 
     def _read_log(self, client: Client) -> None:

@@ -19,9 +19,10 @@ from daqling.web.poller import Poller
 
 _LEASE_SECONDS = 4.0
 _SHARE_OF_A_CORE = 0.01
+_SHORTEST_REST = 0.5
 _LONGEST_REST = 10.0
 _RECORDS_IN_A_SAMPLE = 64
-_SECONDS_OF_HITS = 0.5
+_SECONDS_OF_HITS = 1.0
 _MOST_HIT_BYTES = 1 << 20
 
 Key = tuple[str, str]
@@ -83,14 +84,20 @@ class Sampler:
             before = time.thread_time()
             try:
                 for result in produce(key):
-                    self._latest[key] = result
-                self._faults.pop(key, None)
+                    self._latest[key], self._faults[key] = result, ""
+                    before = self._rest(before)
+                time.sleep(_SHORTEST_REST)
             except (Error, OSError) as error:
                 self._faults[key] = str(error)
+                self._rest(before)
             except Exception:
                 logging.getLogger(__name__).exception("Cannot draw the %s of %s", *key)
-            earned = (time.thread_time() - before) * len(self._asked) / _SHARE_OF_A_CORE
-            time.sleep(min(max(earned, 1), _LONGEST_REST))
+                time.sleep(_LONGEST_REST)
+
+    def _rest(self, cpu_before: float) -> float:
+        earned = (time.thread_time() - cpu_before) * len(self._asked) / _SHARE_OF_A_CORE
+        time.sleep(min(max(earned, _SHORTEST_REST), _LONGEST_REST))
+        return time.thread_time()
 
     def _run(self) -> int | None:
         snapshot = self._poller.snapshot
@@ -109,7 +116,7 @@ class Sampler:
                     yield sample_of_records(run, time.time(), records, tap.stream)
                     return
 
-    def _hit_maps(self, _: Key) -> Iterator[HitMap | None]:
+    def _hit_maps(self, key: Key) -> Iterator[HitMap | None]:
         run, plan = self._run(), self._poller.snapshot.plan
         if run is None or plan is None:
             return
@@ -118,11 +125,13 @@ class Sampler:
         with contextlib.ExitStack() as stack:
             finders = [name for name, module in plan["modules"].items() if module["output"] == "hits"]
             taps = [stack.enter_context(self._poller.client().tap(name)) for name in finders]
-            time.sleep(_SECONDS_OF_HITS)
             for tap in taps:
                 self._tally.expect([source for group in tap.stream["groups"] for source in group["sources"]])
-                self._tally.add(_some_hits(tap, _MOST_HIT_BYTES // len(taps)))
-        yield self._tally.picture()
+            time.sleep(_SECONDS_OF_HITS)
+            while self._is_wanted(key) and self._run() == run:
+                for tap in taps:
+                    self._tally.add(_some_hits(tap, _MOST_HIT_BYTES // len(taps)))
+                yield self._tally.picture()
 
     def _plots(self, _: Key) -> Iterator[dict[str, Any]]:
         yield self._poller.client().plots()

@@ -12,7 +12,7 @@ import uvicorn
 from fastapi import Request
 from fastapi_offline import FastAPIOffline
 from nicegui import app as nicegui_app
-from nicegui import background_tasks, ui
+from nicegui import background_tasks, run, ui
 
 from daqling import _core
 from daqling.web import launch
@@ -54,6 +54,8 @@ class Server:
         ui.add_head_html(f"<script>{(files / 'page.js').read_text()}</script>", shared=True)
         ui.page("/")(self._open_page)
         nicegui_app.on_startup(lambda: background_tasks.create(self._refresh_pages()))
+        # NiceGUI's pool of processes is never used. Of any other kind, it would still start a helper process.
+        run.process_pool_start_method = "fork"
         ui.run_with(
             app,
             title="daq",

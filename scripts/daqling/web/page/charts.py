@@ -51,7 +51,13 @@ class Chart:
         """An image lies behind the plot, and fills it."""
         # As rich text, a tooltip is drawn on the canvas: no name in it can become markup.
         tooltip = {"show": image is None, "trigger": "axis", "renderMode": "richText", ":valueFormatter": "daq.brief"}
-        common = {"animation": False, "useUTC": True, "textStyle": {"fontFamily": "Roboto, sans-serif"}, "grid": self._grid, "tooltip": tooltip}
+        common = {
+            "animation": False,
+            "useUTC": True,
+            "textStyle": {"fontFamily": "Roboto, sans-serif"},
+            "grid": self._grid,
+            "tooltip": tooltip,
+        }
         self._chart.props["options"] = {**common, "xAxis": x, "yAxis": y, "series": list(series), **more}
         self._image.visible = image is not None
         if image:

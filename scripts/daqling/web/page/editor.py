@@ -51,7 +51,9 @@ class Editor(View):
                 self._table = Table("Module", "Type", on_click=lambda row: self.pick(row["key"]))
                 button("Add a module", lambda: self._dialog.open(), "add").set_visibility(visit.is_operator)
             self._form_panel = panel(classes="grow scrolling")
-        self._code = ui.codemirror(language="JavaScript", theme="githubLight", indent="  ", on_change=self._on_typing).classes("grow")
+        self._code = ui.codemirror(
+            language="JavaScript", theme="githubLight", indent="  ", on_change=self._on_typing
+        ).classes("grow")
         self._code.enabled = visit.is_operator
         self._code.visible = False
         with ui.dialog() as self._dialog, ui.card():

@@ -25,6 +25,7 @@ class Overview(View):
                 ui.label(
                     "On each link: records per second, and how full its ring is. A dashed link only samples."
                 ).classes("hint grow")
+                self._grouping = ui.switch("Group alike modules", value=True, on_change=visit.refresh).props("dense")
                 ui.label("History (UTC)").classes("hint")
                 self._span = span_chooser(visit)
         with box("rates"):
@@ -36,7 +37,7 @@ class Overview(View):
             }
 
     def refresh(self, snapshot: Snapshot) -> None:
-        self._graph.content = draw_graph(snapshot)
+        self._graph.content, self._grouping.visible = draw_graph(snapshot, bool(self._grouping.value))
         now = summarize(snapshot.status, snapshot.rates) if snapshot.status else {}
         for key, chart in self._charts.items():
             chart.show(self.desk.poller.history, key, self._span.value, now.get(key, 0))

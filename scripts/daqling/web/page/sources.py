@@ -45,7 +45,7 @@ class Sources(View):
         words = [
             f"{len(sources):,} source{'s' * (len(sources) != 1)}",
             f"{losing:,} with losses" if losing else "none with losses",
-            f"{quiet:,} quiet in the last second" if quiet else "",
+            f"{quiet:,} quiet just now" if quiet else "",
             f"the worst {_MOST_ROWS} are shown" if len(shown) > _MOST_ROWS else "",
         ]
         self._summary.text = ", ".join(filter(None, words))
