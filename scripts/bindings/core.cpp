@@ -95,7 +95,11 @@ void bind_topology(nb::module_& module) {
                          }
                          return names;
                      })
-        .def("describe", [](const Plan& plan) { return plan.describe().dump(); });
+        .def("describe", [](const Plan& plan) {
+            Value description = plan.describe();
+            description.set("topology", plan.topology);
+            return description.dump();
+        });
 }
 
 void bind_control(nb::module_& module) {

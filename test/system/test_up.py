@@ -57,7 +57,7 @@ def test_a_shift_from_up_to_down(daq):
     assert "dry" in (daq.folder / "data/run000001/notes.jsonl").read_text()
     commands = daq("logs", "data/run000001", "--module", "run-control", "--json").stdout.splitlines()
     said = [json.loads(line)["text"].partition(": ")[2] for line in commands]
-    assert {"start duration=3600.0", "pause", "resume", "stop"} <= set(said)
+    assert {"start duration=3600", "pause", "resume", "stop"} <= set(said)
     assert "ada: start\n" in (daq.folder / "data/control.log").read_text()
 
 
@@ -106,7 +106,8 @@ def test_after_any_failure_start_just_works(daq):
 
 
 def test_status_answers_while_a_command_waits_for_a_frozen_node(daq):
-    with staying(daq, ENDLESS, "--patience", "10min") as system, ThreadPoolExecutor() as threads:
+    modules = recording({**emulator(rate="2kHz"), "ring": 1})
+    with staying(daq, modules, "--patience", "10min") as system, ThreadPoolExecutor() as threads:
         with frozen(pids(system)["disk"]):
             started = threads.submit(system.start)
             wait_until(lambda: system.status()["busy"] == "starting")
@@ -114,6 +115,8 @@ def test_status_answers_while_a_command_waits_for_a_frozen_node(daq):
             assert system.logs()[-1]["text"] == "ada: start"
         assert started.result() == 1
         with frozen(pids(system)["disk"]):
+            wait_until(lambda: system.status()["bottleneck"] == "disk")
+            assert "bottleneck: disk" in daq("status", "--name", unique_name()).stdout
             stopped = threads.submit(system.stop)
             wait_until(lambda: system.status()["stopping"])
             assert not stopped.done()
@@ -183,7 +186,8 @@ def test_bash_completes_through_the_checkouts_script(daq):
         f"configure --name {name} gen.ra": "gen.rate=",
     }
     script = f'eval "$({DAQ} completion bash)"\n' + "".join(
-        f'COMP_WORDS=(scripts/daq {words}); COMP_CWORD={len(words.split())}; _daq_complete scripts/daq; echo "${{COMPREPLY[@]}}"\n'
+        f"COMP_WORDS=(scripts/daq {words}); COMP_CWORD={len(words.split())}\n"
+        '_daq_complete scripts/daq; echo "${COMPREPLY[@]}"\n'
         for words in cases
     )
     with staying(daq, modules):
