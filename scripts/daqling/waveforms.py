@@ -46,5 +46,7 @@ def gather_waveforms(event: Event, sources: list[int]) -> Waveforms:
         column = (frame.timestamp - first) // wibeth.TICKS_PER_SAMPLE
         adc[places[frame.source], :, column : column + wibeth.SAMPLES] = wibeth.unpack(frame.payload)
     for source in {frame.source for frame in frames}:
-        adc[places[source]] -= np.nanmedian(adc[places[source]], axis=1, keepdims=True)
+        own = adc[places[source]]
+        # A frame has all channels, so gaps are whole columns. This is several times as fast as `nanmedian`.
+        own -= np.median(own[:, ~np.isnan(own[0])], axis=1, keepdims=True)
     return Waveforms(sources, first, adc.reshape(-1, columns))

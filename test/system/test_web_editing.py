@@ -8,7 +8,6 @@ import pytest
 from daqling import _core
 from daqling.web import json_text, topology_file
 from daqling.web.draft import Draft
-from daqling.web.history import History
 
 TEXT = """// Détecteur
 {
@@ -95,12 +94,3 @@ def test_a_file_keeps_its_encoding_line_ends_and_mode_and_a_link_stays_one(tmp_p
     assert real.read_bytes() == TEXT.replace("1e3", "2e3").replace("\n", "\r\n").encode(encoding)
     assert (link.is_symlink(), real.stat().st_mode & 0o777) == (True, 0o640)
     assert set(tmp_path.iterdir()) == {real, link}
-
-
-def test_a_long_history_holds_means_and_shows_a_time_without_answers():
-    history = History()
-    for second in [*range(1, 101), *range(201, 221)]:
-        history.add(second, 1, {"events": 22.0 * (second % 11 == 0)})
-    recent = history.series("events", 300, 220)
-    assert [time for time, rate in recent if rate is None] == [101]
-    assert [rate for time, rate in history.series("events", 3600, 220) if time < 100] == [2] * 9

@@ -10,7 +10,7 @@ import signal
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from harness import DEADLINE, chain, emulator, frozen, recording
+from harness import DEADLINE, chain, emulator, recording
 from web_harness import own_name, serving, system_up
 
 MARKUP = "<img src=x onerror=hacked=1></title></script>{{7*7}}${hacked=1}`"
@@ -49,6 +49,15 @@ def browsing(site):
     assert faults == []
 
 
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
@@ -85,7 +94,7 @@ def test_a_shift_starts_a_run_sees_it_fail_changes_a_setting_and_runs_again(daq)
         expect(view(page, "Sources")).to_contain_text("2 sources, none with losses")
         events = view(page, "Events")
         expect(events).to_contain_text(re.compile(r"Event \d+: complete"))
-        expect(events).to_contain_text("sampled hits", ignore_case=False)
+        expect(events).to_contain_text(re.compile(r"\d sampled hits"))
         expect(events.locator(".backdrop img[src^='data:image/png']:visible")).to_have_count(2)
         expect(view(page, "Plots")).to_contain_text("pedestal")
 
@@ -149,7 +158,7 @@ def test_one_holds_control_text_stays_text_and_a_page_without_news_looks_stale(d
         assert page.evaluate("[window.hacked, document.querySelector('img[src=x]')]") == [None, None]
 
         document = page.locator("html")
-        with frozen(system.address.pid):
+        with stopped(system.address.pid):
             expect(page.get_by_text("NO ANSWER from the system")).to_be_visible()
             expect(document).to_have_class(re.compile("stale"))
         expect(document).not_to_have_class(re.compile("stale"))
@@ -161,7 +170,7 @@ def test_one_holds_control_text_stays_text_and_a_page_without_news_looks_stale(d
         expect(docs.get_by_text("/api/start").first).to_be_visible()
         docs.context.close()
 
-        with frozen(site.process.pid):
+        with stopped(site.process.pid):
             expect(page.get_by_text("NO CONNECTION to the server")).to_be_visible()
             expect(page).to_have_title(re.compile("^NO CONNECTION"))
         expect(document).not_to_have_class(re.compile("stale"))

@@ -106,7 +106,8 @@ def test_a_script_drives_a_system_that_comes_and_goes(daq):
             site.until("/api/history?rate=gen.records_out", lambda points: any(rate for _, rate in points))
             site.until("/api/status", lambda status: status["modules"]["gen"]["losses"].get("lost") == 2)
             report = site("POST", "/api/stop")
-            metrics = next(each for each in iter(lambda: metrics_of(site), None) if each["daqling_up",])
+            metrics = {}
+            wait_until(lambda: metrics.update(metrics_of(site)) or metrics["daqling_up",])
             assert metrics["daqling_state", "ready"] == metrics["daqling_verdict", "lossy"] == 1
             assert metrics["daqling_source_lost_packets", "gen", "1"] == 1
             written = report["modules"]["gen"]["counters"]["records_out"]
@@ -188,3 +189,10 @@ def test_no_command_loads_the_servers_libraries():
     loaded = json.loads(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
     assert "daqling.cli.web" in loaded
     assert {"nicegui", "fastapi", "starlette", "uvicorn", "websockets"}.isdisjoint(loaded)
+
+
+def test_bench_measures_what_open_pages_cost(daq, monkeypatch):
+    monkeypatch.setenv("DAQLING_WEB_NICE", "0")
+    cost, note = json.loads(daq("bench", "page", "--quick", "--json").stdout)
+    assert cost["limit"] == 2
+    assert "of a core" in note["note"]

@@ -54,7 +54,7 @@ def summarize(status: Status, rates: Rates) -> dict[str, float]:
     for name, module in status["modules"].items():
         own = rates.modules.get(name, {})
         point["input_bytes"] += 0 if name in consumers else own.get("bytes_out", 0)
-        point["recorded_bytes"] += own.get("bytes_in", 0) if module["type"] == "recorder" else 0
+        point["recorded_bytes"] += own.get("file_bytes", 0) if module["type"] == "recorder" else 0
         point["events"] += own.get("events", 0) if module["type"] == "event_builder" else 0
         point["losses"] += own.get("losses", 0)
         point.update({f"{name}.{key}": own[key] for key in MODULE_RATES if own.get(key)})

@@ -116,7 +116,7 @@ def _dump(record: Record) -> str:
     heading = (
         f"source {record.source}, sequence {record.sequence}, tick {record.timestamp}, {len(record.payload)} bytes"
     )
-    return "\n".join([heading, *(f"{at:04x}  {data[at : at + 32].hex(' ', -4)}" for at in range(0, len(data), 32))])
+    return "\n".join([heading, *(f"{at:04x}  {data[at : at + 32].hex(' ')}" for at in range(0, len(data), 32))])
 
 
 def _sample(run: int, time: float, title: str, event: Event, stream: dict[str, Any]) -> Sample:

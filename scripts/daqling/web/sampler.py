@@ -84,6 +84,8 @@ class Sampler:
             before = time.thread_time()
             try:
                 for result in produce(key):
+                    if self._latest.get(key) is None:
+                        before = time.thread_time()  # The first also pays for loading code, which does not recur.
                     self._latest[key], self._faults[key] = result, ""
                     before = self._rest(before)
                 time.sleep(_SHORTEST_REST)

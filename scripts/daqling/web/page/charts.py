@@ -71,7 +71,7 @@ class RateChart:
         self._unit = unit
         self._is_loss = is_loss
         self._changes = Changes()
-        with panel(classes="rate"):
+        with panel(classes="rate") as self.element:
             with box("bar"):
                 ui.label(title).classes("caption")
                 self._now = ui.label().classes("figure")

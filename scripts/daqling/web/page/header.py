@@ -9,7 +9,7 @@ from daqling.cli.terminal import with_prefix
 from daqling.web.access import Person
 from daqling.web.history import Status
 from daqling.web.page.view import Visit, box, button, clock, field, set_tone
-from daqling.web.page.wording import VERDICT_TONES, alarm_lines, state_of_system
+from daqling.web.page.wording import VERDICT_TONES, alarm_lines, is_final, state_of_system
 from daqling.web.poller import Snapshot
 
 
@@ -36,9 +36,7 @@ class Header:
                 self._pause = button("Pause", lambda: self._command("pause", desk.pause), "pause")
                 self._resume = button("Resume", lambda: self._command("pause", desk.resume), "play_arrow", main=True)
                 self._stop = button("Stop", self._ask_to_stop, "stop")
-        ui.label("NO CONNECTION to the server. What you see is old. A run is not affected.").classes(
-            "news offline-news"
-        )
+        self._offline_news = ui.label().classes("news offline-news")
         self._news = ui.label().classes("news").on("click", lambda: visit.show("alarms"))
         self._add_start_dialog()
         with ui.dialog() as self._stop_dialog, ui.card():
@@ -102,13 +100,20 @@ class Header:
         elif snapshot.trouble:
             lines, tone = [f"NO ANSWER from the system. What you see is old. {snapshot.trouble}"], "bad"
         elif alarms := alarm_lines(status):
-            lines, tone = [f"ALARM  {line}" for line in alarms], "bad"
+            when = "" if snapshot.in_run else f" in run {status['run']}:"
+            lines, tone = [f"ALARM{when}  {line}" for line in alarms], "bad"
         elif status["problems"]:
             lines, tone = status["problems"], VERDICT_TONES.get(status["verdict"], "warn")
         elif status["bottleneck"] and snapshot.in_run:
             lines = [f"No alarm. The bottleneck is {status['bottleneck']}."]
         self._news.text = (f"(1 of {len(lines)})  " if len(lines) > 1 else "") + lines[0]
         set_tone(self._news, tone)
+        self._offline_news.text = (
+            f"`daq run` has ended, and its page with it. {lines[0]}"
+            if is_final(snapshot)
+            else "NO CONNECTION to the server. What you see is old. A run is not affected."
+        )
+        set_tone(self._offline_news, tone if is_final(snapshot) else "bad")
 
     def _show_control(self) -> None:
         holder, is_own = self._desk.control.holder, self._desk.control.is_held_by(self._visit.person)

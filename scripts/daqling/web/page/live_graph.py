@@ -168,7 +168,8 @@ class _Drawing:
                 row, column = divmod(index, _CELLS_IN_A_ROW)
                 texts += (
                     f'<rect class="cell {tones[name]}" data-module="{escape(name)}" x="{10 + _CELL * column}" '
-                    f'y="{66 + _CELL * row}" width="{_CELL - 2}" height="{_CELL - 2}"><title>{escape(name)}</title></rect>'
+                    f'y="{66 + _CELL * row}" width="{_CELL - 2}" height="{_CELL - 2}">'
+                    f"<title>{escape(name)}</title></rect>"
                 )
         if is_bottleneck:
             texts += f'<rect class="halo" x="-3" y="-3" width="{width + 6}" height="{height + 6}" rx="7"/>'

@@ -39,5 +39,8 @@ class Overview(View):
     def refresh(self, snapshot: Snapshot) -> None:
         self._graph.content, self._grouping.visible = draw_graph(snapshot, bool(self._grouping.value))
         now = summarize(snapshot.status, snapshot.rates) if snapshot.status else {}
+        types = {module["type"] for module in snapshot.status["modules"].values()} if snapshot.status else set()
+        self._charts["events"].element.visible = "event_builder" in types
+        self._charts["recorded_bytes"].element.visible = "recorder" in types
         for key, chart in self._charts.items():
             chart.show(self.desk.poller.history, key, self._span.value, now.get(key, 0))

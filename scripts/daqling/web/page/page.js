@@ -11,7 +11,7 @@ window.daq = (() => {
   let audio = null;
 
   const isOffline = () => lastBeat !== null && (performance.now() - lastBeat > STALE_MS || !window.socket.connected);
-  const reasons = () => (isOffline() ? [...last.reasons, "offline"] : last.reasons);
+  const reasons = () => (isOffline() && !last.final ? [...last.reasons, "offline"] : last.reasons);
   const wantsSound = () => localStorage.getItem("daq-sound") === "on";
 
   function beep() {
@@ -28,8 +28,8 @@ window.daq = (() => {
     const offline = isOffline();
     flags.toggle("offline", offline);
     flags.toggle("stale", offline || last.stale);
-    document.title = offline ? `NO CONNECTION · was ${last.title}` : last.title;
-    const colour = encodeURIComponent(COLOURS[offline ? "bad" : last.tone]);
+    document.title = offline ? `${last.final ? "Ended" : "NO CONNECTION"} · was ${last.title}` : last.title;
+    const colour = encodeURIComponent(COLOURS[offline && !last.final ? "bad" : last.tone]);
     const icon = `data:image/svg+xml,<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle cx="1" cy="1" r="1" fill="${colour}"/></svg>`;
     const link = document.querySelector("link[rel~=icon]");
     if (link.getAttribute("href") !== icon) link.setAttribute("href", icon);

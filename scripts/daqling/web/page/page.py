@@ -18,7 +18,7 @@ from daqling.web.page.plots import Plots
 from daqling.web.page.runs import Runs
 from daqling.web.page.sources import Sources
 from daqling.web.page.view import View, Visit, box
-from daqling.web.page.wording import signals
+from daqling.web.page.wording import is_final, signals
 
 _VIEWS: dict[str, Callable[[Visit], View]] = {
     view.__name__.lower(): view for view in (Overview, Modules, Sources, Events, Plots, Alarms, Logs, Runs)
@@ -64,7 +64,8 @@ class Page:
             if not self._is_hidden:
                 self._views[str(self._tabs.value)][1].refresh(snapshot)
             if self.is_connected:
-                ui.run_javascript(f"daq.beat({json.dumps({**signals(snapshot), 'view': self._tabs.value})})")
+                news = {**signals(snapshot), "view": self._tabs.value, "final": is_final(snapshot)}
+                ui.run_javascript(f"daq.beat({json.dumps(news)})")
 
     def _show(self, name: str) -> View:
         if name not in self._views:

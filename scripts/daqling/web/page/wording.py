@@ -18,6 +18,12 @@ def state_of_system(snapshot: Snapshot) -> tuple[str, str]:
     return state, {"running": "good", "ready": "", "error": "bad"}.get(state, "warn")
 
 
+def is_final(snapshot: Snapshot) -> bool:
+    """Whether a `daq run` has ended its run, so that its server is expected to go."""
+    status = snapshot.status
+    return status is not None and not status["stays"] and status["run"] is not None and not snapshot.in_run
+
+
 def active_alarms(status: Status) -> list[dict[str, Any]]:
     return [alarm for alarm in status["alarms"] if alarm["active"]]
 
