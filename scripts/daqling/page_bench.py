@@ -74,12 +74,12 @@ def measure_page(quick: bool) -> Iterator[dict[str, Any]]:
             for is_open in (True, False) if round_number % 2 else (False, True):
                 os.kill(server, signal.SIGCONT if is_open else signal.SIGSTOP)
                 rates[is_open] = _rate(system, seconds)
-            ratios.append(rates[True] / max(rates[False], 1))
+            ratios.append(max(rates[True], 1) / max(rates[False], 1))
         share = (_cpu_seconds(server) - cpu_before) / (rounds * seconds)
         pace = (pages[0].updates - updates_before) / (rounds * seconds)
     yield {
         "work": "two open pages, to the chain",
-        "cost": 100 * (1 - statistics.fmean(ratios)),
+        "cost": 100 * (1 - statistics.geometric_mean(ratios)),
         "unit": "%",
         "limit": 2,
     }
