@@ -6,6 +6,7 @@
 #include "daqling_core/ring/prefetch.hpp"
 #include "modules/counter_packets/counter_packet.hpp"
 #include "modules/emulator/faulty_source.hpp"
+#include "modules/emulator/tristan_settings.hpp"
 #include "modules/wib_frames/synthesizer.hpp"
 
 namespace daqling {
@@ -14,7 +15,7 @@ namespace {
 /// Makes up the packets of some sources, a row at a time: one packet of each.
 class Emulator : public Source {
 public:
-    struct Settings {
+    struct Settings : TristanSettings {
         std::optional<PacketFormat> format;
         SourceList sources{{0}};
         SourceId source_offset = 0;
@@ -29,25 +30,26 @@ public:
     };
 
     static void describe(Description<Settings>& module) {
-        module.summary("Makes up detector data: noise and cosmic tracks, or packets for link tests.");
+        module.summary("Makes up detector data: noise and cosmic tracks, a beta spectrum, or packets for link tests.");
         module
             .setting("format", &Settings::format,
-                     R"("counter", "wibeth", "wib2", "wibeth_unpacked" or "wib2_unpacked".)")
+                     R"("counter", "tristan", "wibeth", "wib2", "wibeth_unpacked" or "wib2_unpacked".)")
             .or_word("counter");
         module.setting("sources", &Settings::sources, "The ids to make. A count n means 0 to n-1.");
         module.setting("source_offset", &Settings::source_offset, "Added to every id.");
         module.setting("count", &Settings::count, "Packets per source. Without it, there is no end.");
         module.setting("rate", &Settings::rate,
-                       R"(Per source, or "max". Without it: real time for WIB formats, and 10 kHz for counter.)");
+                       R"(Per source, or "max". Without it: real time for a detector, and 10 kHz for counter.)");
         module.setting("size", &Settings::size, "Of a counter packet. Without it, 1024 bytes.")
             .at_least(sizeof(CounterHeader))
             .at_most(max_payload_bytes);
         module.setting("seed", &Settings::seed, "The same seed gives the same frames and faults, at any rate.");
         module.setting("start", &Settings::start, "The first timestamp.").at_most(0x1p62);
-        module.setting("noise", &Settings::noise, "For WIB formats: the RMS noise, in ADC counts.")
+        module.setting("noise", &Settings::noise, "For waveforms: the RMS noise, in ADC counts.")
             .at_least(0)
             .at_most(4096);
         module.setting("tracks", &Settings::tracks, "For WIB formats: cosmic tracks per second of data time.");
+        TristanSettings::describe(module);
         module.setting(
             "faults", &Settings::faults,
             R"(Such as {"drop": 0.01, "reset": [5000]}. Each of "drop", "duplicate", "reorder", "truncate", )"
@@ -57,10 +59,11 @@ public:
 
     static void plan(const Settings& settings, Planner& planner) {
         const Shape shape{settings};
-        if (shape.format != read_format(shape.wib != nullptr ? shape.format.name : "counter")) {
-            planner.refuse(
-                "format",
-                R"(can only make the formats "counter", "wibeth", "wib2", "wibeth_unpacked" and "wib2_unpacked")");
+        settings.check_tristan(shape.format, settings.size, settings.sources, settings.source_offset, planner);
+        if (!is_tristan(shape.format) &&
+            shape.format != read_format(shape.wib != nullptr ? shape.format.name : "counter")) {
+            planner.refuse("format", R"(can only make the formats "counter", "tristan", "wibeth", "wib2", )"
+                                     R"("wibeth_unpacked" and "wib2_unpacked")");
         }
         if (shape.wib != nullptr && settings.size && settings.size->bytes != shape.bytes) {
             planner.refuse("size", R"(cannot change the "size" of {} frames, which is {})", shape.format.name,
@@ -118,6 +121,9 @@ public:
             synthesizer_.emplace(wib::Synthesizer::Settings{settings.seed, ids_.size(), settings.noise,
                                                             settings.tracks.per_second, *shape_.wib, outgrows_cache});
         }
+        if (is_tristan(shape_.format)) {
+            tiles_.emplace(settings.for_synthesizer(shape_.format, settings.seed, settings.noise));
+        }
     }
 
     Progress generate(Output& output) override {
@@ -166,6 +172,10 @@ private:
                        .records_per_second(bytes)} {
             if (wib != nullptr) {
                 period = static_cast<double>(wib->ticks);
+            } else if (is_tristan(format)) {
+                bytes = tristan::packet_bytes;
+                period = tristan::nanoseconds_per_packet;
+                rate = settings.rate.value_or(Rate{format.clock_hz / period}).records_per_second(bytes);
             } else if (std::isfinite(rate) && rate > 0) {
                 period = std::clamp(format.clock_hz / rate, 1.0, 1e15);
             }
@@ -257,6 +267,8 @@ private:
         if (synthesizer_) {
             synthesizer_->fill(packet, index, row_);
             shape_.wib->set_headers(packet, ids_[index], counter, time);
+        } else if (tiles_) {
+            tiles_->fill(packet, ids_[index], row_, counter, time);
         } else {
             write_counter_packet(packet, ids_[index], counter, time);
         }
@@ -287,6 +299,7 @@ private:
     bool has_faults_ = false;
     std::vector<SourceCounters> accounts_;
     std::optional<wib::Synthesizer> synthesizer_;
+    std::optional<tristan::TileSynthesizer> tiles_;
     std::uint64_t row_ = 0;
 };
 

@@ -14,8 +14,9 @@ from daqling._core import DamagedFileError, Error, TopologyError
 from daqling._core import version as __version__
 
 if TYPE_CHECKING:
-    from daqling import wibeth
+    from daqling import tristan, wibeth
     from daqling.client import connect
+    from daqling.histograms import Snapshot
     from daqling.records import HIT_DTYPE, Absence, Event, Flag, Kind, Record
     from daqling.run import Run, open
 
@@ -29,16 +30,18 @@ __all__ = [
     "Kind",
     "Record",
     "Run",
+    "Snapshot",
     "TopologyError",
     "__version__",
     "connect",
     "open",
+    "tristan",
     "wibeth",
 ]
 
 # These are imported at their first use: NumPy alone takes longer to load than a system does to start a run.
 # Any other name in `__all__` is that of a module.
-_HOMES = {"connect": "client", "Run": "run", "open": "run"} | dict.fromkeys(
+_HOMES = {"connect": "client", "Run": "run", "open": "run", "Snapshot": "histograms"} | dict.fromkeys(
     ("HIT_DTYPE", "Absence", "Event", "Flag", "Kind", "Record"), "records"
 )
 

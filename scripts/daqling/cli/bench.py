@@ -22,6 +22,7 @@ class Part(StrEnum):
     RING = "ring"
     BUILDER = "builder"
     TPG = "tpg"
+    HISTOGRAM = "histogram"
     INLINE = "inline"
     RECORDER = "recorder"
     UDP = "udp"
