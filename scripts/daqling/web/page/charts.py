@@ -38,7 +38,7 @@ def line(points: Sequence[tuple[float, float | None]], colour: str = BLUE, **mor
 
 
 class Chart:
-    def __init__(self, margins: tuple[int, int, int, int] = (12, 16, 40, 64)) -> None:
+    def __init__(self, margins: tuple[int, int, int, int] = (12, 30, 40, 64)) -> None:
         """The margins are those around the plot itself, in pixels, clockwise from the top."""
         self._grid = {**dict(zip(("top", "right", "bottom", "left"), margins, strict=True)), "outerBoundsMode": "none"}
         with box("chart") as self.element:
