@@ -26,6 +26,7 @@ _COMMANDS = {
     "status": "status.status",
     "systems": "status.systems",
     "logs": "logs.logs",
+    "web": "web.web",
     "tap": "tap.tap",
     "scan": "scan.scan",
     "check": "check.check",

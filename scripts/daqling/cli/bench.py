@@ -11,6 +11,7 @@ import typer
 from daqling import _core
 from daqling.cli.terminal import JsonOption, install_missing_parts, say
 from daqling.in_line_bench import measure_in_line
+from daqling.page_bench import measure_page
 from daqling.startup_bench import measure_startup
 from daqling.system_bench import measure_chain, measure_idle_cpu
 
@@ -28,6 +29,7 @@ class Part(StrEnum):
     XDP = "xdp"
     DPDK = "dpdk"
     SYSTEM = "system"
+    PAGE = "page"
     STARTUP = "startup"
 
 
@@ -76,6 +78,8 @@ def _why_missing(part: Part) -> str | None:
 def _measure(part: Part, quick: bool, tpg_peer: Path | None, directory: Path) -> Iterator[Result]:
     if part is Part.STARTUP:
         return measure_startup(quick)
+    if part is Part.PAGE:
+        return measure_page(quick)
     if part is Part.INLINE:
         return measure_in_line(1 if quick else 5, 0.05 if quick else 1.5, with_dpdk=not _why_missing(Part.DPDK))
     if part is Part.SYSTEM:
