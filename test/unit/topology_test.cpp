@@ -101,7 +101,7 @@ TEST_CASE("An impossible graph is refused", "[topology]") {
         {R"(tpg.inputs=["wib", "wib"])", R"(names "wib" twice)"},
         {R"(tpg.inputs=[{"from": "wib", "sources": [9]}])", "picks source 9"},
         {R"(buffer.inputs=[{"from": "wib", "sampling": true}, "trigger"])", "cannot sample"},
-        {R"(wib.format=counter)", R"(reads only the format "wibeth")"},
+        {R"(wib.format=counter)", R"(reads only the formats "wibeth")"},
         {R"(wib.type=../emulator)", "no type of module"},
         {R"(trigger.before=1000h)", "would need a ring of"},
         {R"(trigger.window=1ns)", "less than one tick"},
