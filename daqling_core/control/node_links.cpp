@@ -155,6 +155,10 @@ std::optional<NodeLinks::Message> NodeLinks::receive() {
         !despite_signals([&] { return socket_->recv(text); })) {
         return std::nullopt;
     }
+    // What a node had sent when its successor took its address comes from one that ZeroMQ has made up.
+    if (address.to_string_view().starts_with('\0')) {
+        return std::nullopt;
+    }
     Message message{std::stoul(address.to_string()), parse_json(text.to_string())};
     const Value* hello = message.body.find("hello");
     if (hello == nullptr) {

@@ -5,6 +5,17 @@ namespace {
 
 constexpr Duration longest_crew_nap = std::chrono::seconds{10};
 
+/// A worker that falls asleep wakes late, and so sends the others to sleep. It first stays up for half as long as it
+/// has just worked, which costs next to nothing while there is little to do.
+template <typename Ready>
+void stay_up(Clock::time_point work_began, Ready ready) {
+    const auto now = Clock::now();
+    const auto until = now + std::min<Duration>((now - work_began) / 2, std::chrono::microseconds{500});
+    while (!ready() && Clock::now() < until) {
+        std::this_thread::yield();
+    }
+}
+
 }  // namespace
 
 Crew::Crew(Context& context, Job job) : job_{std::move(job)}, workers_{context} {
@@ -22,7 +33,9 @@ void Crew::work() {
     for (std::size_t worker = 1; worker < hands_.size(); ++worker) {
         hands_[worker].doorbell.ring(Doorbell::data);
     }
+    const auto began = Clock::now();
     attempt(0);
+    stay_up(began, [this] { return at_work_ == 0; });
     while (at_work_ > 0) {
         hands_.front().doorbell.wait(Doorbell::data, longest_crew_nap, [this] { return at_work_ == 0; });
     }
@@ -44,10 +57,12 @@ void Crew::serve(std::size_t worker, const std::stop_token& stop) {
         doorbell.wait(Doorbell::data, longest_crew_nap, [&] { return round_ > done || is_dismissed; });
         if (round_ > done) {
             ++done;
+            const auto began = Clock::now();
             attempt(worker);
             if (--at_work_ == 0) {
                 hands_.front().doorbell.ring(Doorbell::data);
             }
+            stay_up(began, [&] { return round_ > done; });
         }
     }
 }
