@@ -1,4 +1,4 @@
-"""What open pages cost a chain that runs as fast as it can. The browser is taken to be on another machine."""
+"""What an open page costs a chain that runs as fast as it can. The browser is taken to be on another machine."""
 
 import contextlib
 import json
@@ -21,7 +21,8 @@ from daqling._core import Error
 from daqling.client import Client
 from daqling.system_bench import _CHAIN, _cpu_seconds, process_tree
 
-_VIEWS = ("overview", "events")
+_VIEW = "events"
+"""The one that samples the data."""
 _DEADLINE = 120
 
 
@@ -58,17 +59,17 @@ class _OpenPage:
 
 def measure_page(quick: bool) -> Iterator[dict[str, Any]]:
     """In one run, the server is frozen and thawed in turn, so that a drift of the machine falls on both alike."""
-    rounds, seconds = (1, 0.5) if quick else (12, 3.0)
+    rounds, seconds = (1, 0.5) if quick else (60, 0.75)
     with contextlib.ExitStack() as cleanup:
         system, site, token = cleanup.enter_context(_running())
         server = next(pid for pid in process_tree(system.address.pid) if b"daqling.web" in _command_line(pid))
         system.pause()  # At its low priority, the server would take long to load.
-        pages = [_OpenPage(site, token, view, cleanup) for view in _VIEWS]
+        page = _OpenPage(site, token, _VIEW, cleanup)
         cleanup.callback(os.kill, server, signal.SIGCONT)
         system.resume()
-        if not pages[-1].has_event.wait(_DEADLINE):
+        if not page.has_event.wait(_DEADLINE):
             raise Error("the benchmark's page shows no event")
-        ratios, cpu_before, updates_before = [], _cpu_seconds(server), pages[0].updates
+        ratios, cpu_before, updates_before = [], _cpu_seconds(server), page.updates
         for round_number in range(rounds):
             rates = {}
             for is_open in (True, False) if round_number % 2 else (False, True):
@@ -76,15 +77,15 @@ def measure_page(quick: bool) -> Iterator[dict[str, Any]]:
                 rates[is_open] = _rate(system, seconds)
             ratios.append(max(rates[True], 1) / max(rates[False], 1))
         share = (_cpu_seconds(server) - cpu_before) / (rounds * seconds)
-        pace = (pages[0].updates - updates_before) / (rounds * seconds)
+        pace = (page.updates - updates_before) / (rounds * seconds)
     yield {
-        "work": "two open pages, to the chain",
+        "work": "an open page, to the chain",
         "cost": 100 * (1 - statistics.geometric_mean(ratios)),
         "unit": "%",
         "limit": 2,
     }
     error = f"That is give or take {100 * statistics.stdev(ratios) / rounds**0.5:.2f}%. " if rounds > 1 else ""
-    yield {"note": f"{error}The server took {share:.1%} of a core, and updated each page {pace:.1f} times a second."}
+    yield {"note": f"{error}The server took {share:.1%} of a core, and updated the page {pace:.1f} times a second."}
 
 
 def _command_line(pid: int) -> bytes:
