@@ -28,9 +28,14 @@ struct Loader {
     static constexpr std::size_t bytes_beyond = 0;
 
     static HWY_INLINE Vector unpack(const std::byte* row, std::size_t channel) {
-        alignas(64) std::array<std::int16_t, lanes> values;  // A packet may lie at an odd address.
-        std::memcpy(values.data(), row + 2 * channel, sizeof values);
-        return hn::And(hn::Load(Tag{}, values.data()), hn::Set(Tag{}, wib::adc_max));
+        // As bytes, since a packet may lie at an odd address.
+        const auto* start = reinterpret_cast<const std::uint8_t*>(row + 2 * channel);
+#if HWY_TARGET == HWY_SCALAR
+        const Vector values = hn::Set(Tag{}, static_cast<std::int16_t>(start[0] | start[1] << 8));
+#else
+        const Vector values = hn::BitCast(Tag{}, hn::LoadU(Bytes{}, start));
+#endif
+        return hn::And(values, hn::Set(Tag{}, wib::adc_max));
     }
 };
 
