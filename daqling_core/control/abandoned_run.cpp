@@ -62,6 +62,7 @@ void report_abandoned_run(const std::filesystem::path& workspace) {
         .info = {.number = note.at("run").as_integer<std::uint64_t>(), .folder = note.at("folder").as_text()},
         .started = std::chrono::system_clock::time_point{from_seconds(note.at("started").as_number())},
         .stopped = std::chrono::system_clock::now(),
+        .ended_by = EndedBy::failure,
         .ended_because = "its controller died",
         .failures = {fmt::format("the controller (pid {}) died during the run", note.at("controller").dump())}};
     if (exists(run.info.folder / "report.json")) {

@@ -3,6 +3,7 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 #include <unordered_map>
 
@@ -349,12 +350,14 @@ Value make_report(const Plan& plan, const RunRecord& run, std::span<const Module
     if (interrupted.empty()) {
         account_for_shares(plan, modules, by_name, findings);
     }
+    constexpr std::array endings{"request", "limit", "sources", "failure"};
     return Value::object({{"run", run.info.number},
                           {"name", plan.name},
                           {"status", findings.status()},
                           {"started", iso_time(run.started)},
                           {"stopped", iso_time(run.stopped)},
                           {"seconds", to_seconds(run.stopped - run.started)},
+                          {"ended_by", endings.at(static_cast<std::size_t>(run.ended_by))},
                           {"ended_because", run.ended_because},
                           {"reproducible", findings.reproducible()},
                           {"version", std::string{version()}},

@@ -12,11 +12,15 @@
 
 namespace daqling {
 
+/// What told a run to end.
+enum class EndedBy : std::uint8_t { request, limit, sources, failure };
+
 /// What the controller knows of a run, beyond the modules' own counts.
 struct RunRecord {
     RunInfo info;
     std::chrono::system_clock::time_point started;
     std::chrono::system_clock::time_point stopped;
+    EndedBy ended_by = EndedBy::request;
     std::string ended_because;
     std::vector<std::string> failures;
     /// By process: the deaths that did not stop the run.

@@ -89,9 +89,10 @@ void RunControl::set_paused(bool paused) {
     }
 }
 
-void RunControl::request_stop(const std::string& reason) {
+void RunControl::request_stop(EndedBy by, const std::string& reason) {
     if (stage_ == Stage::running) {
         stage_ = Stage::draining;
+        record_.ended_by = by;
         record_.ended_because = reason;
         senders_moved_at_ = Clock::now();
         watch_.forgive(senders_moved_at_);
@@ -110,7 +111,7 @@ void RunControl::fail(const std::vector<std::string>& failures) {
         const std::string name = is_named ? culprit->spec.name : "run";
         alarms_.book().raise({name, alarm_name::failed_run}, line.substr(is_named ? name.size() + 2 : 0));
     }
-    request_stop("of a failure");
+    request_stop(EndedBy::failure, "of a failure");
 }
 
 std::vector<ModuleSnapshot> RunControl::look() {
@@ -183,7 +184,7 @@ void RunControl::decide_whether_to_stop(const std::vector<ModuleSnapshot>& modul
         }
     }
     if ((finite > 0 && ended == finite) || std::ranges::none_of(modules, is_unfinished)) {
-        request_stop("its sources ended");
+        request_stop(EndedBy::sources, "its sources ended");
     }
 }
 

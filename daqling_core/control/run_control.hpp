@@ -22,7 +22,7 @@ public:
     bool start();
     /// The nodes have been asked already, other than those that are being restarted.
     void set_paused(bool paused);
-    void request_stop(const std::string& reason);
+    void request_stop(EndedBy by, const std::string& reason);
     /// Fails the run, and stops it.
     void fail(const std::vector<std::string>& failures);
     /// Looks at the modules, and does what is due. Returns whether the run is over.

@@ -194,8 +194,10 @@ void System::start_run() {
             post_status();
             return;
         }
-    } catch (const std::exception&) {
-        request_stop("of a failure");
+    } catch (const std::exception& error) {
+        if (const std::scoped_lock lock{mutex_}; run_) {
+            run_->fail({error.what()});
+        }
         stop();
         throw;
     }
@@ -355,7 +357,7 @@ void System::request_stop(const std::string& reason) {
     const std::scoped_lock lock{mutex_};
     runs_left_ = 0;
     if (run_) {
-        run_->request_stop(reason);
+        run_->request_stop(EndedBy::request, reason);
     }
 }
 
@@ -371,7 +373,7 @@ void System::watch_limits() {
     const auto progress = RunProgress::measure(plan_, modules, stopwatch_.elapsed(now));
     next_look_ = counts || run_->is_restarting_any() ? time_between_counts : time_between_looks;
     if (const auto reason = limits_.reached_by(progress)) {
-        run_->request_stop(*reason);
+        run_->request_stop(EndedBy::limit, *reason);
         next_look_ = {};
     } else if (limits_.duration && state_ == State::running) {
         next_look_ = std::min(next_look_, *limits_.duration - progress.duration);

@@ -58,7 +58,7 @@ def test_the_list_has_each_runs_ending_counts_files_notes_and_changes(daq):
     daq("runs", "tag", "runs/run000002/", "x", "--remove")
 
     second, first = json.loads(daq("runs", "--json").stdout)
-    assert (second["status"], second["ended_because"], second["tags"]) == ("clean", "its sources ended", ["good"])
+    assert (second["status"], second["ended_by"], second["tags"]) == ("clean", "sources", ["good"])
     assert [(each["events"], each["records"], each["lost"]) for each in (first, second)] == [(50, 200, 0), (70, 140, 0)]
     sizes = {path.name: path.stat().st_size for path in (daq.folder / "runs/run000001").glob("*.daq")}
     assert sizes.items() <= {file["path"]: file["bytes"] for file in first["files"]}.items()

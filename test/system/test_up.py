@@ -48,7 +48,7 @@ def test_a_shift_from_up_to_down(daq):
         assert json.loads(call("resume", "--json")) == {"run": 1, "state": "running"}
         assert system.wait(timeout=0.01) is None
         report = json.loads(call("stop", "--json"))
-        assert (report["run"], report["status"]) == (1, "clean")
+        assert (report["run"], report["status"], report["ended_by"]) == (1, "clean", "request")
         assert report == system.report() == daqling.open(daq.folder / "data/run000001").report
         assert system.stop() is None
         assert system.start() == 2
@@ -95,6 +95,7 @@ def test_after_any_failure_start_just_works(daq):
         shown = daq("status", "--name", unique_name()).stdout
         assert "run 2 has failed" in shown
         assert "start` replaces the processes" in shown
+        assert report["ended_by"] == "failure"
         assert "SIGKILL" in system.logs("run-control", "error")[-1]["text"]
         assert system.start(events=10) == 3
         assert system.wait(DEADLINE)["status"] == "clean"
@@ -144,7 +145,8 @@ def test_when_the_controller_is_killed_nothing_stays_and_the_run_has_a_report(da
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as successor:
         successor.bind(("127.0.0.1", sender.port))
     run = daq.last_run()
-    assert (run.report["status"], run.report["ended_because"]) == ("failed", "its controller died")
+    assert (run.report["status"], run.report["ended_by"]) == ("failed", "failure")
+    assert run.report["ended_because"] == "its controller died"
     assert [file["path"] for file in run.report["files"]] == ["disk.0000.daq"]
     sequences = [record.sequence for record in run.records()]
     assert sequences == list(range(run.report["modules"]["gen"]["counters"]["records_out"])) != []

@@ -88,6 +88,7 @@ TEST_CASE("A series has as many runs as were asked for, and ends early at a stop
     CHECK_FALSE(system.start_next());
     for (int run = 1; run <= 3; ++run) {
         const Value report = system.await_report();
+        CHECK(report.at("ended_by").is("limit"));
         CHECK(report.at("ended_because").is("it reached 50 events"));
         CHECK(report.at("modules").at("disk").at("counters").at("recorded").as_integer<int>() >= 50);
         if (run == 1) {

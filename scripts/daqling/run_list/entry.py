@@ -36,6 +36,7 @@ class Entry(TypedDict):
     started: str | None
     stopped: str | None
     seconds: float | None
+    ended_by: str | None
     ended_because: str | None
     events: int | None
     records: int | None
@@ -120,6 +121,7 @@ def read_entry(folder: Path, number: int) -> Entry:
         started=None,
         stopped=None,
         seconds=None,
+        ended_by=None,
         ended_because=None,
         events=None,
         records=None,
@@ -137,7 +139,7 @@ def read_entry(folder: Path, number: int) -> Entry:
         entry["status"] = "running"
         _take_from_files(entry, folder)
     elif not has_report and not os.access(folder / "report.json", os.F_OK):
-        entry["ended_because"] = "its controller died"
+        entry["ended_by"], entry["ended_because"] = "failure", "its controller died"
         entry["problems"] = ["there is no report: the controller died, or its host or its disk failed"]
         _take_from_files(entry, folder)
     else:
@@ -159,6 +161,7 @@ def _take_from_report(entry: Entry, report: dict[str, Any]) -> None:
     entry["name"] = _text(report.get("name"))
     entry["started"] = _text(report.get("started"))
     entry["stopped"] = _text(report.get("stopped"))
+    entry["ended_by"] = _text(report.get("ended_by"))
     entry["ended_because"] = _text(report.get("ended_because"))
     entry["seconds"] = None if report.get("seconds") is None else float(report["seconds"])
     entry["problems"] = [str(problem) for problem in report.get("problems", [])]

@@ -13,11 +13,11 @@ from daqling.scan.journal import Journal, tag_of
 from daqling.scan.request import Request, digest_of
 
 _SECONDS_BETWEEN_LOOKS = 0.2
-_ENDED_AS_PLANNED = ("its time was up", "it reached ", "its sources ended")
 _FROM_THE_RUN = (
     "run",
     "folder",
     "status",
+    "ended_by",
     "ended_because",
     "seconds",
     "events",
@@ -61,7 +61,7 @@ def result_of(request: Request, step: int, entry: Entry | None = None) -> Json:
     result |= {key: entry and entry.get(key) for key in _FROM_THE_RUN}
     if entry is None:
         result |= {"status": "pending", "problems": []}
-    elif entry["status"] != "failed" and not (entry["ended_because"] or "").startswith(_ENDED_AS_PLANNED):
+    elif entry["status"] != "failed" and result["ended_by"] not in ("limit", "sources"):
         result["status"] = "interrupted"
     return result
 
