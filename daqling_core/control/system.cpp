@@ -212,6 +212,9 @@ void System::resume() { switch_state("resume", State::paused, State::running); }
 void System::switch_state(const std::string& command, State from, State to) {
     const std::scoped_lock lock{mutex_};
     require(from, command);
+    if (to == State::paused && run_->stopping()) {
+        throw Error{"cannot pause: run {} is ending", last_run_.number};
+    }
     const Busy busy{*this, to == State::paused ? "pausing" : "resuming"};
     std::map<std::size_t, Value> requests;
     for (const auto& module : plan_.modules) {
@@ -372,6 +375,9 @@ void System::watch_limits() {
     const auto modules = counts ? monitor_->snapshots() : std::vector<ModuleSnapshot>{};
     const auto progress = RunProgress::measure(plan_, modules, stopwatch_.elapsed(now));
     next_look_ = counts || run_->is_restarting_any() ? time_between_counts : time_between_looks;
+    if (state_ == State::paused && runs_left_ != 0U) {
+        return;  // The next run of the series would undo the pause.
+    }
     if (const auto reason = limits_.reached_by(progress)) {
         run_->request_stop(EndedBy::limit, *reason);
         next_look_ = {};

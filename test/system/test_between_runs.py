@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import daqling
-from harness import DEADLINE, chain, emulator, file_reader, recording
+from harness import DEADLINE, chain, emulator, file_reader, recording, wait_until
 from staying import pids, staying, unique_name
 from test_manual import example
 from wire import Sender
@@ -110,6 +110,20 @@ def test_a_system_goes_from_run_to_run_by_bytes_and_reports_the_worst(daq):
         with pytest.raises(daqling.TopologyError, match="has no recorder"):
             system.start(events=5)
     assert "--events must be a whole number" in daq("run", "lab.json", "--events", "many", status=2).stderr
+
+
+def test_a_series_does_not_undo_a_pause(daq):
+    sender = Sender()
+    with staying(daq, recording(thinned(sender.port)["net"])) as system:
+        system.start(events=1, runs=2)
+        system.pause()
+        sender.send([bytes(64)])
+        wait_until(lambda: (status := system.status())["progress"]["events"] or status["run"] > 1)
+        assert system.wait(0.1) is None
+        status = system.status()
+        assert (status["run"], status["state"], status["stopping"]) == (1, "paused", False)
+        system.resume()
+        wait_until(lambda: system.status()["run"] == 2)
 
 
 def test_the_manuals_script_steps_a_threshold(daq):

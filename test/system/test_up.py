@@ -120,6 +120,8 @@ def test_status_answers_while_a_command_waits_for_a_frozen_node(daq):
             assert "bottleneck: disk" in daq("status", "--name", unique_name()).stdout
             stopped = threads.submit(system.stop)
             wait_until(lambda: system.status()["stopping"])
+            with pytest.raises(daqling.Error, match="run 1 is ending"):
+                system.pause()
             assert not stopped.done()
         assert stopped.result()["status"] == "clean"
 
