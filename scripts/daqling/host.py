@@ -204,7 +204,7 @@ class Host(LocalSystem):
 
     def _has_new_report(self) -> bool:
         report = self.report()
-        return report is not None and report["run"] != self._began[0]
+        return report is not None and report["run"] > (self._began[0] or 0)
 
     def _take_up(self, series: Series) -> None:
         self.series.over.set()

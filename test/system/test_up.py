@@ -35,8 +35,6 @@ def test_a_shift_from_up_to_down(daq):
         assert (status["output"], status["file"]) == (str(daq.folder / "data"), str(daq.folder / "lab.json"))
         assert "cannot pause in the state ready" in call("pause", status=1)
         assert "Run 1 is running, into data/run000001" in call("start", "--duration=1h", "--comment=dry", "--tag=test")
-        with pytest.raises(daqling.Error, match="cannot start in the state running"):
-            system.start()
         wait_until(lambda: counter(system, "disk", "records_in"))
         assert "paused, run 1" in call("pause")
         held = system.status()["progress"]["duration"]
@@ -52,6 +50,9 @@ def test_a_shift_from_up_to_down(daq):
         assert report == system.report() == daqling.open(daq.folder / "data/run000001").report
         assert system.stop() is None
         assert system.start() == 2
+        with pytest.raises(daqling.Error, match="cannot start in the state running"):
+            system.start()
+        assert system.wait(timeout=0) is None, "a refused start leaves the run alone"
         assert "Run 2 ended" in call("down")
     assert not daq.processes()
     assert "dry" in (daq.folder / "data/run000001/notes.jsonl").read_text()
