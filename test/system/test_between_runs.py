@@ -2,6 +2,7 @@
 
 import json
 import socket
+import struct
 import subprocess
 import sys
 
@@ -117,7 +118,7 @@ def test_a_series_does_not_undo_a_pause(daq):
     with staying(daq, recording(thinned(sender.port)["net"])) as system:
         system.start(events=1, runs=2)
         system.pause()
-        sender.send([bytes(64)])
+        sender.send([struct.pack("<16xII8x", 0, 32)])
         wait_until(lambda: (status := system.status())["progress"]["events"] or status["run"] > 1)
         assert system.wait(0.1) is None
         status = system.status()
