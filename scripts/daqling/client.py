@@ -46,12 +46,12 @@ def user_name() -> str:
         return f"user {os.getuid()}"
 
 
-def _as_list(texts: str | Iterable[str]) -> list[str]:
+def as_list(texts: str | Iterable[str]) -> list[str]:
     return [texts] if isinstance(texts, str) else list(texts)
 
 
 def _placed(overrides: str | Iterable[str], folders: Sequence[Path] | None) -> Json:
-    return {"overrides": _as_list(overrides), "folder": str(Path.cwd()), "folders": list(map(str, folders or ()))}
+    return {"overrides": as_list(overrides), "folder": str(Path.cwd()), "folders": list(map(str, folders or ()))}
 
 
 class Client:
@@ -105,7 +105,7 @@ class Client:
         Others follow until there have been `runs`, or for ever if that is None. Each gets the comment and the tags.
         """
         limits = {"duration": duration, "events": events, "bytes": bytes, "runs": runs}
-        return int(self._ask("start", limits=limits, comment=comment, tags=_as_list(tags)))
+        return int(self._ask("start", limits=limits, comment=comment, tags=as_list(tags)))
 
     def pause(self) -> None:
         self._ask("pause")
@@ -176,7 +176,7 @@ class Client:
 
     def send(self, module: str, command: str, assignments: Sequence[str] = (), /, **arguments: object) -> str:
         """Has a module carry out a command, and returns its answer. Arguments are keywords, or words KEY=VALUE."""
-        words = _as_list(assignments)
+        words = as_list(assignments)
         words += [f"{key}={json.dumps(value, default=os.fspath)}" for key, value in arguments.items()]
         return str(self._ask("send", module=module, name=command, assignments=words, folder=str(Path.cwd())))
 
@@ -193,7 +193,7 @@ class Client:
 
         Each has a "number", which rises: to get only what is new, pass the last one as `after`.
         """
-        modules = _as_list(module or ())
+        modules = as_list(module or ())
         lines: list[Json] = self._ask("logs", modules=modules, level=level, text=text, after=after, limit=limit)
         return lines
 

@@ -50,7 +50,7 @@ class Outcome:
 
 
 class Host(LocalSystem):
-    """Its owner calls `tend` all the time, and `start_next` whenever there is no run, on the thread that entered it.
+    """The thread that entered it calls `serve`, or else `tend` all the time and `start_next` whenever there is no run.
 
     Whatever starts or ends processes happens on that thread too, as Supervisor ends with the thread that started it.
     Other threads use `call`.
@@ -111,6 +111,14 @@ class Host(LocalSystem):
             self.controller.request_stop(self.leaving)
         if self.in_run and self.controller.wait(_SECONDS_BETWEEN_LOOKS):
             self._close_run()
+
+    def serve(self) -> None:
+        """Takes runs as its clients say, until it is to leave."""
+        while self.in_run or not self.leaving:
+            self.tend()
+            if not self.in_run:
+                with contextlib.suppress(_core.Error):  # It is in the log, and the system stays for the next start.
+                    self.start_next()
 
     def start(self, limits: Json, series: Series) -> int:
         """Returns the number of the first run."""

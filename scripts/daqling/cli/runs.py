@@ -12,7 +12,7 @@ import typer
 from rich.text import Text
 
 from daqling import _core
-from daqling.cli.terminal import JsonOption, command_line, console, printable, refuse, say, short_path, table
+from daqling.cli.terminal import JsonOption, command_line, console, print_json, printable, refuse, say, short_path, table
 from daqling.client import Client
 from daqling.run_list import STATUSES, Change, Entry, NoSuchRunError, NoteError, RunList
 from daqling.run_list.changes import compare
@@ -177,11 +177,6 @@ def rebuild(context: typer.Context, output: OutputOption = None, as_json: JsonOp
         print_json({"runs": count})
     else:
         say(f"The list of {short_path(runs.output)} has {count:,} run{'' if count == 1 else 's'}.")
-
-
-def print_json(content: object) -> None:
-    # Rich would take seconds over the JSON of ten thousand runs.
-    console.file.write(json.dumps(content, indent=2) + "\n")
 
 
 def _open(context: typer.Context, output: Path | None) -> RunList:

@@ -83,7 +83,8 @@ def say(text: str = "", style: str | None = None) -> None:
 
 
 def print_json(value: object) -> None:
-    say(json.dumps(value, indent=2))
+    # Rich would take seconds over the JSON of ten thousand runs.
+    console.file.write(json.dumps(value, indent=2) + "\n")
 
 
 def complain(text: str) -> None:

@@ -1,4 +1,3 @@
-import contextlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -54,9 +53,5 @@ def _serve(host: Host, announce: Callable[[], None]) -> None:
     with leaving_at_signals(host), host:
         host.logbook.write(" ".join([f"{user_name()}: up {host.recipe.file}", *host.recipe.assignments]))
         announce()
-        while host.in_run or not host.leaving:
-            host.tend()
-            if not host.in_run:
-                with contextlib.suppress(_core.Error):  # It is in the log, and the system stays for the next start.
-                    host.start_next()
+        host.serve()
         host.logbook.write(f"leaves, because {host.leaving}")

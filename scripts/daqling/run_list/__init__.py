@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from daqling._core import Error
+from daqling.client import as_list
 from daqling.run_list import notes
 from daqling.run_list.changes import Change, compare
 from daqling.run_list.database import Database
@@ -55,7 +56,7 @@ class RunList:
             ("started >= ?", since and notes.iso_time(since)),
             ("started < ?", until and notes.iso_time(until)),
             ("run < ?", below),
-            *(("? IN (SELECT value FROM json_each(entry, '$.tags'))", tag) for tag in notes.as_list(tags)),
+            *(("? IN (SELECT value FROM json_each(entry, '$.tags'))", tag) for tag in as_list(tags)),
         ]
         return self._database.select([each for each in conditions if each[1] is not None], limit, offset)
 

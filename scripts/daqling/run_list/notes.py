@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import pwd
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from daqling._core import Error
+from daqling.client import as_list, user_name
 
 FILE_NAME = "notes.jsonl"
 _LONGEST_TAG = 100
@@ -40,10 +40,6 @@ def iso_time(time: datetime) -> str:
     return time.astimezone(UTC).replace(tzinfo=None).isoformat(timespec="seconds") + "Z"
 
 
-def as_list(texts: str | Iterable[str]) -> list[str]:
-    return [texts] if isinstance(texts, str) else list(texts)
-
-
 def check_tags(tags: str | Iterable[str]) -> list[str]:
     """Returns them as they are stored."""
     stored = [tag.strip() for tag in as_list(tags)]
@@ -67,7 +63,7 @@ def annotate(
 def append(run_folder: Path, notes: Sequence[dict[str, Any]], author: str | None = None) -> None:
     if not notes:
         return
-    signature = {"time": iso_time(datetime.now(UTC)), "author": author or _user()}
+    signature = {"time": iso_time(datetime.now(UTC)), "author": author or user_name()}
     text = "".join(json.dumps(signature | note, ensure_ascii=False) + "\n" for note in notes)
     path = run_folder / FILE_NAME
     try:
@@ -117,10 +113,3 @@ def _apply(note: object, notes: Notes) -> None:
             pass  # A later version may have more kinds.
         case _:
             raise ValueError
-
-
-def _user() -> str:
-    try:
-        return pwd.getpwuid(os.getuid()).pw_name
-    except KeyError:
-        return str(os.getuid())

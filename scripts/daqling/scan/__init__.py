@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from daqling import _core
-from daqling.client import Client
+from daqling.client import Client, as_list
 from daqling.host import Host, HostOptions
 from daqling.local_system import DEFAULT_PATIENCE
 from daqling.recipe import Recipe
@@ -48,7 +48,7 @@ class Scan:
         tags: str | Iterable[str] = (),
     ) -> None:
         steps = make_steps(settings, together=together)
-        overrides = notes.as_list(overrides)
+        overrides = as_list(overrides)
         if twice := settings.keys() & {override.partition("=")[0] for override in overrides}:
             raise ScanError(f"{min(twice)} is both scanned and set.")
         if file is not None and system is not None:

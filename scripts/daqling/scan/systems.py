@@ -23,11 +23,7 @@ def hosted(host: Host) -> Iterator[Client]:
         try:
             with host:
                 is_up.set_result(None)
-                while host.in_run or not host.leaving:
-                    host.tend()
-                    if not host.in_run:
-                        with contextlib.suppress(_core.Error):  # It is in the log.
-                            host.start_next()
+                host.serve()
         except Exception as error:
             if is_up.done():
                 raise
