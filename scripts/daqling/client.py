@@ -120,20 +120,24 @@ class Client:
 
     def wait(self, timeout: float | None = None) -> Json | None:
         """Waits until no run is going or due, and returns the last report. None if `timeout` seconds pass first."""
+        report: Json | None = self.wait_for_series(timeout)["report"]
+        return report
+
+    def wait_for_series(self, timeout: float | None = None) -> Json:
+        """As `wait`. Returns its "report", the "series" as in the status, and the "problems" that no report has."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
-        folder = None
+        answer: Json = {"is_over": False, "last_folder": None}
         while True:
             try:
                 answer = self._ask("wait", seconds=max(0, min(1, deadline - time.monotonic())))
             except _core.Error:
-                # `daq run` leaves when its run is over, and may do so between two of these requests.
-                if folder is None or not (path := Path(folder, "report.json")).exists():
+                # `daq run` leaves when its last run is over, and may do so between two of these requests.
+                if not answer["last_folder"] or not (path := Path(answer["last_folder"], "report.json")).exists():
                     raise
-                answer = {"is_over": True, "report": json.loads(path.read_bytes())}
+                answer |= {"is_over": True, "report": json.loads(path.read_bytes())}
+                answer["series"][answer["report"]["status"]] += 1
             if answer["is_over"] or time.monotonic() >= deadline:
-                report: Json | None = answer["report"]
-                return report
-            folder = answer["folder"]
+                return {key: answer[key] for key in ("report", "series", "problems")}
 
     def down(self) -> Json | None:
         """Takes the system down, and returns when it is gone: with the report, if it had to end a run."""

@@ -150,10 +150,12 @@ class Host(LocalSystem):
         try:
             has_started = self.controller.start_next()
         except _core.Error as error:
-            self.logbook.write(f"the next run does not start: {error}", "error")
+            problem = f"the next run did not start: {error}"
+            self.logbook.write(problem, "error")
             if self._has_new_report():
                 self._take_up_failed_start()
             else:
+                self.series.problems.append(problem)
                 self.series.verdicts["failed"] += 1
                 self.series.over.set()
             raise
@@ -191,7 +193,8 @@ class Host(LocalSystem):
             "folder": str(self._output_folder / f"run{run:06}") if run else None,
             "started": started,
             "seconds": seconds,
-            "series": {verdict: self.series.verdicts[verdict] for verdict in _LEVEL_FOR_STATUS},
+            "series": self.series.tally(),
+            "problems": [*self.series.problems, *status["problems"]],
             "streams": self._endpoints,
         }
 

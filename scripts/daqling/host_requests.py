@@ -118,8 +118,14 @@ class Requests:
         # `daq run` can be found a moment before it starts its run.
         series = self._host.series if self._host.outcome else self._host.call(lambda: self._host.series)
         is_over = series.over.wait(min(request["seconds"], _LONGEST_WAIT_SECONDS))
-        report = self._host.report() if is_over else None
-        return {"is_over": is_over, "report": report, "folder": self._host.status()["folder"]}
+        status = self._host.status()
+        return {
+            "report": self._host.report() if is_over else None,
+            "series": series.tally(),
+            "problems": series.problems,
+            "is_over": is_over,
+            "last_folder": status["folder"] if status["runs_left"] == 0 else None,
+        }
 
     def _configure(self, request: _Request) -> Json:
         host = self._host

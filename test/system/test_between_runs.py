@@ -1,6 +1,8 @@
 """Changes to a system that is up, and runs that follow each other unattended."""
 
 import json
+import os
+import signal
 import socket
 import struct
 import subprocess
@@ -13,6 +15,8 @@ from harness import DEADLINE, chain, emulator, file_reader, recording, wait_unti
 from staying import pids, staying, unique_name
 from test_manual import example
 from wire import Sender
+
+PACKET = struct.pack("<16xII8x", 0, 32)
 
 
 def thinned(port):
@@ -113,12 +117,42 @@ def test_a_system_goes_from_run_to_run_by_bytes_and_reports_the_worst(daq):
     assert "--events must be a whole number" in daq("run", "lab.json", "--events", "many", status=2).stderr
 
 
+def test_waiting_for_a_series_never_hides_how_it_broke_off(daq, monkeypatch):
+    sender = Sender()
+    with staying(daq, recording(thinned(sender.port)["net"])) as system:
+        system.start(events=1, runs=2)
+        bookkeeping = daq.folder / "runs/.last_run"
+        bookkeeping.unlink()
+        bookkeeping.mkdir()
+        sender.send([PACKET])
+        outcome = system.wait_for_series(DEADLINE)
+        assert (outcome["report"]["status"], outcome["series"]["failed"]) == ("clean", 1)
+        assert "did not start" in outcome["problems"][0]
+        assert system.status()["problems"] == outcome["problems"]
+
+        bookkeeping.rmdir()
+        first = system.start(events=1, runs=None)
+        ask = system._ask
+
+        def ask_and_then_kill(command, **_):
+            answer = ask(command, seconds=0)
+            sender.send([PACKET])
+            wait_until(lambda: ask("status")["run"] > first)
+            os.kill(system.address.pid, signal.SIGKILL)
+            wait_until(lambda: not daq.processes())
+            return answer
+
+        monkeypatch.setattr(system, "_ask", ask_and_then_kill)
+        with pytest.raises(daqling.Error, match="ended before it answered"):
+            system.wait(DEADLINE)
+
+
 def test_a_series_does_not_undo_a_pause(daq):
     sender = Sender()
     with staying(daq, recording(thinned(sender.port)["net"])) as system:
         system.start(events=1, runs=2)
         system.pause()
-        sender.send([struct.pack("<16xII8x", 0, 32)])
+        sender.send([PACKET])
         wait_until(lambda: (status := system.status())["progress"]["events"] or status["run"] > 1)
         assert system.wait(0.1) is None
         status = system.status()

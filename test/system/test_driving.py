@@ -37,7 +37,7 @@ def test_commands_reach_a_run_and_its_alarms_are_shown(daq):
     )
     assert "sieve-1: 13 is unlucky" in call("send", "sieve-1", "tune", "factor=13", status=1)
     assert 'Did you mean "sieve"?' in call("send", "seive", "tune", status=2)
-    client = Client(str(process.pid))
+    client = Client(process.pid, DEADLINE)
     for words, message in [
         (["tuen"], 'Did you mean "tune"'),
         (["tune", "factr=2"], 'Did you mean "factor"'),
@@ -84,7 +84,7 @@ def test_nothing_that_is_frozen_or_malformed_hangs_the_channel(daq):
         with frozen(daq.pid_of("sieve-0")):
             with pytest.raises(daqling.Error, match=r'"sieve-0" did not answer "send".*\nsieve-1: 2'):
                 client.send("sieve", "tune", ["factor=2"])
-            raised = {alarm["name"] for alarm in client.status()["alarms"]} - {"stuck module", "ring nearly full"}
+            raised = [alarm for alarm in client.status()["alarms"] if "clogged" in alarm["text"]]
             assert not raised, "a request that has timed out is not carried out later"
 
 

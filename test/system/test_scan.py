@@ -18,8 +18,9 @@ from daqling.run_list import RunList
 from daqling.scan import Scan, ScanError, Watcher
 from daqling.scan.steps import as_overrides, make_steps
 from harness import DAQ, DEADLINE, ROOT, chain, emulator, recording, wait_until
+from staying import staying, unique_name
 
-NAME = ("--name", f"scan-{os.getpid()}")
+NAME = ("--name", unique_name())
 COUNTING = recording(emulator(format="counter", rate=1000, count=10))
 
 
@@ -146,18 +147,8 @@ def test_a_step_that_was_cut_short_by_ctrl_c_or_sigkill_is_taken_again(daq):
     assert [entry["run"] for entry in runs.runs(tags="scan1-cut-short")] == [3, 2]
 
 
-@contextlib.contextmanager
-def up(daq, modules, *arguments):
-    arguments = ("up", daq.topology(modules), *NAME, "--json", *arguments)
-    system = daqling.connect(json.loads(daq(*arguments).stdout)["pid"])
-    try:
-        yield system
-    finally:
-        system.down()
-
-
 def test_a_system_that_is_up_gets_its_settings_back_even_after_its_scan_was_killed(daq):
-    with up(daq, COUNTING, "--set", "gen.count=7", "--set", "disk.directory=data") as system:
+    with staying(daq, COUNTING, "--set", "gen.count=7", "--set", "disk.directory=data") as system:
         before = system.plan()
         process = start_scan(daq, "gen.count=5,1000000", "--set", "gen.seed=9", *NAME, until="run 2 is running")
         with pytest.raises(daqling.Error, match="Another scan"):
@@ -196,7 +187,7 @@ def test_a_system_that_is_up_gets_its_settings_back_even_after_its_scan_was_kill
 
 
 def test_a_run_that_ends_as_planned_counts_though_its_scan_was_killed(daq):
-    with up(daq, COUNTING) as system:
+    with staying(daq, COUNTING) as system:
         scan = Scan({"gen.count": [1, 2]}, system=system)
         scan.take()
         journal = daq.folder / "runs/scans/scan0001.jsonl"

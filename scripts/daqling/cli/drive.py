@@ -1,12 +1,10 @@
 """The commands that drive a system."""
 
-import contextlib
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
-from daqling import _core
 from daqling.cli.limits import (
     BytesOption,
     CommentOption,
@@ -48,15 +46,14 @@ def start(
 
 def _await_series(system: Client, as_json: bool) -> NoReturn:
     try:
-        report = system.wait()
+        outcome = system.wait_for_series()
     except KeyboardInterrupt:
         complain(f"The run goes on. To end it: {command_for(system, 'stop')}")
         raise
-    _show_report(report, as_json)
-    verdicts = {report["status"]: 1} if report else {}
-    with contextlib.suppress(_core.Error):  # Somebody may have taken the system down.
-        verdicts |= {verdict: count for verdict, count in system.status()["series"].items() if count}
-    raise typer.Exit(exit_for_series(verdicts))
+    _show_report(outcome["report"], as_json)
+    for problem in outcome["problems"]:
+        complain(f"problem: {problem}")
+    raise typer.Exit(exit_for_series(outcome["series"]))
 
 
 def pause(name: NameOption = None, as_json: JsonOption = False) -> None:

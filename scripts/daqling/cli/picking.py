@@ -11,7 +11,7 @@ from daqling import _core
 from daqling.cli.terminal import command_line, refuse
 from daqling.client import ChoiceError, Client
 
-_SECONDS_FOR_COMPLETION = 1
+_SECONDS_FOR_COMPLETION = 5
 
 
 def _plain(words: Iterable[str], incomplete: str) -> list[str]:
