@@ -35,6 +35,12 @@ void AlarmBook::clear(const Key& key) {
     }
 }
 
+void AlarmBook::reword(const Key& key, std::string text) {
+    if (is_active(key)) {
+        alarms_[indices_.at(key)].text = std::move(text);
+    }
+}
+
 bool AlarmBook::is_active(const Key& key) const {
     const auto entry = indices_.find(key);
     return entry != indices_.end() && alarms_[entry->second].active;

@@ -31,6 +31,8 @@ public:
     /// One that is active keeps its text.
     void raise(const Key& key, std::string text);
     void clear(const Key& key);
+    /// Brings the text of an active one up to date. That is no news.
+    void reword(const Key& key, std::string text);
 
     /// Follows a condition. `describe` gives the text, and is called only if it holds.
     template <typename Describe>

@@ -16,7 +16,8 @@ constexpr Duration stuck_before_alarm = seconds{5};
 constexpr Duration time_to_fill_a_gap = std::chrono::milliseconds{500};
 constexpr Duration calm_before_loss_clears = seconds{5};
 constexpr Duration shortest_silence = seconds{5};
-/// A source is silent after this many of its usual intervals, which it takes as many records to know.
+/// A source is silent after this many of its usual intervals, which it takes as many records to know. Records that
+/// come together count as one arrival, or a source that sends in bursts would seem to be fast.
 constexpr std::uint64_t intervals_of_silence = 10;
 constexpr double nearly_full = 0.75;
 constexpr std::uint64_t least_disk_seconds = 600;
@@ -42,7 +43,7 @@ BuiltInAlarms::BuiltInAlarms(const Plan& plan) : plan_{plan}, watched_(plan.modu
 }
 
 void BuiltInAlarms::judge(const View& view, AlarmBook& book) {
-    const Duration passed = view.now - std::exchange(judged_at_, view.now).value_or(view.now);
+    const Duration passed = time_watched(std::exchange(judged_at_, view.now).value_or(view.now), view.now);
     for (std::size_t index = 0; index < watched_.size(); ++index) {
         book.follow(key(index, alarm_name::stuck_module), view.flow.stuck_for(index) >= stuck_before_alarm, {},
                     view.now,
@@ -85,8 +86,12 @@ void BuiltInAlarms::judge_loss(std::size_t index, const View& view, AlarmBook& b
         losses += is_told ? 0 : counter.value;
         kinds.push_back(fmt::format("{} {}", counter.value, counter.name));
     }
-    book.follow(key(index, alarm_name::loss), losses > watched.losses, {{}, calm_before_loss_clears}, view.now,
-                [&] { return fmt::format("data are being lost. So far: {}", fmt::join(kinds, ", ")); });
+    const auto alarm = key(index, alarm_name::loss);
+    const auto describe = [&] { return fmt::format("data are being lost. So far: {}", fmt::join(kinds, ", ")); };
+    book.follow(alarm, losses > watched.losses, {{}, calm_before_loss_clears}, view.now, describe);
+    if (!kinds.empty()) {
+        book.reword(alarm, describe());
+    }
     watched.losses = std::max(watched.losses, losses);
 }
 
@@ -96,17 +101,18 @@ void BuiltInAlarms::judge_silence(std::size_t index, const View& view, Duration 
     const std::uint64_t records = module.count("records_out") + module.count("dropped");
     const bool is_excused = !view.is_flowing || module.phase != Phase::running || view.flow.is_stuck(index) ||
                             module.activity == Activity::waiting_for_space || has_own_alarm(module, "no data");
+    const double usual = to_seconds(watched.time_sending) / std::max(1.0, static_cast<double>(watched.arrivals));
+    const Duration longest = std::max(shortest_silence, from_seconds(usual * intervals_of_silence));
     if (std::exchange(watched.records, records) != records) {
-        const bool was_silent = book.is_active(key(index, alarm_name::silent_source));
-        watched.time_sending += passed + (was_silent ? Duration{} : watched.time_silent);
+        ++watched.arrivals;
+        // An outage must not teach it much patience, but one that keeps coming back is a habit.
+        watched.time_sending += passed + std::min(watched.time_silent, longest);
         watched.time_silent = {};
         book.clear(key(index, alarm_name::silent_source));
         return;
     }
     watched.time_silent = is_excused ? Duration{} : watched.time_silent + passed;
-    const bool has_habit = records >= intervals_of_silence;
-    const double usual = has_habit ? to_seconds(watched.time_sending) / static_cast<double>(records) : 0;
-    const Duration longest = std::max(shortest_silence, from_seconds(usual * intervals_of_silence));
+    const bool has_habit = records >= intervals_of_silence * std::max<std::size_t>(1, module.sources.size());
     if (watched.time_silent >= longest && (has_habit || plan_.modules[index].spec.listens)) {
         book.raise(key(index, alarm_name::silent_source),
                    fmt::format("has given no data for {:.0f} s", to_seconds(watched.time_silent)));

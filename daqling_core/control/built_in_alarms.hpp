@@ -33,6 +33,7 @@ private:
         std::deque<std::pair<Clock::time_point, std::uint64_t>> recently_lost;
         std::uint64_t losses = 0;
         std::uint64_t records = 0;
+        std::uint64_t arrivals = 0;  ///< The looks that have found new records.
         Duration time_sending{};
         Duration time_silent{};
     };

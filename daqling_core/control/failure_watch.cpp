@@ -118,8 +118,8 @@ void FailureWatch::watch_restartable(std::size_t index, std::span<const ModuleSn
     } else if (process.stage == Stage::down && links_.has_successor(index)) {
         rejoin(index, modules, moment);
     } else if (is_restarting(index) && moment.now - process.since > patience_) {
-        give_up(index, fmt::format(R"(process "{}" was not back after {:.3g} s. Before that: {})",
-                                   plan_.processes[index], to_seconds(patience_), process.cause));
+        stop_restarting(index, fmt::format(R"(process "{}" was not back after {:.3g} s. Before that: {})",
+                                           plan_.processes[index], to_seconds(patience_), process.cause));
     }
 }
 
@@ -151,12 +151,12 @@ void FailureWatch::take_down(std::size_t index, std::span<const ModuleSnapshot> 
     process.stage = Stage::down;
     process.since = moment.now;
     if (is_hopeless && !moment.is_stopping) {
-        give_up(index, is_too_often
-                           ? fmt::format(R"(process "{}" failed again after its "max_restarts" of {}: {})", name,
-                                         restarts, process.cause)
-                           : fmt::format(R"(process "{}" failed {} times in a row as soon as it was restarted: {})",
-                                         name, most_futile_restarts, process.cause));
-        alarms_.raise({first_of(index).spec.name, alarm_name::failed_run}, record_.failures.back());
+        stop_restarting(
+            index, is_too_often
+                       ? fmt::format(R"(process "{}" failed again after its "max_restarts" of {}: {})", name, restarts,
+                                     process.cause)
+                       : fmt::format(R"(process "{}" failed {} times in a row as soon as it was restarted: {})", name,
+                                     most_futile_restarts, process.cause));
     } else if (!moment.is_stopping && !links_.has_died(index)) {
         links_.tell(index, "leave");
     }
@@ -195,9 +195,16 @@ void FailureWatch::give_up(std::size_t index, const std::string& failure) {
     must_stop_ = true;
 }
 
+void FailureWatch::stop_restarting(std::size_t index, const std::string& failure) {
+    give_up(index, failure);
+    alarms_.raise({first_of(index).spec.name, alarm_name::failed_run}, failure);
+}
+
 void FailureWatch::raise_for_death(std::size_t index, std::string_view outcome) {
-    alarms_.raise({first_of(index).spec.name, alarm_name::dead_process},
-                  fmt::format("{}, and {}", death_of(index), outcome));
+    const AlarmBook::Key alarm{first_of(index).spec.name, alarm_name::dead_process};
+    const std::string text = fmt::format("{}, and {}", death_of(index), outcome);
+    alarms_.raise(alarm, text);
+    alarms_.reword(alarm, text);  // A successor may die before its predecessor's alarm has cleared.
 }
 
 void FailureWatch::clear_alarms(std::size_t index) {

@@ -54,6 +54,7 @@ private:
     void take_down(std::size_t index, std::span<const ModuleSnapshot> modules, const Moment& moment);
     void rejoin(std::size_t index, std::span<const ModuleSnapshot> modules, const Moment& moment);
     void give_up(std::size_t index, const std::string& failure);
+    void stop_restarting(std::size_t index, const std::string& failure);
     void raise_for_death(std::size_t index, std::string_view outcome);
     void clear_alarms(std::size_t index);
     /// What a module of a restartable process has thrown since this was last asked. Else empty.

@@ -22,7 +22,7 @@ void FlowWatch::observe(std::span<const ModuleSnapshot> modules, std::vector<Lin
         learn_graph(modules.size());
         observed_at_ = now;
     }
-    const Duration passed = now - std::exchange(observed_at_, now);
+    const Duration passed = time_watched(std::exchange(observed_at_, now), now);
     for (std::size_t index = 0; index < modules.size(); ++index) {
         take_pulse(watched_[index], modules[index], passed);
     }

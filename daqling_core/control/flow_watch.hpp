@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <span>
@@ -23,6 +24,11 @@ struct LinkLoad {
 
     [[nodiscard]] bool is_drained() const { return read + skipped >= written; }
 };
+
+/// What the time between two looks counts for. Of a long one nothing is known: the whole machine may have stood still.
+inline Duration time_watched(Clock::time_point last_look, Clock::time_point now) {
+    return std::min<Duration>(now - last_look, std::chrono::seconds{1});
+}
 
 /// Tells from a series of snapshots which module the others wait for.
 ///

@@ -100,17 +100,32 @@ void RunControl::request_stop(const std::string& reason) {
 }
 
 void RunControl::fail(const std::vector<std::string>& failures) {
+    has_failed_ = true;
     record_.failures.insert(record_.failures.end(), failures.begin(), failures.end());
     if (!failures.empty()) {
-        // Most begin with the name of the module at fault.
-        const std::string& line = failures.front();
-        const auto culprit = std::ranges::find_if(
-            plan_.modules, [&](const PlannedModule& module) { return line.starts_with(module.spec.name + ": "); });
-        const bool is_named = culprit != plan_.modules.end();
-        const std::string name = is_named ? culprit->spec.name : "run";
-        alarms_.book().raise({name, alarm_name::failed_run}, line.substr(is_named ? name.size() + 2 : 0));
+        raise_failed_run(failures.front());
     }
     request_stop("of a failure");
+}
+
+void RunControl::raise_failed_run(const std::string& failure) {
+    // Most begin with the name of the module at fault.
+    const auto culprit = std::ranges::find_if(
+        plan_.modules, [&](const PlannedModule& module) { return failure.starts_with(module.spec.name + ": "); });
+    const bool is_named = culprit != plan_.modules.end();
+    const std::string name = is_named ? culprit->spec.name : "run";
+    alarms_.book().raise({name, alarm_name::failed_run}, failure.substr(is_named ? name.size() + 2 : 0));
+}
+
+Value RunControl::draw_up_report(const std::vector<ModuleSnapshot>& modules) {
+    Value report = make_report(plan_, record_, modules, alarms_.book());
+    // What only the final accounts show, such as counts that do not balance, ends a series of runs too.
+    if (report.at("status").is("failed") && !std::exchange(has_failed_, true)) {
+        raise_failed_run(report.at("problems").as_list().front().as_text());
+        alarms_.announce(modules);
+        report.set("alarms", write_alarms(plan_, modules, alarms_.book()));
+    }
+    return report;
 }
 
 std::vector<ModuleSnapshot> RunControl::look() {
@@ -251,7 +266,7 @@ Value RunControl::conclude() {
     const auto modules = look();
     judge_alarms(modules, true);
     kill_stragglers(modules);
-    Value report = make_report(plan_, record_, modules, alarms_.book());
+    Value report = draw_up_report(modules);
     try {
         if (const Value plots = monitor_.plots(); !plots.as_object().empty()) {
             replace_file(record_.info.folder / "plots.json", plots.dump() + '\n');
@@ -259,7 +274,7 @@ Value RunControl::conclude() {
         replace_file(record_.info.folder / "report.json", report.dump(true) + '\n');
     } catch (const std::exception& error) {
         record_.failures.push_back(fmt::format("the report is not on disk: {}", error.what()));
-        report = make_report(plan_, record_, modules, alarms_.book());
+        report = draw_up_report(modules);
     }
     return report;
 }

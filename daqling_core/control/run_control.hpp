@@ -55,6 +55,9 @@ private:
     /// So that none holds a port or a device, or writes to a file, after the report is made.
     void kill_stragglers(const std::vector<ModuleSnapshot>& modules);
     void abort();
+    void raise_failed_run(const std::string& failure);
+    /// No run fails without an alarm.
+    Value draw_up_report(const std::vector<ModuleSnapshot>& modules);
 
     const Plan& plan_;
     NodeLinks& links_;
@@ -68,6 +71,7 @@ private:
     std::uint64_t senders_steps_ = 0;
     Clock::time_point senders_moved_at_;
     bool left_damage_ = false;
+    bool has_failed_ = false;
     Clock::time_point began_at_ = Clock::now();  ///< Later by the length of each pause.
     std::optional<Clock::time_point> paused_at_;
     Clock::time_point judged_at_;

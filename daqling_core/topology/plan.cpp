@@ -42,6 +42,12 @@ std::string list_contents(const std::vector<Content>& contents) {
     return text;
 }
 
+/// Whether it is a source that gets back to its place after a restart by playing everything again.
+bool plays_again(const ModuleSpec& spec) {
+    const Value* faults = spec.type == "emulator" ? spec.settings.find("faults") : nullptr;
+    return spec.type == "file_reader" || spec.type == "pcap_reader" || (faults != nullptr && !faults->is_null());
+}
+
 class PlanMaker {
 public:
     PlanMaker(const Topology& topology, Diagnostics& diagnostics)
@@ -58,6 +64,7 @@ public:
             plan_module(index);
         }
         settle_failure_policies();
+        refuse_futile_restarts();
         auto stages = start_order(topology_, live_modules(), diagnostics_);
         for (const auto index : order | std::views::reverse) {
             finish_module(index);
@@ -115,6 +122,21 @@ private:
                 modules_[index].on_failure = found->second->on_failure.value_or(OnFailure::stop);
             }
             modules_[index].max_restarts = limits.emplace(process, default_max_restarts).first->second;
+        }
+    }
+
+    void refuse_futile_restarts() {
+        for (std::size_t index = 0; index < modules_.size(); ++index) {
+            const ModuleEntry& entry = topology_.modules[index];
+            if (!modules_[index].spec.is_in_line() || modules_[index].on_failure != OnFailure::restart) {
+                continue;
+            }
+            if (const ModuleSpec& source = modules_[entry.inputs.front().module].spec; plays_again(source)) {
+                diagnostics_.add(entry.place,
+                                 R"({} would get the records of "{}" twice, as that plays them again after a restart. )"
+                                 R"(Leave out "inline", or choose another "on_failure")",
+                                 entry.subject(), source.name);
+            }
         }
     }
 

@@ -20,7 +20,7 @@ void Coverage::add(const Header& record) {
         said == Absence::silent || said == Absence::prescaled) {
         reason = said;
     } else if (!last_) {
-        reason = Absence::not_started;
+        reason = at_first_;
     } else if (record.has(flag::resync) && (record.sequence == last_->sequence + 1 || said == Absence::resync)) {
         reason = Absence::resync;
     } else if (record.sequence > last_->sequence + 1) {
@@ -75,7 +75,7 @@ std::optional<Absence> Coverage::judge(Window window, bool has_ended) const {
 
 std::optional<Absence> Coverage::judge_tail(Window window, bool has_ended) const {
     if (!last_) {
-        return absence_ == Absence::silent ? Absence::silent : Absence::not_started;
+        return absence_ == Absence::silent ? Absence::silent : at_first_;
     }
     if (last_->end() >= saturating_add(window.end, shares_ticks_ && absence_ == Absence::lost ? 1 : 0)) {
         return std::nullopt;

@@ -11,6 +11,9 @@ namespace daqling {
 /// its size does not depend on how much data there is.
 class Coverage {
 public:
+    /// `at_first` is why nothing covers the time before the first record.
+    explicit Coverage(Absence at_first) : at_first_{at_first} {}
+
     void add(const Header& record);
     /// A silence lasts until the next record, whatever else is said.
     void note_absence(Absence reason) { absence_ = absence_ == Absence::silent ? absence_ : reason; }
@@ -32,6 +35,7 @@ private:
     void fill(const Header& record);
     [[nodiscard]] std::optional<Absence> judge_tail(Window window, bool has_ended) const;
 
+    Absence at_first_;
     std::deque<Hole> holes_;          ///< In order of sequence, and so of time.
     std::optional<Header> last_;      ///< The record with the highest sequence.
     std::optional<Absence> absence_;  ///< What has been said of the time after it.

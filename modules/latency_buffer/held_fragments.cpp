@@ -2,9 +2,11 @@
 
 namespace daqling {
 
-HeldFragments::HeldFragments(Input& input, Context& context) : HeldStream{input, input.stream().live, context} {
+HeldFragments::HeldFragments(Input& input, Context& context)
+    : HeldStream{input, input.stream().live, context},
+      at_first_{has_joined_late(input) ? Absence::lost : Absence::not_started} {
     for (const auto id : input.sources()) {
-        sources_.try_emplace(id);
+        sources_.try_emplace(id, 0, Coverage{at_first_});
     }
 }
 
@@ -23,9 +25,11 @@ std::size_t HeldFragments::write_next(Output& output) {
 }
 
 void HeldFragments::follow(const Record& record, Ticks floor) {
-    const auto [entry, is_new] = sources_.try_emplace(record.source);
-    auto& [learned_at, coverage] = entry->second;
-    learned_at = is_new ? input().stated_watermark() : learned_at;
+    auto entry = sources_.find(record.source);
+    if (entry == sources_.end()) {
+        entry = sources_.try_emplace(record.source, input().stated_watermark(), Coverage{at_first_}).first;
+    }
+    Coverage& coverage = entry->second.coverage;
     if (record.is_data()) {
         coverage.forget_before(floor);
         coverage.add(record);

@@ -28,6 +28,7 @@ private:
     void fall_silent() override;
     void judge(std::optional<Absence> at_least, std::vector<Missing>& missing) const override;
 
+    Absence at_first_;
     std::unordered_map<SourceId, Source> sources_;
     const Record* next_ = nullptr;
 };

@@ -16,7 +16,8 @@ HeldStream::HeldStream(Input& input, bool evicts, Context& context)
                           "fragments were given up before the trigger had passed them, as their ring was nearly full")},
       visited_{context.counter("visited")},
       gauge_{room_bytes_},
-      held_from_{input.position()} {}
+      held_from_{input.position()},
+      given_up_until_{has_joined_late(input) ? input.stated_watermark() : 0} {}
 
 bool HeldStream::is_held_data(const Record& record) const {
     return record.is_data() && !record.has(flag::mistimed) && input_.picks(record);

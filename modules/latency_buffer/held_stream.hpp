@@ -50,6 +50,9 @@ public:
     [[nodiscard]] std::optional<double> capacity() const { return gauge_.ticks(); }
 
 protected:
+    /// Before anything is read: whether records have gone by, as they have after a restart.
+    [[nodiscard]] static bool has_joined_late(const Input& input) { return input.records_passed() > 0; }
+
     [[nodiscard]] const Input& input() const { return input_; }
     [[nodiscard]] Window window() const { return window_; }
     [[nodiscard]] bool is_silent() const { return silent_; }
@@ -94,7 +97,7 @@ private:
     DepthGauge gauge_;
     std::deque<Straggler> stragglers_;
     Position held_from_;
-    Ticks given_up_until_ = 0;
+    Ticks given_up_until_;
     Ticks oldest_ = end_of_time;
     Ticks newest_ = 0;
     bool silent_ = false;

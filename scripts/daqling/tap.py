@@ -102,7 +102,7 @@ class Tap:
                     break
                 fetched += len(data)
                 yield data
-            if not self._rings:
+            if not fetched:
                 self._search()
             if (left := deadline - time.monotonic()) <= 0:
                 return
@@ -110,12 +110,13 @@ class Tap:
                 time.sleep(min(left, _SECONDS_BETWEEN_READS))
 
     def _search(self) -> None:
-        """Waits out a change of the configuration, even one that leaves the module out."""
+        """Waits out a change of the configuration, even one that leaves the module out. A system that was killed may
+        have left its rings, so they do not show that it is up."""
         if time.monotonic() >= self._next_search:
             self._next_search = time.monotonic() + _SECONDS_BETWEEN_SEARCHES
             self.ended = not self._client.is_up()
             with contextlib.suppress(_core.Error):
-                if not self.ended:
+                if not self.ended and not self._rings:
                     self._attach()
 
     def _attach(self) -> bool:

@@ -34,6 +34,12 @@ def wait_until(condition):
         time.sleep(0.005)
 
 
+def alarms_of(status):
+    """Of a status or a report, without those that a loaded machine or its own disk can raise in any run."""
+    by_chance = ("stuck module", "silent source", "ring nearly full", "disk nearly full")
+    return [alarm for alarm in status["alarms"] if alarm["name"] not in by_chance]
+
+
 @contextlib.contextmanager
 def frozen(pid):
     os.kill(pid, signal.SIGSTOP)

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import daqling
-from harness import DEADLINE, emulator, recording, wait_until
+from harness import DEADLINE, alarms_of, emulator, recording, wait_until
 from test_manual import example
 
 TOKEN = "T0p5ecret"
@@ -139,7 +139,7 @@ def test_rules_and_a_modules_own_alarm_are_raised_once_clear_and_stay_in_the_rep
         wait_until(lambda: events("few_events"))
         system.send("sieve", "tune", factor=1)
         wait_until(lambda: len(events("few_events")) >= 2)
-    alarms = {alarm["name"]: alarm for alarm in daq.last_run().report["alarms"] if alarm["module"] != "builder"}
+    alarms = {alarm["name"]: alarm for alarm in alarms_of(daq.last_run().report) if alarm["module"] != "builder"}
     rule, unknown = alarms.pop("few_events"), alarms.pop("unknown counter typo")
     assert "never" not in alarms
     assert rule["text"].startswith(f"{awkward}: accepted is ")
@@ -149,10 +149,21 @@ def test_rules_and_a_modules_own_alarm_are_raised_once_clear_and_stay_in_the_rep
     assert unknown["text"].startswith(f'lab.json:{line}: rule "typo" watches nothing')
     assert unknown["text"].endswith('Did you mean "accepted"?')
     assert events("unknown counter typo") == ["raised"]
-    (own,) = (name for name in alarms if name not in ("stuck module", "silent source", "ring nearly full"))
+    (own,) = alarms
     assert events(own) == ["raised", "cleared"]
     assert {tuple(each["argv"]) for each in heard(daq)} == {(awkward,)}
     assert not (daq.folder / "pasted").exists()
+
+
+def test_a_run_that_fails_only_in_its_report_sets_off_an_action_too(daq):
+    script = {"command": [sys.executable, "-c", NOTE_IT], "alarms": ["failed run"], "timeout": "1min"}
+    with_alarms(daq, actions={"script": script})
+    with daq.system(recording(emulator(rate=0))) as system:
+        (system.controller.run_folder / "report.json").mkdir()
+        system.controller.stop()
+        (alarm,) = alarms_of(system.report())
+    assert alarm["text"].startswith("the report is not on disk")
+    assert [each["news"]["alarm"] for each in heard(daq)] == [alarm]
 
 
 def test_the_manuals_example_is_sound(daq):

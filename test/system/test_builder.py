@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from daqling import Absence, Flag
-from harness import chain, emulator, file_reader, wait_until
+from harness import alarms_of, chain, emulator, file_reader, wait_until
 from test_readers import SMALL, TIMED, accounts, packet
 from wire import Sender, ip_packets, on_link, write_capture
 
@@ -131,7 +131,7 @@ def test_self_triggered_sources_are_no_alarm(daq):
         (t // 1000, s) for t, s in hits
     ]
     assert counters(run)["events"] == len({ticks // 1000 for ticks, _ in hits})
-    assert run.report["alarms"] == []
+    assert alarms_of(run.report) == []
 
 
 @pytest.mark.parametrize("data_format", [SMALL, TIMED], ids=["no clock", "unrelated clocks"])

@@ -10,7 +10,7 @@ import pytest
 import daqling
 from daqling import _core
 from daqling.client import ChoiceError, Client, choose_system
-from harness import DEADLINE, emulator, frozen
+from harness import DEADLINE, alarms_of, emulator, frozen
 
 MODULES = {
     "gen": {**emulator(rate="1kHz"), "process": "front"},
@@ -84,8 +84,7 @@ def test_nothing_that_is_frozen_or_malformed_hangs_the_channel(daq):
         with frozen(daq.pid_of("sieve-0")):
             with pytest.raises(daqling.Error, match=r'"sieve-0" did not answer "send".*\nsieve-1: 2'):
                 client.send("sieve", "tune", ["factor=2"])
-            raised = {alarm["name"] for alarm in client.status()["alarms"]} - {"stuck module", "ring nearly full"}
-            assert not raised, "a request that has timed out is not carried out later"
+            assert not alarms_of(client.status()), "a request that has timed out is not carried out later"
 
 
 def test_a_name_or_a_pid_picks_among_systems():

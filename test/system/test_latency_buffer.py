@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from daqling import Absence
-from harness import chain, emulator, file_reader, wait_until
+from harness import alarms_of, chain, emulator, file_reader, wait_until
 from test_readers import TIMED, every_ten_packets, packet
 from wire import PORT, Sender, ip_packets, on_link, write_capture
 
@@ -144,7 +144,7 @@ def test_no_beam_and_a_pause_silence_nobody(daq):
         boards.senders["b"].send(packet(2, n) for n in range(first_missed, boards.row))
         system.controller.resume()
     report = daq.last_run().report
-    assert {alarm["name"] for alarm in report["alarms"]} == {"no data"}
+    assert {alarm["name"] for alarm in alarms_of(report)} == {"no data"}
     assert report["status"] == "clean"
     assert not any("went on without" in remark for remark in report["remarks"])
 

@@ -9,7 +9,7 @@ import pytest
 from daqling import _core
 from daqling.local_system import LocalSystem
 from daqling.system_bench import private_bytes
-from harness import DEADLINE, before_damage, chain, emulator, recording, wait_until
+from harness import DEADLINE, alarms_of, before_damage, chain, emulator, recording, wait_until
 
 
 def wait_for_data_on_disk(daq):
@@ -121,7 +121,7 @@ def test_5_one_module_ends_early_and_another_hangs_in_stop_and_ignores_sigterm(d
             [error],
             "error",
         )
-        assert [(alarm["module"], alarm["name"]) for alarm in status["alarms"]] == [("bad", "failed module")]
+        assert [(alarm["module"], alarm["name"]) for alarm in alarms_of(status)] == [("bad", "failed module")]
         wait_until(lambda: system.controller.wait(0.1))
         wait_until(lambda: pid not in daq.processes())
     run = daq.last_run()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from daqling.records import Absence
 from harness import chain, emulator, file_reader, frozen, recording, wait_until
 from wire import Sender
 
@@ -108,6 +109,9 @@ def test_each_module_of_a_chain_comes_back_and_events_go_on(daq):
     assert [file["path"] for file in report["files"]] == ["disk.0000.daq", "disk.0001.daq"]
     events = list(daq.last_run().events())
     assert all(a.number < b.number and a.timestamp < b.timestamp for a, b in itertools.pairwise(events))
+    # Once the sources have begun, what a restarted buffer lacks is lost, and does not pass for the run's edge.
+    begun = itertools.dropwhile(lambda event: not event.complete, events)
+    assert not any(Absence.NOT_STARTED in event.reasons.values() for event in begun)
     assert sum(event.complete for event in events[-10:]) >= 5
     source = report["modules"]["wib"]
     assert sum(each["received"] for each in source["sources"].values()) == source["counters"]["records_out"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -94,6 +95,18 @@ def test_it_gets_whole_records_and_events_from_fast_outputs_that_nobody_reads(da
                 if len(replicas) == 2:
                     break
             assert replicas == {0, 1}
+
+
+def test_it_ends_with_a_system_that_is_killed_and_leaves_its_rings(daq):
+    with connect(daq.start(recording(emulator(rate=0)))).tap("gen") as tap:
+        processes = daq.processes()
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in processes:
+                os.kill(pid, number)
+        list(tap.records(DEADLINE))
+        assert tap.ended
+    wait_until(lambda: not daq.processes())
+    daq.run(recording(emulator(count=1)))  # It sweeps up.
 
 
 def test_it_outlasts_runs_and_a_change_that_replaces_the_rings(daq):

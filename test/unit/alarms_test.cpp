@@ -49,6 +49,8 @@ public:
         module(name).counters.push_back({counter, value, effect});
     }
 
+    void look_away(double seconds) { now_ += from_seconds(seconds); }
+
     /// In looks that are 100 ms apart.
     void pass(double seconds) {
         for (long look = 0; look < std::lround(seconds * 10); ++look) {
@@ -157,6 +159,7 @@ TEST_CASE("Loss is one alarm while it lasts, and a packet out of order is none",
         shift.pass(2);
     }
     CHECK(shift.alarms() == "wib: loss x1; ");
+    CHECK(shift.book.all().at(0).text == "data are being lost. So far: 9 lost");
     shift.pass(6);
     CHECK(shift.alarms() == "wib: loss x1 cleared; ");
     shift.set("wib", "dropped", 1, Effect::loss);
@@ -180,6 +183,35 @@ TEST_CASE("A source is silent unless it is paused, held back or says so itself",
     SECTION("held back") { shift.module("wib").activity = Activity::waiting_for_space; }
     SECTION("with its own alarm") { shift.module("wib").alarms.push_back({.name = "no data", .active = true}); }
     shift.pass(10);
+    CHECK(shift.alarms().empty());
+}
+
+TEST_CASE("A source that sends in bursts is silent only when it misses ten", "[alarms]") {
+    Shift shift;
+    const bool are_of_many_sources = GENERATE(false, true);
+    for (SourceId id = 0; id < (are_of_many_sources ? 100 : 1); ++id) {
+        shift.module("wib").sources[id] = {};
+    }
+    for (int burst = 0; burst < 12; ++burst) {
+        shift.records_per_look = 100;
+        shift.pass(0.1);
+        shift.records_per_look = 0;
+        shift.pass(10);
+    }
+    // Nothing tells the first gap after a hundred records of one source from an outage.
+    CHECK(shift.alarms() == (are_of_many_sources ? "" : "wib: silent source x1 cleared; "));
+    shift.pass(100);
+    CHECK(shift.book.is_active({"wib", alarm_name::silent_source}));
+}
+
+TEST_CASE("Nobody is stuck or silent for the time that the whole machine stood still", "[alarms]") {
+    Shift shift;
+    shift.pass(2);
+    shift.frozen = "tpg";
+    shift.records_per_look = 0;
+    shift.look_away(60);
+    shift.pass(0.1);
+    CHECK(shift.bottleneck().empty());
     CHECK(shift.alarms().empty());
 }
 
