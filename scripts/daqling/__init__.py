@@ -14,7 +14,7 @@ from daqling._core import DamagedFileError, Error, TopologyError
 from daqling._core import version as __version__
 
 if TYPE_CHECKING:
-    from daqling import tristan, wibeth
+    from daqling import tristan, wib, wibeth
     from daqling.client import connect
     from daqling.histograms import Snapshot
     from daqling.records import HIT_DTYPE, Absence, Event, Flag, Kind, Record
@@ -36,6 +36,7 @@ __all__ = [
     "connect",
     "open",
     "tristan",
+    "wib",
     "wibeth",
 ]
 

@@ -1,13 +1,16 @@
 """Records and events as Python objects. docs/run-files.md has the layouts."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum, IntFlag, auto
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from daqling.offline_channels import described_in
 
 _HEADER = struct.Struct("<IHHIIQQ")
 _WINDOW = struct.Struct("<QQ")
@@ -114,6 +117,17 @@ class Event:
     def missing(self) -> list[int]:
         """The ids of the sources that do not cover the whole window."""
         return sorted(self.reasons)
+
+
+def join_streams(module: str, shares: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """The description of a module's stream, from those of its replicas, which each know only their own sources."""
+    joined = {**shares[0], "module": module, "groups": []}
+    for share in shares:
+        joined["groups"] += [group for group in share["groups"] if group not in joined["groups"]]
+    if maps := [each for share in shares if (each := described_in(share))]:
+        channels = {source: numbers for each in maps for source, numbers in each.items()}
+        joined["details"] = {**(joined.get("details") or {}), "offline_channels": channels}
+    return joined
 
 
 def parse_records(data: bytes) -> Iterator[Record]:

@@ -23,6 +23,7 @@ from daqling.records import (
     Record,
     assemble_events,
     find_strays,
+    join_streams,
     parse_records,
 )
 from daqling.run_file import Piece, RunFile, Stored, events_from, events_within, pieces_of, records_within
@@ -79,13 +80,11 @@ class Run:
     @cached_property
     def streams(self) -> dict[str, dict[str, Any]]:
         """For each module that was recorded, the description of its stream: content, clock, formats and sources."""
-        streams: dict[str, dict[str, Any]] = {}
+        shares: dict[str, list[dict[str, Any]]] = {}
         for description in self._descriptions:
             for stream in description["streams"]:
-                name = _without_replica(stream["module"])
-                groups = streams.setdefault(name, {**stream, "module": name, "groups": []})["groups"]
-                groups += [group for group in stream["groups"] if group not in groups]
-        return streams
+                shares.setdefault(_without_replica(stream["module"]), []).append(stream)
+        return {name: join_streams(name, each) for name, each in shares.items()}
 
     def records(self, module: str | None = None, *, start: int = 0, end: int = _END) -> Iterator[Record]:
         """What was recorded from `module`, in the order in which it came; without a name, from each module in turn.

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqling import _core
-from daqling.records import HIT_DTYPE, STORED_HIT_DTYPE, Event, Kind, Record, assemble_events, parse_records
+from daqling.records import HIT_DTYPE, STORED_HIT_DTYPE, Event, Kind, Record, assemble_events, join_streams, parse_records
 
 if TYPE_CHECKING:
     from daqling.client import Client
@@ -152,10 +152,7 @@ class Tap:
         streams = [json.loads(path.with_suffix(".stream").read_bytes()) for path in self._rings]
         if not streams:
             return False
-        groups: list[Any] = []
-        for stream in streams:
-            groups += [group for group in stream["groups"] if group not in groups]
-        self._stream = {**streams[0], "module": self.module, "groups": groups}
+        self._stream = join_streams(self.module, streams)
         return bool(self._stream.pop("bypasses_ring"))
 
     def _detach(self) -> None:

@@ -48,10 +48,9 @@ def test_the_hit_map_has_each_hit_in_its_place_and_a_row_for_a_dead_source():
     hits = np.zeros(3, HIT_DTYPE)
     hits["source"], hits["channel"], hits["adc_peak"] = [7, 7, 9], [5, 5, 63], [100, 100, 300]
     tally = HitTally(1)
-    tally.expect([7, 8, 9])
-    tally.add(hits)
+    tally.add(hits, {"groups": [{"format": {"name": "wib2"}, "sources": [7, 8, 9]}]})
     picture = tally.picture()
-    assert (picture.sources, picture.channels, picture.most) == ([7, 8, 9], 64, 2)
+    assert (picture.sources, picture.channels, picture.most) == ([7, 8, 9], 256, 2)
     assert [point for point in picture.spectrum if point[1]] == [(102, 2), (302, 1)]
     image = Image.open(io.BytesIO(base64.b64decode(picture.image.partition(",")[2]))).convert("RGBA")
     assert np.argwhere(np.array(image)[::-1, :, 3]).tolist() == [[0, 5], [2, 63]]

@@ -135,7 +135,11 @@ def test_one_holds_control_text_stays_text_and_a_page_without_news_looks_stale(d
         expect(watcher.locator(".lamp.state")).to_have_text("RUNNING")
         expect(button(watcher, "Stop")).to_be_disabled()
         expect(button(watcher, "Take control")).to_have_count(0)
-        expect(view(watcher, "Topology").get_by_label("rate", exact=True)).not_to_be_editable()
+        rate = view(watcher, "Topology").get_by_label("rate", exact=True)
+        expect(rate).not_to_be_editable()
+        rate.evaluate("field => field.readOnly = false")
+        rate.fill('{"$ref": "other.json"}')
+        expect(watcher.get_by_text("This token is for watching only.")).to_be_visible()
 
         site("POST", "/api/control", headers={"X-Operator": "a night script"})
         expect(button(page, "Stop")).to_be_disabled()
@@ -174,3 +178,9 @@ def test_one_holds_control_text_stays_text_and_a_page_without_news_looks_stale(d
             expect(page.get_by_text("NO CONNECTION to the server")).to_be_visible()
             expect(page).to_have_title(re.compile("^NO CONNECTION"))
         expect(document).not_to_have_class(re.compile("stale"))
+
+        page.route_web_socket("**", lambda _: None)  # As behind a proxy that does not pass websockets on.
+        page.route("**/_nicegui_ws/**", lambda request: request.abort())
+        page.reload()
+        expect(page.locator(".lamp.state")).to_have_text("READY")
+        expect(page.get_by_text("NO CONNECTION to the server")).to_be_visible()

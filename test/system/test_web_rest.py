@@ -153,8 +153,9 @@ def daq_check(daq, text):
 def test_daq_run_serves_its_page_at_a_low_priority_and_takes_it_along(daq, monkeypatch):
     monkeypatch.setenv("DAQLING_WEB_NICE", "1")
     monkeypatch.setenv("DAQLING_WEB_WATCH_TOKEN", "a-token-for-prometheus")
-    process = daq.start(COUNTERS, "--web")
-    site = Site(process)
+    process = daq.start(COUNTERS, "--web-address", "127.0.0.2", "--web-port", "0")
+    site = Site(process, "127.0.0.2")
+    assert int(site.port) not in range(8470, 8570)
     assert site.watcher == "a-token-for-prometheus"
     assert site.until("/api/status")["pid"] == process.pid
     (server,) = (pid for pid, words in daq.processes().items() if "daqling.web" in words)
@@ -180,6 +181,8 @@ def test_a_bad_token_or_a_taken_port_is_refused(daq, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert f"port {port}" in daq("web", "--name", own_name(), "--port", port, status=1).stderr
+        assert f"port {port}" in daq("run", daq.topology(COUNTERS), "--web-port", port, status=1).stderr
+    assert not (daq.folder / "runs").exists()
     monkeypatch.setenv("DAQLING_WEB_TOKEN", "1234")
     assert "at least 16" in daq("web", "--name", own_name(), status=2).stderr
 

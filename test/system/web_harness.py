@@ -27,18 +27,18 @@ class Answer:
 class Site:
     """A server, from the two links that it prints."""
 
-    def __init__(self, process):
-        self.process = process
+    def __init__(self, process, address="127.0.0.1"):
+        self.process, self.address = process, address
         links = [process.stdout.readline() for _ in range(2)]
         (self.port, self.operator), (_, self.watcher) = (
-            re.fullmatch(r"To \w+: +http://127\.0\.0\.1:(\d+)/\?token=(\S+)\n", link).groups() for link in links
+            re.fullmatch(rf"To \w+: +http://{address}:(\d+)/\?token=(\S+)\n", link).groups() for link in links
         )
-        self.origin = f"http://127.0.0.1:{self.port}"
+        self.origin = f"http://{address}:{self.port}"
 
     def ask(self, method, path, body=None, *, token="operator", headers=()):
         sent = {"Authorization": f"Bearer {getattr(self, token, token)}"} if token else {}
         sent |= {"Content-Type": "application/json", **dict(headers)}
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE)) as connection:
+        with contextlib.closing(http.client.HTTPConnection(self.address, self.port, timeout=DEADLINE)) as connection:
             connection.request(method, path, None if body is None else json.dumps(body), sent)
             response = connection.getresponse()
             return Answer(response.status, response.headers, response.read().decode())

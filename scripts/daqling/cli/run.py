@@ -32,7 +32,7 @@ from daqling.cli.terminal import Exit, SetOption, TopologyArgument, complain, sa
 from daqling.client import user_name
 from daqling.host import Host, HostOptions
 from daqling.series import Series
-from daqling.web.launch import PageProcess
+from daqling.web.launch import FIRST_PORT, LOOPBACK, OPEN_TO_OTHERS, PageProcess
 
 
 def run(
@@ -48,13 +48,22 @@ def run(
     name: NewNameOption = None,
     publish: PublishOption = None,
     patience: PatienceOption = PATIENCE,
-    web: Annotated[bool, typer.Option("--web", help="Serve the web page on loopback, and print its links.")] = False,
+    web: Annotated[bool, typer.Option("--web", help="Serve the web page, and print its links.")] = False,
+    web_address: Annotated[
+        str | None, typer.Option(metavar="IP", help=f"Where the page listens. Default: {LOOPBACK}. Implies --web.")
+    ] = None,
+    web_port: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, max=65535, help=f"Default: the first free from {FIRST_PORT}. Implies --web."),
+    ] = None,
 ) -> None:
     """Take a run, until its finite sources end, it reaches a limit, or Ctrl-C."""
     limits = read_limits(duration, events, size, runs)
     options = HostOptions(output, stays=False, patience=read_patience(patience), publish=read_endpoint(publish))
     host = make_host(file, overrides, name, options)
-    page = PageProcess() if web else None
+    page = PageProcess(web_address or LOOPBACK, web_port) if web or web_address or web_port is not None else None
+    if page and not page.is_local:
+        complain(OPEN_TO_OTHERS)
     with leaving_at_signals(host), host, page.serving() if page else contextlib.nullcontext():
         if host.leaving:
             complain(f"Stopped because {host.leaving}, before the run began.")

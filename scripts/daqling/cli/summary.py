@@ -54,6 +54,6 @@ def print_next_steps(report: dict[str, Any], folder: Path) -> None:
     with contextlib.suppress(daqling.Error, OSError):  # Whatever is wrong with the files, the report has said it.
         for name, stream in daqling.open(folder).streams.items():
             formats = {group["format"]["name"] for group in stream["groups"]}
-            if stream["content"] == "events" and "wibeth" in formats and name in recorded:
+            if stream["content"] == "events" and formats & daqling.wib.LAYOUTS.keys() and name in recorded:
                 say(f"See an event:       {command_line('plot', path)}")
                 return

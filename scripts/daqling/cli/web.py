@@ -1,5 +1,4 @@
 import contextlib
-import socket
 from typing import Annotated
 
 import typer
@@ -38,10 +37,8 @@ def web(
         refuse(str(error))
     with launch.listen(address, port) as listener, contextlib.suppress(KeyboardInterrupt):
         say(launch.describe_links(listener, tokens))
-        host_names = [address, *(allow_host or [])]
         if not launch.is_local(listener):
-            host_names += [socket.gethostname(), socket.getfqdn()]
-            complain("Other hosts can reach the page, and its tokens travel unencrypted. An SSH tunnel avoids that.")
+            complain(launch.OPEN_TO_OTHERS)
         from daqling.web.server import Server  # A second of imports, which no other command should pay.
 
-        Server(name, tokens).serve(listener, host_names)
+        Server(name, tokens).serve(listener, [address, *(allow_host or []), *launch.own_names(listener)])

@@ -27,7 +27,8 @@ def main() -> None:
 
     server = Server(sys.argv[1], Tokens.from_environment())
     last_acts.append(server.show_last_state)
-    server.serve(socket.socket(fileno=int(sys.argv[2])))
+    listener = socket.socket(fileno=int(sys.argv[2]))
+    server.serve(listener, launch.own_names(listener))
 
 
 main()

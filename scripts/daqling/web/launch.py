@@ -16,12 +16,13 @@ from daqling.web.access import OPERATOR_VARIABLE, WATCHER_VARIABLE, Tokens
 
 LOOPBACK = "127.0.0.1"
 FIRST_PORT = 8470
+OPEN_TO_OTHERS = "Other hosts can reach the page, and its tokens travel unencrypted. An SSH tunnel avoids that."
 _PORTS_TRIED = 100
 _NICE_VARIABLE = "DAQLING_WEB_NICE"
 _SECONDS_TO_LEAVE = 3
 
 
-def listen(address: str = LOOPBACK, port: int | None = None) -> socket.socket:
+def listen(address: str, port: int | None) -> socket.socket:
     """Without a port, on the first that is free."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
     for each in [*range(FIRST_PORT, FIRST_PORT + _PORTS_TRIED), 0] if port is None else [port]:
@@ -32,11 +33,16 @@ def listen(address: str = LOOPBACK, port: int | None = None) -> socket.socket:
             if getattr(error, "errno", None) != errno.EADDRINUSE:
                 break
     reason = str(getattr(failure, "strerror", failure)).partition(" (")[0]
-    raise Error(f"The page cannot listen on {address}, port {each}: {reason}. Choose another --address or --port.")
+    raise Error(f"The page cannot listen on {address}, port {each}: {reason}. Choose another address or port.")
 
 
 def is_local(listener: socket.socket) -> bool:
     return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+def own_names(listener: socket.socket) -> list[str]:
+    """By which browsers on other hosts may know the server."""
+    return [] if is_local(listener) else [socket.gethostname(), socket.getfqdn()]
 
 
 def describe_links(listener: socket.socket, tokens: Tokens) -> str:
@@ -74,10 +80,11 @@ def keep_off_pinned_cores(allowed: set[int], plan: dict[str, Any]) -> None:
 class PageProcess:
     """A server for this process's system. It leaves when this process does, and its own end harms nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, address: str, port: int | None) -> None:
         niceness()
         self._tokens = Tokens.from_environment()
-        self._listener = listen()
+        self._listener = listen(address, port)
+        self.is_local = is_local(self._listener)
         self.links = describe_links(self._listener, self._tokens)
 
     @contextlib.contextmanager

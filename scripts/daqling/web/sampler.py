@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqling._core import Error
+from daqling.offline_channels import OfflineChannels, offline_channels_of
 from daqling.records import STORED_HIT_DTYPE, Kind
 from daqling.tap import Tap
 from daqling.web.pictures import HitMap, HitTally, Sample, sample_of_event, sample_of_records
@@ -36,6 +37,12 @@ def _some_hits(tap: Tap, most_bytes: int) -> NDArray[np.void]:
         if len(payloads) >= most_bytes:
             break
     return np.frombuffer(payloads, STORED_HIT_DTYPE)
+
+
+def _hit_finders(modules: dict[str, Any]) -> list[str]:
+    """Not those that only pass hits on, which would count twice."""
+    givers = [name for name, module in modules.items() if module["output"] == "hits"]
+    return [name for name in givers if set(givers).isdisjoint(modules[name]["inputs"])]
 
 
 class Sampler:
@@ -112,11 +119,21 @@ class Sampler:
             while self._is_wanted(key) and self._run() == run and not tap.ended:
                 if tap.stream["content"] in ("events", "answers"):
                     if event := next(tap.events(1), None):
-                        yield sample_of_event(run, time.time(), event, tap.stream)
+                        offline = self._offline_channels(key[1]) if event.hit_records else None
+                        yield sample_of_event(run, time.time(), event, tap.stream, offline)
                         return
                 elif records := list(itertools.islice(tap.records(1), _RECORDS_IN_A_SAMPLE)):
                     yield sample_of_records(run, time.time(), records, tap.stream)
                     return
+
+    def _offline_channels(self, module: str) -> OfflineChannels | None:
+        def describe(name: str) -> dict[str, Any] | None:
+            with contextlib.suppress(Error), self._poller.client().tap(name) as tap:
+                return tap.stream
+            return None
+
+        plan = self._poller.snapshot.plan
+        return offline_channels_of(module, plan["topology"], describe) if plan else {}
 
     def _hit_maps(self, key: Key) -> Iterator[HitMap | None]:
         run, plan = self._run(), self._poller.snapshot.plan
@@ -125,14 +142,12 @@ class Sampler:
         if self._tally.run != run:
             self._tally = HitTally(run)
         with contextlib.ExitStack() as stack:
-            finders = [name for name, module in plan["modules"].items() if module["output"] == "hits"]
-            taps = [stack.enter_context(self._poller.client().tap(name)) for name in finders]
-            for tap in taps:
-                self._tally.expect([source for group in tap.stream["groups"] for source in group["sources"]])
+            taps = [stack.enter_context(self._poller.client().tap(name)) for name in _hit_finders(plan["modules"])]
+            streams = [tap.stream for tap in taps]
             time.sleep(_SECONDS_OF_HITS)
             while self._is_wanted(key) and self._run() == run:
-                for tap in taps:
-                    self._tally.add(_some_hits(tap, _MOST_HIT_BYTES // len(taps)))
+                for tap, stream in zip(taps, streams, strict=True):
+                    self._tally.add(_some_hits(tap, _MOST_HIT_BYTES // len(taps)), stream)
                 yield self._tally.picture()
 
     def _plots(self, _: Key) -> Iterator[dict[str, Any]]:

@@ -35,7 +35,7 @@ class Server:
         self._desk = Desk(Poller(system, functools.partial(launch.keep_off_pinned_cores, os.sched_getaffinity(0))))
         self._pages: list[Page] = []
 
-    def serve(self, listener: socket.socket, host_names: Sequence[str] = ()) -> None:
+    def serve(self, listener: socket.socket, host_names: Sequence[str]) -> None:
         """Until SIGINT or SIGTERM."""
         app = FastAPIOffline(
             title="daqling-core",

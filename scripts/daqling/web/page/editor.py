@@ -10,6 +10,7 @@ from nicegui import background_tasks, ui
 from daqling import _core
 from daqling.web import topology_file
 from daqling.web.access import Person
+from daqling.web.control import require_operator
 from daqling.web.draft import Draft
 from daqling.web.page.forms import ModuleForm
 from daqling.web.page.view import Changes, Row, Table, View, Visit, box, button, field, panel, set_tone
@@ -155,6 +156,8 @@ class Editor(View):
 
     def _edit(self, change: Callable[[Draft], str]) -> None:
         try:
+            # Only the browser keeps a watcher's fields read-only, and a `$ref` in one would show any JSON file.
+            require_operator(self.visit.person)
             self._set_text(change(Draft(self.desk.file, self._text)))
         except _core.Error as error:
             ui.notify(str(error), type="negative")

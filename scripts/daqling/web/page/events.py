@@ -100,7 +100,7 @@ class Events(View):
         name = "time from the event's own (µs)" + (", its start only" if picture["is_shortened"] else "")
         times = axis(min=start, max=end, splitLine=_NO_LINES)
         times["axisLabel"] |= {"showMinLabel": False, "showMaxLabel": False}
-        rows = _source_axis(sources, "source (64 channels each)")
+        rows = _source_axis(sources, f"source ({picture['channels']} channels each)")
         rows["splitLine"]["show"] = True
         hits = {"type": "scatter", "data": tuple(picture["hits"]), "symbolSize": 3, "color": "#000", "yAxisIndex": 1}
         self._image.draw(
@@ -122,7 +122,7 @@ class Events(View):
             element.visible = hits is not None
         if hits:
             self._hit_scale.show("1", f"{hits.most:,}")
-            channels = axis("channel", min=0, max=hits.channels, interval=hits.channels // 8, splitLine=_NO_LINES)
+            channels = axis("channel of the source", min=0, max=hits.channels, interval=hits.channels // 8, splitLine=_NO_LINES)
             self._map.draw(channels, _source_axis(hits.sources, "source"), image=hits.image)
             histogram = line(hits.spectrum, step="middle", areaStyle={"opacity": 0.15})
             self._spectrum.draw(axis("peak (ADC counts)"), axis("hits", upright=True, minInterval=1), histogram)

@@ -5,12 +5,13 @@ window.daq = (() => {
   const COLOURS = { good: "#1a8a44", warn: "#f0a500", bad: "#d92d33", "": "#7d8794" };
   const flags = document.documentElement.classList;
   let last = { title: "daq", tone: "", stale: false, reasons: [] };
-  let lastBeat = null;
+  let lastBeat = performance.now(); // What came with the page itself gets old too, if the socket never opens.
+  let hasHeard = false;
   let lastBeep = -BEEP_MS;
   let heard = new Set();
   let audio = null;
 
-  const isOffline = () => lastBeat !== null && (performance.now() - lastBeat > STALE_MS || !window.socket.connected);
+  const isOffline = () => performance.now() - lastBeat > STALE_MS || (hasHeard && !window.socket.connected);
   const reasons = () => (isOffline() && !last.final ? [...last.reasons, "offline"] : last.reasons);
   const wantsSound = () => localStorage.getItem("daq-sound") === "on";
 
@@ -58,14 +59,15 @@ window.daq = (() => {
   return {
     unsaved: false,
     beat(signals) {
-      if (lastBeat === null) {
+      if (!hasHeard) {
         setTheme();
         window.socket.on("disconnect", show); // In a tab that is not in front, timers may wait a minute.
       }
-      if (isOffline() || (lastBeat === null && document.hidden)) reportHidden();
+      if (isOffline() || (!hasHeard && document.hidden)) reportHidden();
       if (signals.view !== last.view) history.replaceState(null, "", `?view=${signals.view}`);
       last = signals;
       lastBeat = performance.now();
+      hasHeard = true;
       show();
     },
     toggleSound() {
