@@ -13,7 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqling import _core
-from daqling.records import HIT_DTYPE, STORED_HIT_DTYPE, Event, Kind, Record, assemble_events, join_streams, parse_records
+from daqling.records import (
+    HIT_DTYPE,
+    STORED_HIT_DTYPE,
+    Event,
+    Kind,
+    Record,
+    assemble_events,
+    join_streams,
+    parse_records,
+)
 
 if TYPE_CHECKING:
     from daqling.client import Client

@@ -12,7 +12,17 @@ import typer
 from rich.text import Text
 
 from daqling import _core
-from daqling.cli.terminal import JsonOption, command_line, console, print_json, printable, refuse, say, short_path, table
+from daqling.cli.terminal import (
+    JsonOption,
+    command_line,
+    console,
+    print_json,
+    printable,
+    refuse,
+    say,
+    short_path,
+    table,
+)
 from daqling.client import Client
 from daqling.run_list import STATUSES, Change, Entry, NoSuchRunError, NoteError, RunList
 from daqling.run_list.changes import compare

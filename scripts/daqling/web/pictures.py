@@ -129,7 +129,9 @@ def _sample(run: int, time: float, title: str, event: Event, waveforms: dict[str
     return Sample(run, time, title, event.complete or event.cut, bars, dump, waveforms)
 
 
-def sample_of_event(run: int, time: float, event: Event, stream: dict[str, Any], offline: OfflineChannels | None) -> Sample:
+def sample_of_event(
+    run: int, time: float, event: Event, stream: dict[str, Any], offline: OfflineChannels | None
+) -> Sample:
     missing = ", ".join(map(str, event.missing[:8])) + (", ..." if len(event.missing) > 8 else "")
     verdict = "complete" if event.complete else f"{'cut' if event.cut else 'INCOMPLETE'}, short of source {missing}"
     return _sample(run, time, f"Event {event.number}: {verdict}", event, _waveforms(event, stream, offline))
@@ -139,7 +141,9 @@ def sample_of_records(run: int, time: float, records: list[Record], stream: dict
     fragments = [record for record in records if record.kind == Kind.FRAGMENT] or records
     first = min(record.timestamp for record in fragments)
     as_event = Event(0, first, (first, first), complete=True, fragments=fragments)
-    return _sample(run, time, f"{len(fragments)} records from tick {first}", as_event, _waveforms(as_event, stream, None))
+    return _sample(
+        run, time, f"{len(fragments)} records from tick {first}", as_event, _waveforms(as_event, stream, None)
+    )
 
 
 class HitTally:

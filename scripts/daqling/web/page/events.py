@@ -122,7 +122,9 @@ class Events(View):
             element.visible = hits is not None
         if hits:
             self._hit_scale.show("1", f"{hits.most:,}")
-            channels = axis("channel of the source", min=0, max=hits.channels, interval=hits.channels // 8, splitLine=_NO_LINES)
+            channels = axis(
+                "channel of the source", min=0, max=hits.channels, interval=hits.channels // 8, splitLine=_NO_LINES
+            )
             self._map.draw(channels, _source_axis(hits.sources, "source"), image=hits.image)
             histogram = line(hits.spectrum, step="middle", areaStyle={"opacity": 0.15})
             self._spectrum.draw(axis("peak (ADC counts)"), axis("hits", upright=True, minInterval=1), histogram)
