@@ -17,7 +17,7 @@ file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 if(DAQLING_SANITIZE STREQUAL "thread")
     # A test with one thread can have no race.
     foreach(source IN LISTS sources)
-        file(STRINGS ${source} signs REGEX "thread|System|workers|recorder|CATCH_CONFIG_MAIN")
+        file(STRINGS ${source} signs REGEX "thread|Controller|System|workers|recorder|CATCH_CONFIG_MAIN")
         if(NOT signs)
             list(REMOVE_ITEM sources ${source})
         endif()

@@ -89,6 +89,8 @@ struct ModuleType : Declarations {
     bool allows_sampling = true;
     bool has_output = true;
     bool can_run_in_line = false;
+    /// The program, with its first arguments, that takes the place of `daq-node` for it. Empty for C++.
+    std::vector<std::string> host_program;
     std::deque<Command> commands;
     std::function<void(const std::any&, Planner&)> plan;
     /// Empty unless the type has a `Resource`.

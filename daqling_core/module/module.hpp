@@ -113,8 +113,9 @@ public:
     Progress step(Context& context) final;
 };
 
-template <typename Class>
-ModuleType make_module_type(const std::string& name) {
+/// The class's constructor gets `more` after its context.
+template <typename Class, typename... More>
+ModuleType make_module_type(const std::string& name, More... more) {
     using Settings = typename Class::Settings;
     ModuleType type{{.defaults = std::make_any<Settings>()}, name};
     type.has_output = Class::has_output;
@@ -134,8 +135,8 @@ ModuleType make_module_type(const std::string& name) {
             return std::any{std::make_shared<typename Class::Resource>(std::any_cast<const Settings&>(settings))};
         };
     }
-    type.create = [](const std::any& settings, Context& context) -> std::unique_ptr<Module> {
-        return std::make_unique<Class>(std::any_cast<const Settings&>(settings), context);
+    type.create = [more...](const std::any& settings, Context& context) -> std::unique_ptr<Module> {
+        return std::make_unique<Class>(std::any_cast<const Settings&>(settings), context, more...);
     };
     return type;
 }

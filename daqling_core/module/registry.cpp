@@ -1,46 +1,39 @@
 #include "daqling_core/module/registry.hpp"
 
 #include <algorithm>
-#include <boost/dll/shared_library.hpp>
 #include <cstdlib>
 #include <fstream>
 #include <set>
 #include <sstream>
 
 #include "daqling_core/config/json.hpp"
+#include "daqling_core/module/hatch_modules.hpp"
+#include "daqling_core/module/plugin_file.hpp"
 #include "daqling_core/platform/installation.hpp"
 
 namespace daqling {
 namespace {
 
-/// A type is a name, never a path.
+/// A type is a name, never a path. A file whose name begins with `_` is for others to use, and is no type.
 bool is_plain(const std::string& name) {
-    return std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+    return !name.starts_with('_') && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
 }
 
-ModuleType load_plugin(const std::filesystem::path& file, const std::string& name) {
-    const Plugin* plugin = nullptr;
-    try {
-        // Never unloaded: an exception or a setting of the plug-in's own types may outlive the registry.
-        const auto mode = static_cast<boost::dll::load_mode::type>(RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-        plugin = &boost::dll::shared_library{file, mode}.get<const Plugin>("daqling_plugin");
-    } catch (const std::system_error& error) {
-        throw Error{"cannot load the plug-in {}: {}", file.string(), error.what()};
-    }
-    if (plugin->version != version()) {
-        throw Error{"the plug-in {} was built for daqling-core {}, and this is {}. Build it again.", file.string(),
-                    plugin->version, version()};
-    }
-    ModuleType type = plugin->make_type();
-    if (type.name != name) {
-        throw Error{R"(the plug-in {} holds the type "{}". Give the file that name.)", file.string(), type.name};
-    }
-    return type;
+ModuleType refuse_python(const std::filesystem::path& file, const std::string& /*name*/) {
+    throw Error{"{} is written in Python, which only `daq` and Python's `daqling.System` can run", file.string()};
 }
 
 }  // namespace
 
-Registry::Registry() {
+Registry::Loaded& Registry::Loaded::operator=(const Loaded& other) {
+    if (this != &other) {
+        types.clear();
+    }
+    return *this;
+}
+
+Registry::Registry() : loaders_{{".so", load_plugin}, {".py", refuse_python}} {
+    add_hatch_modules(*this, nullptr);
     const char* path = ::secure_getenv("DAQLING_MODULE_PATH");
     std::istringstream list{path != nullptr ? path : ""};
     for (std::string folder; std::getline(list, folder, ':');) {
@@ -55,16 +48,20 @@ void Registry::add_folder(const std::filesystem::path& folder) {
     folders_.insert(folders_.begin(), std::filesystem::absolute(folder));
 }
 
+void Registry::add(ModuleType type) {
+    auto& entry = added_[type.name];
+    entry = std::make_shared<const ModuleType>(std::move(type));
+}
+
 std::vector<std::string> Registry::names() const {
-    const std::scoped_lock lock{mutex_};
     std::set<std::string> found;
-    for (const auto& [name, type] : types_) {
+    for (const auto& [name, type] : added_) {
         found.insert(name);
     }
     for (const auto& folder : folders_) {
         std::error_code ignored;
         for (const auto& entry : std::filesystem::directory_iterator{folder, ignored}) {
-            if (entry.path().extension() == ".so") {
+            if (loaders_.contains(entry.path().extension()) && is_plain(entry.path().stem())) {
                 found.insert(entry.path().stem());
             }
         }
@@ -73,17 +70,25 @@ std::vector<std::string> Registry::names() const {
 }
 
 const ModuleType* Registry::find(const std::string& name) const {
-    const std::scoped_lock lock{mutex_};
-    if (const auto known = types_.find(name); known != types_.end()) {
-        return &known->second;
+    if (const auto added = added_.find(name); added != added_.end()) {
+        return added->second.get();
     }
     if (!is_plain(name)) {
         return nullptr;
     }
+    std::unique_lock lock{loaded_.mutex};
+    if (const auto known = loaded_.types.find(name); known != loaded_.types.end()) {
+        return &known->second;
+    }
+    lock.unlock();  // A loader may wait for a lock of its language.
     for (const auto& folder : folders_) {
-        const auto file = folder / (name + ".so");
-        if (std::error_code ignored; std::filesystem::exists(file, ignored)) {
-            return &types_.emplace(name, load_plugin(file, name)).first->second;
+        for (const auto& [suffix, load] : loaders_) {
+            const auto file = folder / (name + suffix);
+            if (std::error_code ignored; std::filesystem::exists(file, ignored)) {
+                ModuleType type = load(file, name);
+                lock.lock();
+                return &loaded_.types.try_emplace(name, std::move(type)).first->second;
+            }
         }
     }
     return nullptr;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -11,20 +13,27 @@
 namespace daqling {
 
 /// The types of module that can be used: plug-ins, loaded at first use, and classes of the application itself.
+/// A copy has what was added to the original, and loads plug-ins anew.
 class Registry {
 public:
+    /// Makes the type `name` from its file.
+    using Loader = std::function<ModuleType(const std::filesystem::path& file, const std::string& name)>;
+
     /// Looks in the folders of `DAQLING_MODULE_PATH`, then among the modules that come with the framework.
     Registry();
 
     /// Looks there before anywhere else.
     void add_folder(const std::filesystem::path& folder);
     [[nodiscard]] const std::vector<std::filesystem::path>& folders() const { return folders_; }
+    /// For the files of a language, by their suffix, such as ".py".
+    void add_loader(const std::string& suffix, Loader loader) { loaders_[suffix] = std::move(loader); }
 
-    template <typename Class>
-    void add(const std::string& name) {
-        const std::scoped_lock lock{mutex_};
-        types_.insert_or_assign(name, make_module_type<Class>(name));
+    /// The class's constructor gets `more` after its context. They are copied: use `std::ref` to share one.
+    template <typename Class, typename... More>
+    void add(const std::string& name, More... more) {
+        add(make_module_type<Class>(name, std::move(more)...));
     }
+    void add(ModuleType type);
 
     /// In alphabetical order.
     [[nodiscard]] std::vector<std::string> names() const;
@@ -34,9 +43,19 @@ public:
     [[nodiscard]] const ModuleType& at(const std::string& name) const;
 
 private:
+    struct Loaded {
+        Loaded() = default;
+        Loaded(const Loaded& /*other*/) {}
+        Loaded& operator=(const Loaded& other);
+
+        std::mutex mutex;
+        std::map<std::string, ModuleType> types;
+    };
+
     std::vector<std::filesystem::path> folders_;
-    mutable std::mutex mutex_;
-    mutable std::map<std::string, ModuleType> types_;
+    std::map<std::string, Loader> loaders_;
+    std::map<std::string, std::shared_ptr<const ModuleType>> added_;
+    mutable Loaded loaded_;
 };
 
 }  // namespace daqling

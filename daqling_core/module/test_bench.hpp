@@ -6,21 +6,9 @@
 #include <vector>
 
 #include "daqling_core/module/module.hpp"
+#include "daqling_core/record/stored_record.hpp"
 
 namespace daqling {
-
-/// A record that owns its payload.
-struct StoredRecord : Header {
-    std::vector<std::byte> payload;
-
-    template <typename Item>
-    [[nodiscard]] std::vector<Item> items() const {
-        std::vector<Item> result(payload.size() / sizeof(Item));
-        std::ranges::copy(std::span{payload}.first(result.size() * sizeof(Item)),
-                          reinterpret_cast<std::byte*>(result.data()));
-        return result;
-    }
-};
 
 /// Runs one module on given records, in the caller's thread and through real rings. The module's clock stands still
 /// unless the test moves it. Faults in the settings, and the module's own exceptions, reach the caller.

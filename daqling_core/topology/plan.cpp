@@ -336,22 +336,31 @@ private:
 };
 
 template <typename Load>
-Plan plan_document(Load load, const Registry& registry, const std::vector<std::string>& overrides,
-                   const std::vector<std::filesystem::path>& folders = {}) {
-    Diagnostics diagnostics;
-    Value document;
+Value load_or_throw(Load load, Diagnostics& diagnostics) {
     try {
-        document = load(diagnostics);
+        return load(diagnostics);
     } catch (const Invalid& invalid) {
         diagnostics.add(invalid.place(), "{}", invalid.what());
         diagnostics.throw_if_any();
+        throw;
     }
+}
+
+template <typename Load>
+Plan plan_document(Load load, const Registry& base, const std::vector<std::string>& overrides,
+                   const std::vector<std::filesystem::path>& folders = {}) {
+    Diagnostics diagnostics;
+    Value document = load_or_throw(load, diagnostics);
+    const auto registry = std::make_shared<Registry>(base);
+    auto plugins = add_plugin_folders(document, *registry, diagnostics);
     for (std::size_t index = 0; index < overrides.size(); ++index) {
         const auto folder = index < folders.size() ? folders[index] : std::filesystem::current_path();
-        apply_override(document, overrides[index], folder, registry, diagnostics);
+        apply_override(document, overrides[index], folder, *registry, diagnostics);
     }
-    const Topology topology = read_topology(document, registry, diagnostics);
+    Topology topology = read_topology(document, *registry, diagnostics);
+    topology.plugins = std::move(plugins);
     Plan plan = PlanMaker{topology, diagnostics}.make();
+    plan.registry = registry;
     place_modules(plan);
     return plan;
 }
@@ -397,6 +406,15 @@ Plan plan_text(const std::string& text, const Registry& registry, const std::vec
     const Origin origin{"topology", std::filesystem::current_path()};
     return plan_document([&](Diagnostics& diagnostics) { return parse_document(text, origin, diagnostics); }, registry,
                          overrides);
+}
+
+std::vector<std::filesystem::path> plugin_folders_of(const std::filesystem::path& path) {
+    Diagnostics diagnostics;
+    Registry registry;
+    const Value document = load_or_throw([&](Diagnostics& faults) { return load_document(path, faults); }, diagnostics);
+    auto folders = add_plugin_folders(document, registry, diagnostics);
+    diagnostics.throw_if_any();
+    return folders;
 }
 
 std::uint64_t Plan::shared_bytes() const {

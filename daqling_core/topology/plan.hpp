@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,8 @@ struct Plan {
     /// Where the placement is not as good as was asked for.
     std::vector<std::string> remarks;
     AlarmSettings alarms;
+    /// With the topology's own plug-in folders.
+    std::shared_ptr<const Registry> registry;
 
     /// What its rings and status blocks take.
     [[nodiscard]] std::uint64_t shared_bytes() const;
@@ -50,5 +53,8 @@ Plan plan_file(const std::filesystem::path& path, const Registry& registry,
 
 /// The same for a topology's text. Its paths start at the current folder.
 Plan plan_text(const std::string& text, const Registry& registry, const std::vector<std::string>& overrides = {});
+
+/// What a topology file has as its "plugins", whatever else is wrong with it. Throws `ConfigError`.
+std::vector<std::filesystem::path> plugin_folders_of(const std::filesystem::path& path);
 
 }  // namespace daqling

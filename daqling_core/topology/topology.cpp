@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -288,13 +289,35 @@ Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all
 
 }  // namespace
 
+std::vector<std::filesystem::path> add_plugin_folders(const Value& document, Registry& registry,
+                                                      Diagnostics& diagnostics) {
+    std::vector<std::filesystem::path> folders;
+    const Value* plugins = document.is_object() ? document.find("plugins") : nullptr;
+    if (plugins == nullptr) {
+        return folders;
+    }
+    for (const auto& item : plugins->is_list() ? plugins->as_list() : Value::List{*plugins}) {
+        diagnostics.attempt(R"("plugins")", [&] {
+            const auto folder = item.as_path();
+            if (std::error_code ignored; !is_directory(folder, ignored)) {
+                throw Invalid{item.place, "names {}, which is no folder. Are its modules built?", folder.string()};
+            }
+            folders.push_back(folder);
+        });
+    }
+    for (const auto& folder : folders | std::views::reverse) {
+        registry.add_folder(folder);
+    }
+    return folders;
+}
+
 Topology read_topology(const Value& document, const Registry& registry, Diagnostics& diagnostics) {
     Topology topology;
     if (!diagnostics.attempt("a topology", [&] { (void)document.as_object(); })) {
         return topology;
     }
     diagnostics.check_keys(document,
-                           {"name", "description", "modules", "alarms", "hosts", "$schema", "$defs", "definitions"},
+                           {"name", "description", "plugins", "modules", "alarms", "hosts", "$schema", "$defs", "definitions"},
                            "a topology");
     topology.name = document.place.origin ? std::filesystem::path{document.place.origin->name}.stem().string() : "";
     if (const Value* name = document.find("name")) {
@@ -329,6 +352,9 @@ Value Topology::write() const {
         all.add(entry.name, write_module(entry, modules));
     }
     Value written = Value::object({{"name", name}, {"description", description}, {"modules", std::move(all)}});
+    if (!plugins.empty()) {
+        written.add("plugins", SettingType<std::vector<std::filesystem::path>>::write(plugins));
+    }
     if (!alarms.rules.empty() || !alarms.actions.empty()) {
         written.add("alarms", alarms.write());
     }

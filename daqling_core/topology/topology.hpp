@@ -60,12 +60,17 @@ struct ModuleEntry {
 struct Topology {
     std::string name;
     std::string description;
+    std::vector<std::filesystem::path> plugins;
     std::vector<ModuleEntry> modules;
     AlarmSettings alarms;
 
     /// A topology that means the same and depends on no other JSON file, with every setting spelled out.
     [[nodiscard]] Value write() const;
 };
+
+/// Has `registry` look in the folders of the document's "plugins" first, in their order. Returns them.
+std::vector<std::filesystem::path> add_plugin_folders(const Value& document, Registry& registry,
+                                                      Diagnostics& diagnostics);
 
 /// Checks names, keys and settings. It reads on after a fault, so that `diagnostics` gets all of them.
 Topology read_topology(const Value& document, const Registry& registry, Diagnostics& diagnostics);

@@ -1,36 +1,31 @@
 // daqling._core: the rules that exist once, in C++. Structured values cross as JSON text. _core.pyi has the types.
 
-#include <nanobind/nanobind.h>
-#include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/function.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/set.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/tuple.h>
-#include <nanobind/stl/vector.h>
+#include <ranges>
 
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/control/abandoned_run.hpp"
-#include "daqling_core/control/system.hpp"
+#include "daqling_core/control/controller.hpp"
 #include "daqling_core/platform/card.hpp"
 #include "daqling_core/platform/installation.hpp"
 #include "daqling_core/readback/catalog.hpp"
 #include "daqling_core/readback/recover.hpp"
 #include "daqling_core/readback/verify.hpp"
 #include "daqling_core/ring/ring_tap.hpp"
+#include "scripts/bindings/bindings.hpp"
 
 namespace daqling {
+
+Registry make_registry(const Folders& folders) {
+    Registry registry;
+    for (const auto& folder : folders | std::views::reverse) {
+        registry.add_folder(folder);
+    }
+    return registry;
+}
+
 namespace {
 
-namespace nb = nanobind;
 using namespace nb::literals;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
-const Registry& registry() {
-    // Never destroyed: a system that Python has not collected yet may use it while the process exits.
-    static const auto* const instance = new Registry;
-    return *instance;
-}
 
 /// As `nb::exception`, but the message may hold a path that is not UTF-8.
 template <typename Exception>
@@ -49,25 +44,14 @@ nb::handle bind_exception(nb::module_& module, const char* name, nb::handle base
     return type;
 }
 
-/// Calls into Python from any thread. What it raises becomes an error of the core, with only the message.
-template <typename Call>
-auto call_python(const Call& call) {
-    const nb::gil_scoped_acquire acquire;
-    try {
-        return call();
-    } catch (const nb::python_error& error) {
-        const nb::object text = nb::str{error.value()}.attr("encode")("utf-8", "replace");
-        const std::string message = nb::borrow<nb::bytes>(text).c_str();
-        if (error.matches(nb::module_::import_("daqling._core").attr("TopologyError"))) {
-            throw ConfigError{message};
-        }
-        throw Error{"{}", message};
-    }
-}
-
 void bind_topology(nb::module_& module) {
-    module.def("module_types", [] { return registry().names(); });
-    module.def("describe_module_type", [](const std::string& name) { return registry().at(name).describe().dump(); });
+    module.def(
+        "module_types", [](const Folders& folders) { return make_registry(folders).names(); }, "folders"_a = Folders{});
+    module.def(
+        "describe_module_type",
+        [](const std::string& name, const Folders& folders) { return make_registry(folders).at(name).describe().dump(); },
+        "name"_a, "folders"_a = Folders{});
+    module.def("plugin_folders_of", plugin_folders_of);
     module.def("parse_duration", [](const std::string& text) { return to_seconds(read_duration(text)); });
     module.def("format_size", [](std::uint64_t bytes) { return Size{bytes}.text(); });
 
@@ -75,7 +59,7 @@ void bind_topology(nb::module_& module) {
         .def(nb::new_([](const std::filesystem::path& path, const std::vector<std::string>& overrides,
                          const std::vector<std::filesystem::path>& folders) {
                  const nb::gil_scoped_release release;
-                 return plan_file(path, registry(), overrides, folders);
+                 return plan_file(path, make_registry(), overrides, folders);
              }),
              "path"_a, "overrides"_a, "folders"_a = std::vector<std::filesystem::path>{})
         .def_prop_rw(
@@ -105,28 +89,27 @@ void bind_topology(nb::module_& module) {
 void bind_control(nb::module_& module) {
     module.def("read_limits", [](const std::string& text) { return RunLimits::read(parse_json(text)).write().dump(); });
     module.def("report_abandoned_run", report_abandoned_run);
-    nb::class_<System>(module, "System")
+    nb::class_<Controller>(module, "Controller")
         .def(
             "__init__",
-            [](System* self, const Plan& plan, const std::filesystem::path& output, double patience) {
-                new (self) System{plan,
-                                  registry(),
+            [](Controller* self, const Plan& plan, const std::filesystem::path& output, double patience) {
+                new (self) Controller{plan,
                                   {.output = output, .launch = Launch::external, .patience = from_seconds(patience)}};
             },
             "plan"_a, "output"_a, "patience"_a)
-        .def_prop_ro("workspace", &System::workspace)
-        .def_prop_ro("run_folder", &System::run_folder, WithoutGil{})
-        .def("plan", &System::plan, WithoutGil{})
-        .def("node_command", &System::node_command, WithoutGil{})
+        .def_prop_ro("workspace", &Controller::workspace)
+        .def_prop_ro("run_folder", &Controller::run_folder, WithoutGil{})
+        .def("plan", &Controller::plan, WithoutGil{})
+        .def("node_command", &Controller::node_command, WithoutGil{})
         .def(
             "use_launcher",
-            [](System& self, const std::function<void()>& start, const std::function<void()>& stop) {
+            [](Controller& self, const std::function<void()>& start, const std::function<void()>& stop) {
                 self.use_launcher({[start] { call_python(start); }, [stop] { call_python(stop); }});
             },
             WithoutGil{})
         .def(
             "serve_clients",
-            [](System& self, const std::function<std::optional<std::string>(std::string)>& handler) {
+            [](Controller& self, const std::function<std::optional<std::string>(std::string)>& handler) {
                 self.serve_clients([handler](const Value& request) {
                     const auto answer = call_python([&] { return handler(request.dump()); });
                     return answer ? std::optional{parse_json(*answer)} : std::nullopt;
@@ -134,34 +117,34 @@ void bind_control(nb::module_& module) {
             },
             WithoutGil{})
         .def(
-            "serve", [](System& self, const std::string& request) { return self.serve(parse_json(request)).dump(); },
+            "serve", [](Controller& self, const std::string& request) { return self.serve(parse_json(request)).dump(); },
             WithoutGil{})
         .def(
-            "await_processes", [](System& self, double seconds) { return self.await_processes(from_seconds(seconds)); },
+            "await_processes", [](Controller& self, double seconds) { return self.await_processes(from_seconds(seconds)); },
             WithoutGil{})
-        .def("configure", &System::configure, WithoutGil{})
-        .def("reconfigure", &System::reconfigure, WithoutGil{})
+        .def("configure", &Controller::configure, WithoutGil{})
+        .def("reconfigure", &Controller::reconfigure, WithoutGil{})
         .def(
-            "start", [](System& self, const std::string& limits) { self.start(RunLimits::read(parse_json(limits))); },
+            "start", [](Controller& self, const std::string& limits) { self.start(RunLimits::read(parse_json(limits))); },
             "limits"_a = "{}", WithoutGil{})
-        .def("start_next", &System::start_next, WithoutGil{})
-        .def("pause", &System::pause, WithoutGil{})
-        .def("resume", &System::resume, WithoutGil{})
+        .def("start_next", &Controller::start_next, WithoutGil{})
+        .def("pause", &Controller::pause, WithoutGil{})
+        .def("resume", &Controller::resume, WithoutGil{})
         .def(
             "send",
-            [](System& self, const std::string& name, const std::string& command, const std::string& arguments) {
+            [](Controller& self, const std::string& name, const std::string& command, const std::string& arguments) {
                 return self.send(name, command, parse_json(arguments));
             },
             WithoutGil{})
-        .def("request_stop", &System::request_stop, WithoutGil{})
+        .def("request_stop", &Controller::request_stop, WithoutGil{})
         .def(
-            "wait", [](System& self, double seconds) { return self.wait(from_seconds(seconds)); }, WithoutGil{})
-        .def("stop", &System::stop, WithoutGil{})
-        .def("shutdown", &System::shutdown, WithoutGil{})
-        .def("release", &System::release, WithoutGil{})
+            "wait", [](Controller& self, double seconds) { return self.wait(from_seconds(seconds)); }, WithoutGil{})
+        .def("stop", &Controller::stop, WithoutGil{})
+        .def("shutdown", &Controller::shutdown, WithoutGil{})
+        .def("release", &Controller::release, WithoutGil{})
         .def(
-            "status", [](const System& self) { return self.status().dump(); }, WithoutGil{})
-        .def("report", [](const System& self) { return self.report().dump(); }, WithoutGil{});
+            "status", [](const Controller& self) { return self.status().dump(); }, WithoutGil{})
+        .def("report", [](const Controller& self) { return self.report().dump(); }, WithoutGil{});
 }
 
 void bind_client(nb::module_& module) {
@@ -273,6 +256,7 @@ NB_MODULE(_core, module) {
     module.def("numa_node_of_card", numa_node_of_card);
     bind_topology(module);
     bind_control(module);
+    bind_embedding(module);
     bind_client(module);
     bind_tap(module);
     bind_storage(module);

@@ -1,6 +1,6 @@
 """The process that controls a system on this host, for `daq up` and `daq run` alike.
 
-The rules of runs are those of `_core.System`. This adds what a process of its own has: clients, a log and a stream.
+The rules of runs are those of `_core.Controller`. This adds what a process of its own has: clients, a log and a stream.
 """
 
 import contextlib

@@ -32,7 +32,7 @@ class LocalSystem:
         most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_OPEN_FILES), most_files))
         with contextlib.ExitStack() as cleanup:
-            self.controller = _core.System(self._plan, self._output, self._patience)
+            self.controller = _core.Controller(self._plan, self._output, self._patience)
             cleanup.callback(self.controller.release)
             self._serve_clients(cleanup)
             cleanup.callback(self._stop_processes)

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <zmq.hpp>
 
-#include "daqling_core/control/system.hpp"
+#include "daqling_core/control/controller.hpp"
 #include "test/bench/contest.hpp"
 #include "test/bench/scratch_folder.hpp"
 #include "test/bench/two_processes.hpp"
@@ -33,8 +33,8 @@ double through_builder(const Options& options) {
         Value::object({{"type", "event_builder"}, {"inputs", inputs}, {"cpus", cpus.back()}, {"ring", "8MiB"}}));
     const Registry registry;
     const ScratchFolder folder;
-    System system{
-        plan_text(Value::object({{"modules", modules}}).dump(), registry), registry, {.output = folder.path()}};
+    Controller system{
+        plan_text(Value::object({{"modules", modules}}).dump(), registry), {.output = folder.path()}};
     system.configure();
     system.start();
     const auto count = [&](const char* name) {

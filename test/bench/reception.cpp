@@ -2,7 +2,7 @@
 
 #include <netinet/udp.h>
 
-#include "daqling_core/control/system.hpp"
+#include "daqling_core/control/controller.hpp"
 #include "modules/counter_packets/counter_packet.hpp"
 #include "modules/packet_path/endpoint.hpp"
 #include "test/bench/scratch_folder.hpp"
@@ -61,8 +61,7 @@ void Reception::receive_through(const std::string& type, const Value& settings) 
     reader.find("settings")->add("format", "counter");
     const Registry registry;
     const ScratchFolder folder;
-    System system{plan_text(Value::object({{"modules", Value::object({{"reader", reader}})}}).dump(), registry),
-                  registry,
+    Controller system{plan_text(Value::object({{"modules", Value::object({{"reader", reader}})}}).dump(), registry),
                   {.output = folder.path()}};
     system.configure();
     system.start();

@@ -1,6 +1,6 @@
 // What a ring keeps for a writer's successor and for a tap, and a restart of nodes that are threads.
 
-#include "daqling_core/control/system.hpp"
+#include "daqling_core/control/controller.hpp"
 #include "daqling_core/ring/ring_tap.hpp"
 #include "test/unit/fixtures.hpp"
 
@@ -121,12 +121,11 @@ TEST_CASE("A restart that would give an inline module its records twice is refus
 
 TEST_CASE("A node that is a thread is restarted too, and its consumer reads on", "[restart][node]") {
     const TemporaryFolder folder;
-    System system{plan_text(R"({"modules": {
+    Controller system{plan_text(R"({"modules": {
         "gen": {"type": "emulator", "settings": {"rate": "2kHz"}},
         "bad": {"type": "troublemaker", "inputs": ["gen"], "settings": {"trouble": "throw"}, "on_failure": "restart"},
         "check": {"type": "checker", "inputs": ["bad"]}}})",
                             registry()),
-                  registry(),
                   {.output = folder.path()}};
     system.configure();
     system.start();

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -6,17 +7,27 @@ import typer
 from daqling import _core
 from daqling.cli.terminal import JsonOption, complain, console, refuse, say, table
 
+TopologyOption = Annotated[
+    Path | None, typer.Option("--topology", metavar="FILE", help='Include the types in this topology\'s "plugins".')
+]
+
+
+def plugin_folders(topology: Path | None) -> list[Path]:
+    return _core.plugin_folders_of(topology) if topology else []
+
 
 def modules(
     name: Annotated[str | None, typer.Argument(metavar="[TYPE]", help="Show this type's settings.")] = None,
+    topology: TopologyOption = None,
     as_json: JsonOption = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the reference, as the manual has it.")] = False,
 ) -> None:
     """List the types of module, or show one type's settings."""
+    folders = plugin_folders(topology)
     types = []
-    for each in _core.module_types() if name is None else [name]:
+    for each in _core.module_types(folders) if name is None else [name]:
         try:
-            types.append(json.loads(_core.describe_module_type(each)))
+            types.append(json.loads(_core.describe_module_type(each, folders)))
         except _core.Error as error:
             (complain if name is None else refuse)(str(error))
     if as_json:

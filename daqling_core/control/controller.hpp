@@ -16,19 +16,16 @@
 #include "daqling_core/control/run_control.hpp"
 #include "daqling_core/control/run_folder.hpp"
 #include "daqling_core/control/run_limits.hpp"
+#include "daqling_core/control/state.hpp"
 
 namespace daqling {
-
-enum class State : std::uint8_t { booted, ready, running, paused, error };
-
-std::string name_of(State state);
 
 enum class Launch : std::uint8_t {
     threads,   ///< The system runs its nodes itself, in this process.
     external,  ///< A launcher starts `node_command` for each of the plan's processes.
 };
 
-struct SystemOptions {
+struct ControllerOptions {
     std::filesystem::path output = "runs";
     Launch launch = Launch::threads;
     /// How long a command may go without an answer, and a stop without progress.
@@ -51,13 +48,13 @@ struct Launcher {
 /// A run that leaves a process dead or stuck ends in `error`. With a `Launcher`, `start` and `reconfigure` lead on from
 /// there, and without one only `shutdown` does. A command that the state does not allow, or that fails, throws `Error`.
 /// Any thread may call any method.
-class System {
+class Controller {
 public:
-    /// Throws if the plan's rings do not fit the shared memory. `registry` must outlive the system.
-    System(Plan plan, const Registry& registry, SystemOptions options = {});
-    System(const System&) = delete;
-    System& operator=(const System&) = delete;
-    ~System();
+    /// Throws if the plan's rings do not fit the shared memory.
+    Controller(Plan plan, ControllerOptions options = {});
+    Controller(const Controller&) = delete;
+    Controller& operator=(const Controller&) = delete;
+    ~Controller();
 
     [[nodiscard]] Plan plan() const;
     /// The system's private folder, in which a launcher may keep its own files. It is removed with the system.
@@ -118,13 +115,13 @@ private:
     /// Shows in the status what a slow command is doing. It is made with `mutex_` held.
     class Busy {
     public:
-        Busy(System& system, const char* doing);
+        Busy(Controller& controller, const char* doing);
         Busy(const Busy&) = delete;
         Busy& operator=(const Busy&) = delete;
-        ~Busy() { system_.busy_ = nullptr; }
+        ~Busy() { controller_.busy_ = nullptr; }
 
     private:
-        System& system_;
+        Controller& controller_;
     };
 
     static std::map<std::size_t, Value> specs_by_process(const Plan& plan);
@@ -158,8 +155,7 @@ private:
     bool supervise();
 
     Plan plan_;
-    const Registry& registry_;
-    SystemOptions options_;
+    ControllerOptions options_;
     Workspace workspace_;
     NodeLinks links_;
     std::vector<std::jthread> embedded_nodes_;

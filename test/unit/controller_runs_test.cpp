@@ -1,7 +1,7 @@
 // Limits, series of runs, and changes between runs.
 
 #include "daqling_core/config/json.hpp"
-#include "daqling_core/control/system.hpp"
+#include "daqling_core/control/controller.hpp"
 #include "test/unit/fixtures.hpp"
 
 namespace daqling::test {
@@ -15,10 +15,10 @@ Plan plan_of_a_recording(const std::vector<std::string>& overrides = {}) {
                      registry(), overrides);
 }
 
-class RecordingSystem : public TemporaryFolder, public System {
+class RecordingSystem : public TemporaryFolder, public Controller {
 public:
     explicit RecordingSystem(const std::vector<std::string>& overrides = {})
-        : System{plan_of_a_recording(overrides), registry(), {.output = path()}} {
+        : Controller{plan_of_a_recording(overrides), {.output = path()}} {
         configure();
     }
 

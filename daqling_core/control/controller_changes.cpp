@@ -1,8 +1,8 @@
-// The part of `System` that changes its plan, or replaces its processes, between runs.
+// The part of `Controller` that changes its plan, or replaces its processes, between runs.
 
 #include <algorithm>
 
-#include "daqling_core/control/system.hpp"
+#include "daqling_core/control/controller.hpp"
 
 namespace daqling {
 namespace {
@@ -29,19 +29,21 @@ std::string lasting_part(const PlannedModule& module, const Registry& registry) 
     return part.dump();
 }
 
-bool fits_same_nodes(const Plan& old, const Plan& plan, const Registry& registry) {
-    const auto lasting = [&](const PlannedModule& module) { return lasting_part(module, registry); };
-    return old.processes == plan.processes && std::ranges::equal(old.modules, plan.modules, {}, lasting, lasting);
+bool fits_same_nodes(const Plan& old, const Plan& plan) {
+    return old.processes == plan.processes && old.registry->folders() == plan.registry->folders() &&
+           std::ranges::equal(
+               old.modules, plan.modules, {}, [&](const auto& module) { return lasting_part(module, *old.registry); },
+               [&](const auto& module) { return lasting_part(module, *plan.registry); });
 }
 
 }  // namespace
 
-void System::use_launcher(Launcher launcher) {
+void Controller::use_launcher(Launcher launcher) {
     const std::scoped_lock change{change_mutex_};
     launcher_ = std::move(launcher);
 }
 
-bool System::reconfigure(Plan plan) {
+bool Controller::reconfigure(Plan plan) {
     const std::scoped_lock change{change_mutex_};
     std::unique_lock lock{mutex_};
     if (state_ != State::error || !launcher_.start) {
@@ -50,7 +52,7 @@ bool System::reconfigure(Plan plan) {
     plan.name = plan_.name;
     plan.topology.set("name", plan.name);
     const Busy busy{*this, "configuring"};
-    if (!is_damaged() && fits_same_nodes(plan_, plan, registry_) && retune(plan)) {
+    if (!is_damaged() && fits_same_nodes(plan_, plan) && retune(plan)) {
         return false;
     }
     if (options_.launch == Launch::external && !launcher_.start) {
@@ -71,12 +73,12 @@ bool System::reconfigure(Plan plan) {
     return true;
 }
 
-bool System::is_damaged() const {
+bool Controller::is_damaged() const {
     return state_ == State::error ||
            std::ranges::any_of(plan_.modules, [this](const auto& module) { return links_.has_died(module.process); });
 }
 
-void System::repair() {
+void Controller::repair() {
     std::unique_lock lock{mutex_};
     if (run_ || !launcher_.start || !is_damaged()) {
         return;
@@ -87,7 +89,7 @@ void System::repair() {
     relaunch(std::move(plan));
 }
 
-bool System::retune(const Plan& plan) {
+bool Controller::retune(const Plan& plan) {
     if (!links_.ask("retune", specs_by_process(plan), options_.patience).empty()) {
         state_ = State::error;  // Some nodes may have the new settings.
         return false;
@@ -98,7 +100,7 @@ bool System::retune(const Plan& plan) {
     return true;
 }
 
-void System::relaunch(Plan plan) {
+void Controller::relaunch(Plan plan) {
     try {
         std::unique_lock lock{mutex_};
         dismiss_nodes();

@@ -1,6 +1,6 @@
 // Nodes and their controller, on threads, so that the sanitizers see both sides of everything that they share.
 
-#include "daqling_core/control/system.hpp"
+#include "daqling_core/control/controller.hpp"
 
 #include <netinet/in.h>
 
@@ -10,10 +10,10 @@
 namespace daqling::test {
 namespace {
 
-class EmbeddedSystem : public TemporaryFolder, public System {
+class EmbeddedSystem : public TemporaryFolder, public Controller {
 public:
     explicit EmbeddedSystem(const std::string& modules)
-        : System{plan_text(R"({"modules": {)" + modules + "}}", registry()), registry(), {.output = path()}} {
+        : Controller{plan_text(R"({"modules": {)" + modules + "}}", registry()), {.output = path()}} {
         configure();
     }
 

@@ -1,9 +1,8 @@
-#include "daqling_core/control/system.hpp"
+#include "daqling_core/control/controller.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <ranges>
 
 #include "daqling_core/control/abandoned_run.hpp"
@@ -40,14 +39,8 @@ std::string endpoint_for(Launch launch, const Workspace& workspace) {
 
 }  // namespace
 
-std::string name_of(State state) {
-    constexpr std::array names{"booted", "ready", "running", "paused", "error"};
-    return names.at(static_cast<std::size_t>(state));
-}
-
-System::System(Plan plan, const Registry& registry, SystemOptions options)
+Controller::Controller(Plan plan, ControllerOptions options)
     : plan_{std::move(plan)},
-      registry_{registry},
       options_{std::move(options)},
       workspace_{Workspace::create(options_.shared_memory)},
       links_{endpoint_for(options_.launch, workspace_), plan_.processes, workspace_} {
@@ -57,17 +50,22 @@ System::System(Plan plan, const Registry& registry, SystemOptions options)
     start_embedded_nodes();
 }
 
-void System::start_embedded_nodes() {
+void Controller::start_embedded_nodes() {
     if (options_.launch == Launch::external) {
         return;
     }
     for (std::uint32_t process = 0; process < plan_.processes.size(); ++process) {
-        embedded_nodes_.emplace_back([this, process, name = plan_.processes[process]](const std::stop_token& token) {
+        embedded_nodes_.emplace_back([this, process, name = plan_.processes[process],
+                                      registry = plan_.registry](const std::stop_token& token) {
             try {
                 for (bool again = true; again;) {
-                    Node node{workspace_.folder(), process, registry_};
-                    node.serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); });
-                    again = node.makes_way() && !token.stop_requested();
+                    auto node = std::make_unique<Node>(workspace_.folder(), process, *registry);
+                    if (!node->serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); })) {
+                        // No thread can be killed. The node is left to wait for its module, if need be for ever.
+                        std::thread{[node = std::move(node), registry]() mutable { node.reset(); }}.detach();
+                        return;
+                    }
+                    again = node->makes_way() && !token.stop_requested();
                 }
             } catch (const std::exception& error) {
                 // The controller sees the node gone, as it would a process. This is its last word, as on stderr.
@@ -77,7 +75,7 @@ void System::start_embedded_nodes() {
     }
 }
 
-System::~System() {
+Controller::~Controller() {
     try {
         shutdown();
     } catch (const std::exception& error) {
@@ -85,34 +83,40 @@ System::~System() {
     }
 }
 
-System::Busy::Busy(System& system, const char* doing) : system_{system} {
+Controller::Busy::Busy(Controller& controller, const char* doing) : controller_{controller} {
     // In this order, whoever is reading status blocks under the board's mutex has finished or will see it.
-    system_.busy_ = doing;
-    system_.post_status();
+    controller_.busy_ = doing;
+    controller_.post_status();
 }
 
-Plan System::plan() const {
+Plan Controller::plan() const {
     const std::scoped_lock lock{mutex_};
     return plan_;
 }
 
-std::vector<std::string> System::node_command(std::size_t process) const {
+std::vector<std::string> Controller::node_command(std::size_t process) const {
     const std::scoped_lock lock{mutex_};
-    std::vector<std::string> command{installation_prefix() / "bin/daq-node", plan_.processes.at(process),
-                                     fmt::format("--number={}", process), "--workspace=" + workspace_.folder().string(),
-                                     "--controller=" + links_.endpoint()};
-    for (const auto& folder : registry_.folders() | std::views::reverse) {
+    std::vector<std::string> command{installation_prefix() / "bin/daq-node"};
+    for (const auto& module : plan_.modules) {
+        const auto& program = plan_.registry->at(module.spec.type).host_program;
+        if (module.process == process && !program.empty()) {
+            command = program;
+        }
+    }
+    command.insert(command.end(), {plan_.processes.at(process), fmt::format("--number={}", process),
+                                   "--workspace=" + workspace_.folder().string(), "--controller=" + links_.endpoint()});
+    for (const auto& folder : plan_.registry->folders() | std::views::reverse) {
         command.push_back("--plugins=" + folder.string());
     }
     return command;
 }
 
-std::vector<std::string> System::await_processes(Duration timeout) {
+std::vector<std::string> Controller::await_processes(Duration timeout) {
     const std::scoped_lock lock{mutex_};
     return links_.await_hellos(timeout);
 }
 
-void System::configure() {
+void Controller::configure() {
     const std::scoped_lock lock{mutex_};
     require(State::booted, "configure");
     post_status();
@@ -135,7 +139,7 @@ void System::configure() {
     post_status();
 }
 
-std::map<std::size_t, Value> System::specs_by_process(const Plan& plan) {
+std::map<std::size_t, Value> Controller::specs_by_process(const Plan& plan) {
     std::map<std::size_t, Value> requests;
     for (const auto& module : plan.modules) {
         Value& request =
@@ -145,7 +149,7 @@ std::map<std::size_t, Value> System::specs_by_process(const Plan& plan) {
     return requests;
 }
 
-void System::start(const RunLimits& limits) {
+void Controller::start(const RunLimits& limits) {
     const std::scoped_lock change{change_mutex_};
     {
         const std::scoped_lock lock{mutex_};
@@ -162,7 +166,7 @@ void System::start(const RunLimits& limits) {
     start_run();
 }
 
-bool System::start_next() {
+bool Controller::start_next() {
     const std::scoped_lock change{change_mutex_};
     {
         const std::scoped_lock lock{mutex_};
@@ -174,7 +178,7 @@ bool System::start_next() {
     return true;
 }
 
-void System::start_run() {
+void Controller::start_run() {
     try {
         repair();
         const std::scoped_lock lock{mutex_};
@@ -205,11 +209,11 @@ void System::start_run() {
     throw_if_any(SettingType<std::vector<std::string>>::read(report().at("problems")));
 }
 
-void System::pause() { switch_state("pause", State::running, State::paused); }
+void Controller::pause() { switch_state("pause", State::running, State::paused); }
 
-void System::resume() { switch_state("resume", State::paused, State::running); }
+void Controller::resume() { switch_state("resume", State::paused, State::running); }
 
-void System::switch_state(const std::string& command, State from, State to) {
+void Controller::switch_state(const std::string& command, State from, State to) {
     const std::scoped_lock lock{mutex_};
     require(from, command);
     if (to == State::paused && run_->stopping()) {
@@ -249,7 +253,7 @@ void System::switch_state(const std::string& command, State from, State to) {
     throw_if_any(faults);
 }
 
-std::vector<const PlannedModule*> System::modules_called(const std::string& name) const {
+std::vector<const PlannedModule*> Controller::modules_called(const std::string& name) const {
     std::vector<const PlannedModule*> found;
     std::vector<std::string> names;
     for (const auto& module : plan_.modules) {
@@ -266,8 +270,8 @@ std::vector<const PlannedModule*> System::modules_called(const std::string& name
     return found;
 }
 
-const Command& System::command_of(const std::string& module, const std::string& command) const {
-    const ModuleType& type = registry_.at(modules_called(module).front()->spec.type);
+const Command& Controller::command_of(const std::string& module, const std::string& command) const {
+    const ModuleType& type = plan_.registry->at(modules_called(module).front()->spec.type);
     try {
         return type.command(command);
     } catch (const Error& error) {
@@ -275,7 +279,7 @@ const Command& System::command_of(const std::string& module, const std::string& 
     }
 }
 
-std::string System::send(const std::string& module, const std::string& command, const Value& arguments) {
+std::string Controller::send(const std::string& module, const std::string& command, const Value& arguments) {
     const std::scoped_lock lock{mutex_};
     const Command& declared = command_of(module, command);
     const Value request = Value::object({{"modules", Value::list()},
@@ -315,7 +319,7 @@ std::string System::send(const std::string& module, const std::string& command, 
     return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
-void System::serve_clients(std::function<std::optional<Value>(const Value&)> handler) {
+void Controller::serve_clients(std::function<std::optional<Value>(const Value&)> handler) {
     auto answer = [this, first = std::move(handler)](const Value& request) {
         auto given = first ? first(request) : std::nullopt;
         return given ? std::move(*given) : serve(request);
@@ -323,7 +327,7 @@ void System::serve_clients(std::function<std::optional<Value>(const Value&)> han
     server_ = std::make_unique<ClientServer>(workspace_.folder(), plan().name, std::move(answer));
 }
 
-Value System::serve(const Value& request) {
+Value Controller::serve(const Value& request) {
     const Value& command = request.at("command");
     if (command.is("status")) {
         return status();
@@ -349,6 +353,7 @@ Value System::serve(const Value& request) {
         const std::string& name = request.at("name").as_text();
         const auto words = SettingType<std::vector<std::string>>::read(request.at("assignments"));
         std::unique_lock lock{mutex_};
+        const auto registry = plan_.registry;  // It keeps the command alive.
         const Command& declared = command_of(module, name);
         lock.unlock();
         return send(module, name, read_assignments(words, declared, request.at("folder").as_text()));
@@ -356,7 +361,7 @@ Value System::serve(const Value& request) {
     throw ConfigError{fmt::format("there is no request {}", command.brief())};
 }
 
-void System::request_stop(const std::string& reason) {
+void Controller::request_stop(const std::string& reason) {
     const std::scoped_lock lock{mutex_};
     runs_left_ = 0;
     if (run_) {
@@ -364,7 +369,7 @@ void System::request_stop(const std::string& reason) {
     }
 }
 
-void System::watch_limits() {
+void Controller::watch_limits() {
     const auto now = Clock::now();
     if (run_->stopping()) {
         stopwatch_.hold(now);
@@ -386,7 +391,7 @@ void System::watch_limits() {
     }
 }
 
-bool System::supervise() {
+bool Controller::supervise() {
     const std::scoped_lock lock{mutex_};
     if (run_ && run_->supervise()) {
         stopwatch_.hold(Clock::now());
@@ -410,7 +415,7 @@ bool System::supervise() {
     return run_ == nullptr;
 }
 
-bool System::wait(Duration timeout) {
+bool Controller::wait(Duration timeout) {
     const auto deadline = Clock::now() + timeout;
     while (!supervise()) {
         const auto left = deadline - Clock::now();
@@ -425,13 +430,13 @@ bool System::wait(Duration timeout) {
     return true;
 }
 
-void System::stop() {
+void Controller::stop() {
     request_stop();
     while (!wait(options_.patience)) {
     }
 }
 
-void System::shutdown() {
+void Controller::shutdown() {
     const std::scoped_lock change{change_mutex_};
     launcher_ = {};
     stop();
@@ -442,7 +447,7 @@ void System::shutdown() {
     alarm_actions_.finish();
 }
 
-void System::dismiss_nodes() {
+void Controller::dismiss_nodes() {
     links_.tell_all("shutdown");
     for (auto& node : embedded_nodes_) {
         node.request_stop();
@@ -452,25 +457,25 @@ void System::dismiss_nodes() {
     monitor_.reset();
 }
 
-void System::release() {
+void Controller::release() {
     shutdown();
     server_.reset();
     const std::scoped_lock lock{mutex_};
     workspace_.remove();
 }
 
-void System::require(State state, std::string_view command) const {
+void Controller::require(State state, std::string_view command) const {
     if (state_ != state) {
         throw Error{"cannot {} in the state {}: the system must be {}", command, name_of(state_), name_of(state)};
     }
 }
 
-State System::state() const {
+State Controller::state() const {
     const std::scoped_lock lock{mutex_};
     return state_;
 }
 
-Value System::status() const {
+Value Controller::status() const {
     const auto deadline = Clock::now() + longest_wait_for_fresh_status;
     std::unique_lock lock{mutex_, std::defer_lock};
     while (!lock.try_lock() && Clock::now() < deadline) {
@@ -494,7 +499,7 @@ Value System::status() const {
     return status;
 }
 
-void System::post_status() const {
+void Controller::post_status() const {
     Value status = make_status();
     const auto progress =
         run_ ? RunProgress::measure(plan_, monitor_->snapshots(), stopwatch_.elapsed(Clock::now())) : progress_;
@@ -505,7 +510,7 @@ void System::post_status() const {
     posted_status_ = std::move(status);
 }
 
-Value System::make_status() const {
+Value Controller::make_status() const {
     const auto snapshots = monitor_ ? monitor_->snapshots() : std::vector<ModuleSnapshot>(plan_.modules.size());
     Value modules = Value::object();
     for (std::size_t index = 0; index < snapshots.size(); ++index) {
@@ -539,7 +544,7 @@ Value System::make_status() const {
     return status;
 }
 
-void System::describe_run(const std::vector<ModuleSnapshot>& modules, Value& status) const {
+void Controller::describe_run(const std::vector<ModuleSnapshot>& modules, Value& status) const {
     status.set("links", monitor_ ? monitor_->describe_links(modules) : Value::list());
     if (run_) {
         run_->describe(modules, status);
@@ -552,17 +557,17 @@ void System::describe_run(const std::vector<ModuleSnapshot>& modules, Value& sta
     }
 }
 
-Value System::plots() const {
+Value Controller::plots() const {
     const std::scoped_lock board{board_mutex_};
     return monitor_ && busy_ != busy_starting ? monitor_->plots() : Value::object();
 }
 
-Value System::report() const {
+Value Controller::report() const {
     const std::scoped_lock board{board_mutex_};
     return report_;
 }
 
-std::filesystem::path System::run_folder() const {
+std::filesystem::path Controller::run_folder() const {
     const std::scoped_lock lock{mutex_};
     return last_run_.folder;
 }
