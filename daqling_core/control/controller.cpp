@@ -55,23 +55,23 @@ void Controller::start_embedded_nodes() {
         return;
     }
     for (std::uint32_t process = 0; process < plan_.processes.size(); ++process) {
-        embedded_nodes_.emplace_back([this, process, name = plan_.processes[process],
-                                      registry = plan_.registry](const std::stop_token& token) {
-            try {
-                for (bool again = true; again;) {
-                    auto node = std::make_unique<Node>(workspace_.folder(), process, *registry);
-                    if (!node->serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); })) {
-                        // No thread can be killed. The node is left to wait for its module, if need be for ever.
-                        std::thread{[node = std::move(node), registry]() mutable { node.reset(); }}.detach();
-                        return;
+        embedded_nodes_.emplace_back(
+            [this, process, name = plan_.processes[process], registry = plan_.registry](const std::stop_token& token) {
+                try {
+                    for (bool again = true; again;) {
+                        auto node = std::make_unique<Node>(workspace_.folder(), process, *registry);
+                        if (!node->serve(links_.context(), links_.endpoint(), [&] { return token.stop_requested(); })) {
+                            // No thread can be killed. The node is left to wait for its module, if need be for ever.
+                            std::thread{[node = std::move(node), registry]() mutable { node.reset(); }}.detach();
+                            return;
+                        }
+                        again = node->makes_way() && !token.stop_requested();
                     }
-                    again = node->makes_way() && !token.stop_requested();
+                } catch (const std::exception& error) {
+                    // The controller sees the node gone, as it would a process. This is its last word, as on stderr.
+                    fmt::print(stderr, "daqling: node {}: {}\n", name, error.what());
                 }
-            } catch (const std::exception& error) {
-                // The controller sees the node gone, as it would a process. This is its last word, as on stderr.
-                fmt::print(stderr, "daqling: node {}: {}\n", name, error.what());
-            }
-        });
+            });
     }
 }
 

@@ -14,7 +14,8 @@ bool Inlet::push(const Stamp& stamp, std::span<const std::byte> payload) const {
 
 std::optional<bool> Inlet::push_for(const Stamp& stamp, std::span<const std::byte> payload, Duration timeout) const {
     const auto plan = embedded_->plan();
-    const auto module = std::ranges::find_if(plan->modules, [&](const auto& each) { return each.spec.name == module_; });
+    const auto module =
+        std::ranges::find_if(plan->modules, [&](const auto& each) { return each.spec.name == module_; });
     if (module == plan->modules.end() || !module->spec.output) {
         return false;
     }

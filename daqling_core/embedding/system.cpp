@@ -16,15 +16,19 @@ std::shared_ptr<Embedded> embed(Embedded::MakePlan make_plan, SystemOptions opti
 }  // namespace
 
 System::System(const std::filesystem::path& topology, SystemOptions options)
-    : embedded_{embed([topology, folder = std::filesystem::current_path()](const auto& registry, const auto& overrides) {
-          // Messages name the file as it was given, unless the application has moved since.
-          return plan_file(folder == std::filesystem::current_path() ? topology : folder / topology, registry, overrides);
-      }, std::move(options))} {}
+    : embedded_{embed(
+          [topology, folder = std::filesystem::current_path()](const auto& registry, const auto& overrides) {
+              // Messages name the file as it was given, unless the application has moved since.
+              return plan_file(folder == std::filesystem::current_path() ? topology : folder / topology, registry,
+                               overrides);
+          },
+          std::move(options))} {}
 
 System System::from_text(std::string topology, SystemOptions options) {
-    return System{embed([text = std::move(topology)](const auto& registry, const auto& overrides) {
-        return plan_text(text, registry, overrides);
-    }, std::move(options))};
+    return System{
+        embed([text = std::move(topology)](const auto& registry,
+                                           const auto& overrides) { return plan_text(text, registry, overrides); },
+              std::move(options))};
 }
 
 System& System::operator=(System&& other) noexcept {

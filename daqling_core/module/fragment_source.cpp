@@ -23,13 +23,15 @@ void FragmentStream::plan(Planner& planner) const {
     if (ids.empty() || std::ranges::adjacent_find(ids) != ids.end()) {
         planner.refuse("sources", "needs at least one source, and each only once");
     }
-    Stream stream{
-        .clock_hz = format.clock_hz, .groups = {{format, ids, ids}}, .max_payload = format.fixed_size.value_or(max_size)};
+    Stream stream{.clock_hz = format.clock_hz,
+                  .groups = {{format, ids, ids}},
+                  .max_payload = format.fixed_size.value_or(max_size)};
     if (stream.max_payload > max_payload_bytes) {
         planner.refuse("max_size", "cannot give a payload of more than {}", Size{max_payload_bytes}.text());
     }
     if (format.span > 0) {
-        stream.volume.bytes_per_tick = static_cast<double>(ids.size() * record_stride(stream.max_payload)) / format.span;
+        stream.volume.bytes_per_tick =
+            static_cast<double>(ids.size() * record_stride(stream.max_payload)) / format.span;
     }
     planner.set_output(std::move(stream));
 }

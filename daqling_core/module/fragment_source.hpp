@@ -13,7 +13,8 @@ namespace daqling {
 struct FragmentStream {
     std::vector<SourceId> sources{0};
     std::uint32_t max_size = 64U << 10U;  ///< Of a payload, in bytes.
-    /// Its clock is the stream's. If it says where a payload has its source, sequence or time, they are read from there.
+    /// Its clock is the stream's. If it says where a payload has its source, sequence or time, they are read from
+    /// there.
     PacketFormat format;
 
     /// For the module's `plan`.

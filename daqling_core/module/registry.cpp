@@ -16,7 +16,8 @@ namespace {
 
 /// A type is a name, never a path. A file whose name begins with `_` is for others to use, and is no type.
 bool is_plain(const std::string& name) {
-    return !name.starts_with('_') && std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
+    return !name.starts_with('_') &&
+           std::ranges::all_of(name, [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
 }
 
 ModuleType refuse_python(const std::filesystem::path& file, const std::string& /*name*/) {

@@ -316,9 +316,9 @@ Topology read_topology(const Value& document, const Registry& registry, Diagnost
     if (!diagnostics.attempt("a topology", [&] { (void)document.as_object(); })) {
         return topology;
     }
-    diagnostics.check_keys(document,
-                           {"name", "description", "plugins", "modules", "alarms", "hosts", "$schema", "$defs", "definitions"},
-                           "a topology");
+    diagnostics.check_keys(
+        document, {"name", "description", "plugins", "modules", "alarms", "hosts", "$schema", "$defs", "definitions"},
+        "a topology");
     topology.name = document.place.origin ? std::filesystem::path{document.place.origin->name}.stem().string() : "";
     if (const Value* name = document.find("name")) {
         diagnostics.attempt(R"("name")", [&] { topology.name = name->as_text(); });

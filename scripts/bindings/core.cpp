@@ -49,7 +49,9 @@ void bind_topology(nb::module_& module) {
         "module_types", [](const Folders& folders) { return make_registry(folders).names(); }, "folders"_a = Folders{});
     module.def(
         "describe_module_type",
-        [](const std::string& name, const Folders& folders) { return make_registry(folders).at(name).describe().dump(); },
+        [](const std::string& name, const Folders& folders) {
+            return make_registry(folders).at(name).describe().dump();
+        },
         "name"_a, "folders"_a = Folders{});
     module.def("plugin_folders_of", plugin_folders_of);
     module.def("parse_duration", [](const std::string& text) { return to_seconds(read_duration(text)); });
@@ -93,8 +95,8 @@ void bind_control(nb::module_& module) {
         .def(
             "__init__",
             [](Controller* self, const Plan& plan, const std::filesystem::path& output, double patience) {
-                new (self) Controller{plan,
-                                  {.output = output, .launch = Launch::external, .patience = from_seconds(patience)}};
+                new (self) Controller{
+                    plan, {.output = output, .launch = Launch::external, .patience = from_seconds(patience)}};
             },
             "plan"_a, "output"_a, "patience"_a)
         .def_prop_ro("workspace", &Controller::workspace)
@@ -117,15 +119,17 @@ void bind_control(nb::module_& module) {
             },
             WithoutGil{})
         .def(
-            "serve", [](Controller& self, const std::string& request) { return self.serve(parse_json(request)).dump(); },
+            "serve",
+            [](Controller& self, const std::string& request) { return self.serve(parse_json(request)).dump(); },
             WithoutGil{})
         .def(
-            "await_processes", [](Controller& self, double seconds) { return self.await_processes(from_seconds(seconds)); },
-            WithoutGil{})
+            "await_processes",
+            [](Controller& self, double seconds) { return self.await_processes(from_seconds(seconds)); }, WithoutGil{})
         .def("configure", &Controller::configure, WithoutGil{})
         .def("reconfigure", &Controller::reconfigure, WithoutGil{})
         .def(
-            "start", [](Controller& self, const std::string& limits) { self.start(RunLimits::read(parse_json(limits))); },
+            "start",
+            [](Controller& self, const std::string& limits) { self.start(RunLimits::read(parse_json(limits))); },
             "limits"_a = "{}", WithoutGil{})
         .def("start_next", &Controller::start_next, WithoutGil{})
         .def("pause", &Controller::pause, WithoutGil{})

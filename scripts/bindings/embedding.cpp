@@ -33,14 +33,16 @@ struct HeldSystem {
 
 void bind_system(nb::module_& module) {
     nb::class_<HeldSystem>(module, "System")
-        .def("__init__",
-             [](HeldSystem* self, const std::optional<std::filesystem::path>& path, const std::string& text,
-                const std::filesystem::path& output, const std::vector<std::string>& overrides, double patience) {
-                 SystemOptions options{output, overrides, make_registry(), from_seconds(patience)};
-                 const nb::gil_scoped_release release;
-                 new (self) HeldSystem{path ? System{*path, std::move(options)}
-                                            : System::from_text(text, std::move(options))};
-             }, nb::arg("path").none(), nb::arg("text"), nb::arg("output"), nb::arg("overrides"), nb::arg("patience"))
+        .def(
+            "__init__",
+            [](HeldSystem* self, const std::optional<std::filesystem::path>& path, const std::string& text,
+               const std::filesystem::path& output, const std::vector<std::string>& overrides, double patience) {
+                SystemOptions options{output, overrides, make_registry(), from_seconds(patience)};
+                const nb::gil_scoped_release release;
+                new (self)
+                    HeldSystem{path ? System{*path, std::move(options)} : System::from_text(text, std::move(options))};
+            },
+            nb::arg("path").none(), nb::arg("text"), nb::arg("output"), nb::arg("overrides"), nb::arg("patience"))
         .def("close", &HeldSystem::close)
         .def("start",
              [](const HeldSystem& self, const std::string& limits) {
@@ -62,8 +64,10 @@ void bind_system(nb::module_& module) {
                 const std::string& arguments) {
                  return self.use([&](System& system) { return system.send(name, command, parse_json(arguments)); });
              })
-        .def("inlet", [](const HeldSystem& self,
-                         const std::string& name) { return self.use([&](System& system) { return system.inlet(name); }); })
+        .def("inlet",
+             [](const HeldSystem& self, const std::string& name) {
+                 return self.use([&](System& system) { return system.inlet(name); });
+             })
         .def("outlet",
              [](const HeldSystem& self, const std::string& name) {
                  return self.use([&](System& system) { return system.outlet(name); });

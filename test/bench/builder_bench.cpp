@@ -33,8 +33,7 @@ double through_builder(const Options& options) {
         Value::object({{"type", "event_builder"}, {"inputs", inputs}, {"cpus", cpus.back()}, {"ring", "8MiB"}}));
     const Registry registry;
     const ScratchFolder folder;
-    Controller system{
-        plan_text(Value::object({{"modules", modules}}).dump(), registry), {.output = folder.path()}};
+    Controller system{plan_text(Value::object({{"modules", modules}}).dump(), registry), {.output = folder.path()}};
     system.configure();
     system.start();
     const auto count = [&](const char* name) {

@@ -62,7 +62,7 @@ void Reception::receive_through(const std::string& type, const Value& settings) 
     const Registry registry;
     const ScratchFolder folder;
     Controller system{plan_text(Value::object({{"modules", Value::object({{"reader", reader}})}}).dump(), registry),
-                  {.output = folder.path()}};
+                      {.output = folder.path()}};
     system.configure();
     system.start();
     const auto count = [&](const char* name) {

@@ -125,8 +125,8 @@ TEST_CASE("A node that is a thread is restarted too, and its consumer reads on",
         "gen": {"type": "emulator", "settings": {"rate": "2kHz"}},
         "bad": {"type": "troublemaker", "inputs": ["gen"], "settings": {"trouble": "throw"}, "on_failure": "restart"},
         "check": {"type": "checker", "inputs": ["bad"]}}})",
-                            registry()),
-                  {.output = folder.path()}};
+                                registry()),
+                      {.output = folder.path()}};
     system.configure();
     system.start();
     REQUIRE(eventually([&] {
