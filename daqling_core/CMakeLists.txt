@@ -15,10 +15,10 @@ target_include_directories(daqling_core SYSTEM PRIVATE ${CPPZMQ_INCLUDE_DIR})
 target_compile_definitions(daqling_core PUBLIC DAQLING_VERSION="${PROJECT_VERSION}" PRIVATE BOOST_DLL_USE_STD_FS)
 target_link_libraries(daqling_core
     PUBLIC fmt::fmt Threads::Threads
-    PRIVATE Boost::headers nlohmann_json::nlohmann_json spdlog::spdlog
+    PRIVATE Boost::headers CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog
             PkgConfig::hwloc PkgConfig::isal PkgConfig::uring PkgConfig::zeromq ${CMAKE_DL_LIBS})
 
 add_executable(daq-node node/main.cpp)
-target_link_libraries(daq-node PRIVATE daqling::core CLI11::CLI11 PkgConfig::zeromq)
+target_link_libraries(daq-node PRIVATE daqling::core)
 
 install(TARGETS daqling_core daq-node LIBRARY DESTINATION lib RUNTIME DESTINATION bin)

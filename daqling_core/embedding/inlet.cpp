@@ -37,7 +37,11 @@ std::optional<bool> Inlet::put(const Header& header, std::span<const std::byte> 
     return is_answered ? std::optional{outcome == Hatch::Outcome::done} : std::nullopt;
 }
 
-void Inlet::advance(Ticks time) const { (void)put({.kind = Kind::watermark, .timestamp = time}, {}, Outlet::for_ever); }
+void Inlet::advance(Ticks time) const { (void)advance_for(time, Outlet::for_ever); }
+
+bool Inlet::advance_for(Ticks time, Duration timeout) const {
+    return put({.kind = Kind::watermark, .timestamp = time}, {}, timeout).has_value();
+}
 
 void Inlet::close() const { hatch_->close(); }
 

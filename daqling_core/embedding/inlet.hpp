@@ -23,6 +23,8 @@ public:
                                                Duration timeout) const;
     /// Promises that nothing earlier will be pushed. Without this, time waits for the slowest source.
     void advance(Ticks time) const;
+    /// The same, but it returns false if there has been no room for the promise within `timeout`.
+    [[nodiscard]] bool advance_for(Ticks time, Duration timeout) const;
     /// Ends its data for this run. A run ends when all its inlets and other finite sources have.
     void close() const;
 

@@ -35,7 +35,11 @@ Progress EventFilter::step(Context& context) {
         ++torn_;
         forget_event();
     }
-    return std::ranges::all_of(context.inputs(), &Input::ended) ? Progress::done() : Progress::idle();
+    if (!std::ranges::all_of(context.inputs(), &Input::ended)) {
+        return Progress::idle();
+    }
+    finish();
+    return Progress::done();
 }
 
 void EventFilter::read(Input& input, Context& context) {

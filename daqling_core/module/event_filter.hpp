@@ -25,6 +25,10 @@ public:
     [[nodiscard]] bool is_complete() const { return !closing_.has(flag::incomplete); }
     [[nodiscard]] bool is_cut() const { return closing_.has(flag::cut); }
     [[nodiscard]] std::span<const Missing> missing() const { return closing_.items<Missing>(); }
+    /// All its records in a row, from the opening to the closing.
+    [[nodiscard]] std::span<const std::byte> bytes() const {
+        return {opening_.bytes().data(), closing_.bytes().data() + closing_.bytes().size()};
+    }
 
 private:
     const Record& opening_;
@@ -41,6 +45,8 @@ public:
     explicit EventFilter(Context& context);
 
     virtual bool accept(const EventView& event) = 0;
+    /// Called once, when all inputs have ended.
+    virtual void finish() {}
 
     Progress step(Context& context) final;
 

@@ -152,7 +152,7 @@ void TestBench::collect() {
     }
     collector_->poll();
     while (const Record* record = collector_->peek()) {
-        written_.push_back({*record, {record->payload().begin(), record->payload().end()}});
+        written_.push_back(StoredRecord::copy_of(*record));
         collector_->pop(*record);
     }
     if (!holds_output_) {

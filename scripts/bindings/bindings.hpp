@@ -21,6 +21,8 @@ using Folders = std::vector<std::filesystem::path>;
 /// The types that Python sees, with those in `folders` first.
 Registry make_registry(const Folders& folders = {});
 
+ModuleType load_python_type(const std::filesystem::path& file, const std::string& name);
+
 void bind_embedding(nb::module_& module);
 
 /// The bytes of any object that has them in a row. It is made and destroyed with the GIL.

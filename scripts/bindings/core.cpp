@@ -11,12 +11,15 @@
 #include "daqling_core/readback/recover.hpp"
 #include "daqling_core/readback/verify.hpp"
 #include "daqling_core/ring/ring_tap.hpp"
+#include "daqling_core/node/program.hpp"
 #include "scripts/bindings/bindings.hpp"
+#include "scripts/bindings/module_link.hpp"
 
 namespace daqling {
 
 Registry make_registry(const Folders& folders) {
     Registry registry;
+    registry.add_loader(".py", load_python_type);
     for (const auto& folder : folders | std::views::reverse) {
         registry.add_folder(folder);
     }
@@ -261,6 +264,13 @@ NB_MODULE(_core, module) {
     bind_topology(module);
     bind_control(module);
     bind_embedding(module);
+    ModuleLink::bind(module);
+    module.def("run_node", [](const std::vector<nb::bytes>& arguments) {
+        std::vector<std::string> words;
+        std::ranges::transform(arguments, std::back_inserter(words), [](const nb::bytes& word) { return word.c_str(); });
+        const nb::gil_scoped_release release;
+        return run_node_program(std::move(words), make_registry());
+    });
     bind_client(module);
     bind_tap(module);
     bind_storage(module);

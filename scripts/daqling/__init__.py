@@ -1,6 +1,7 @@
 """daqling-core: data acquisition from one JSON topology.
 
-`daqling.open` reads what a run has recorded, and `daqling.connect` drives a system.
+`daqling.open` reads what a run has recorded, `daqling.connect` drives a system, and `daqling.System` runs one in this
+process. `daqling.module` is for writing modules.
 """
 
 import importlib
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from daqling.histograms import Snapshot
     from daqling.records import HIT_DTYPE, Absence, Event, Flag, Kind, Record
     from daqling.run import Run, open
+    from daqling.system import System
 
 __all__ = [
     "HIT_DTYPE",
@@ -31,6 +33,7 @@ __all__ = [
     "Record",
     "Run",
     "Snapshot",
+    "System",
     "TopologyError",
     "__version__",
     "connect",
@@ -42,7 +45,7 @@ __all__ = [
 
 # These are imported at their first use: NumPy alone takes longer to load than a system does to start a run.
 # Any other name in `__all__` is that of a module.
-_HOMES = {"connect": "client", "Run": "run", "open": "run", "Snapshot": "histograms"} | dict.fromkeys(
+_HOMES = {"connect": "client", "Run": "run", "open": "run", "Snapshot": "histograms", "System": "system"} | dict.fromkeys(
     ("HIT_DTYPE", "Absence", "Event", "Flag", "Kind", "Record"), "records"
 )
 

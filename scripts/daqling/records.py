@@ -13,6 +13,12 @@ from numpy.typing import NDArray
 from daqling.offline_channels import described_in
 
 _HEADER = struct.Struct("<IHHIIQQ")
+HEADER_DTYPE = np.dtype(
+    {
+        "names": ["size", "kind", "flags", "source", "span", "sequence", "timestamp"],
+        "formats": ["<u4", "<u2", "<u2", "<u4", "<u4", "<u8", "<u8"],
+    }
+)
 _WINDOW = struct.Struct("<QQ")
 _MISSING = struct.Struct("<II")
 
@@ -130,7 +136,21 @@ def join_streams(module: str, shares: Sequence[dict[str, Any]]) -> dict[str, Any
     return joined
 
 
-def parse_records(data: bytes) -> Iterator[Record]:
+def record_stride(payload_bytes: int) -> int:
+    """From one record to the next: header, payload, and padding to a multiple of 8."""
+    return _HEADER.size + ((payload_bytes + 7) & ~7)
+
+
+def in_a_row(payload: object) -> object:
+    """Bytes or an array, as a buffer without gaps."""
+    if isinstance(payload, np.ndarray | np.generic):
+        if payload.dtype.hasobject:
+            raise TypeError("a payload cannot be an array of Python objects")
+        return np.ascontiguousarray(payload).reshape(-1).view(np.uint8)
+    return payload
+
+
+def parse_records(data: bytes | memoryview) -> Iterator[Record]:
     """The records of a chunk, markers included. Their payloads are views of `data`."""
     view = memoryview(data)
     offset = 0
@@ -149,7 +169,7 @@ class Break(Enum):
 
 
 def assemble_events(
-    chunks: Iterable[bytes | Break], first: int, last: int, sources: list[int]
+    chunks: Iterable[bytes | memoryview | Break], first: int, last: int, sources: list[int]
 ) -> Iterator[int | Event]:
     """The events with these numbers. An event with a loss is not complete: any of `sources` may have lost data.
 
@@ -201,6 +221,11 @@ def assemble_events(
                 event = None
     if event is not None:
         yield _unclosed(event, sources)
+
+
+def whole_event(pieces: Iterable[bytes | memoryview]) -> Event:
+    """From the records of one, from its opening to its closing."""
+    return next(each for each in assemble_events(pieces, 0, 2**64, []) if isinstance(each, Event))
 
 
 def find_strays(chunks: Iterable[bytes | Break]) -> Iterator[Record]:

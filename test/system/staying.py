@@ -14,8 +14,9 @@ def unique_name(word="lab"):
 
 @contextlib.contextmanager
 def staying(daq, modules, *arguments, name=None):
-    """Gives a client, and takes the system down when the block ends."""
-    status = json.loads(daq("up", daq.topology(modules), "--name", name or unique_name(), "--json", *arguments).stdout)
+    """Gives a client, and takes the system down when the block ends. `modules` may be a topology's file."""
+    file = daq.topology(modules) if isinstance(modules, dict) else modules
+    status = json.loads(daq("up", file, "--name", name or unique_name(), "--json", *arguments).stdout)
     system = daqling.connect(status["pid"], DEADLINE, operator="ada")
     try:
         yield system

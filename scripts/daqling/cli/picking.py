@@ -1,6 +1,8 @@
 """How commands find their system, and how a shell completes the names in it."""
 
-import json
+import contextlib
+from pathlib import Path
+from daqling.module_types import ModuleTypes
 import re
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -45,11 +47,11 @@ def complete_module(ctx: typer.Context, incomplete: str) -> list[str]:
 def complete_command(ctx: typer.Context, incomplete: str) -> list[str]:
     for name, module in _planned_modules(ctx).items():
         if ctx.params.get("module") in {name, module["replica_of"] or name}:
-            try:
-                described = json.loads(_core.describe_module_type(module["type"]))
-            except _core.Error:  # The system may have plug-ins that this shell does not.
-                break
-            return _plain((command["name"] for command in described["commands"]), incomplete)
+            with contextlib.suppress(_core.Error):
+                file = Client(ctx.params.get("name"), _SECONDS_FOR_COMPLETION).status()["file"]
+                # The system may have plug-ins that this shell does not.
+                described = ModuleTypes(Path(file)).describe(module["type"]) or {"commands": []}
+                return _plain((command["name"] for command in described["commands"]), incomplete)
     return []
 
 

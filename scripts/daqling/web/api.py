@@ -18,7 +18,6 @@ from daqling.web.control import ControlError, WatcherError
 from daqling.web.desk import Desk
 from daqling.web.history import MODULE_RATES, SPANS, SYSTEM_RATES
 from daqling.web.metrics import write_metrics
-from daqling.web.module_types import known_types
 from daqling.web.poller import NoSystemError
 
 Json = dict[str, Any]
@@ -269,9 +268,10 @@ def untag(desk: TheDesk, person: Caller, run: int, tag: str) -> None:
 
 
 @router.get("/api/types", tags=["topology"])
-def module_types() -> list[Json]:
+def module_types(desk: TheDesk) -> list[Json]:
     """As `daq modules --json`: the types of module, with their settings and commands."""
-    return list(known_types().values())
+    types = desk.module_types()
+    return list(filter(None, map(types.describe, types.names())))
 
 
 @router.get("/api/topology", tags=["topology"])

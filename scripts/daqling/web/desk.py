@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from daqling.client import Client
+from daqling.module_types import ModuleTypes
 from daqling.run_list import RunList
 from daqling.web import topology_file
 from daqling.web.access import Person
@@ -30,6 +31,12 @@ class Desk:
     @property
     def runs(self) -> RunList:
         return RunList(self._path("output"))
+
+    def module_types(self) -> ModuleTypes:
+        try:
+            return ModuleTypes(self.file)
+        except _core.Error:
+            return ModuleTypes(None)
 
     def start(self, person: Person, **options: Any) -> int:
         return self._command(person, lambda system: system.start(**options))

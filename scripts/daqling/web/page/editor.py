@@ -50,7 +50,7 @@ class Editor(View):
         with box("split grow") as self._forms:
             with panel(classes="list"):
                 self._table = Table("Module", "Type", on_click=lambda row: self.pick(row["key"]))
-                button("Add a module", lambda: self._dialog.open(), "add").set_visibility(visit.is_operator)
+                button("Add a module", self._ask_for_module, "add").set_visibility(visit.is_operator)
             self._form_panel = panel(classes="grow scrolling")
         self._code = ui.codemirror(
             language="JavaScript", theme="githubLight", indent="  ", on_change=self._on_typing
@@ -59,7 +59,7 @@ class Editor(View):
         self._code.visible = False
         with ui.dialog() as self._dialog, ui.card():
             self._new_name = field("Name").props("debounce=0 autofocus")
-            self._new_type = ui.select(_core.module_types(), label="Type").props("dense outlined options-dense")
+            self._new_type = ui.select([], label="Type").props("dense outlined options-dense")
             with box("bar"):
                 button("Add", self._add_module, main=True)
                 button("Cancel", self._dialog.close)
@@ -146,7 +146,7 @@ class Editor(View):
             entry = draft.find(["modules", self._module])
             if self.visit.is_operator and entry and not entry.is_included:
                 button("Remove the module", self._remove_module).props("dense")
-        self._form = ModuleForm(draft, self._module, self.visit.is_operator, self._change)
+        self._form = ModuleForm(draft, self.desk.module_types(), self._module, self.visit.is_operator, self._change)
         self._form.show_faults(self._faults)
 
     def _row(self, draft: Draft, name: str) -> Row:
@@ -165,6 +165,10 @@ class Editor(View):
 
     def _change(self, keys: list[str], literal: str | None) -> None:
         self._edit(lambda draft: draft.remove(keys) if literal is None else draft.put(keys, literal))
+
+    def _ask_for_module(self) -> None:
+        self._new_type.set_options(self.desk.module_types().names())
+        self._dialog.open()
 
     def _add_module(self) -> None:
         name, kind = (self._new_name.value or "").strip(), self._new_type.value

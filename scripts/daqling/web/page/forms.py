@@ -7,7 +7,7 @@ from typing import Any
 from nicegui import ui
 
 from daqling.web.draft import Draft, Found
-from daqling.web.module_types import describe_type
+from daqling.module_types import ModuleTypes
 from daqling.web.page.view import box, set_tone
 
 Setting = dict[str, Any]
@@ -76,14 +76,14 @@ class ModuleForm:
     """An empty field leaves its key out of the file. `on_change` gets the keys, and JSON or None."""
 
     def __init__(
-        self, draft: Draft, name: str, may_edit: bool, on_change: Callable[[list[str], str | None], object]
+        self, draft: Draft, types: ModuleTypes, name: str, may_edit: bool, on_change: Callable[[list[str], str | None], object]
     ) -> None:
         self._name = name
         self._may_edit = may_edit
         self._on_change = on_change
         self._faults: dict[str, ui.label] = {}
         kind = draft.value(["modules", name, "type"])
-        declared = describe_type(kind) if isinstance(kind, str) else None
+        declared = types.describe(kind) if isinstance(kind, str) else None
         ui.label(f"{kind}: {declared['summary']}" if declared else "Its type is not known.").classes("hint")
         with box("form"):
             for setting in declared["settings"] if declared else ():

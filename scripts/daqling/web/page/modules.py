@@ -9,7 +9,6 @@ from daqling.cli.live import ring_fill, state_of
 from daqling.cli.terminal import with_prefix
 from daqling.web.access import Person
 from daqling.web.history import Status
-from daqling.web.module_types import describe_type
 from daqling.web.page.charts import RateChart
 from daqling.web.page.forms import describe_setting, shown_default, to_literal
 from daqling.web.page.overview import span_chooser
@@ -95,7 +94,7 @@ class Modules(View):
         self._buttons = []
         farm = module.get("replica_of")
         with self._commands.clear():
-            for command in (describe_type(module["type"]) or {}).get("commands", []):
+            for command in (self.desk.module_types().describe(module["type"]) or {}).get("commands", []):
                 with panel(f"Command {command['name']}"):
                     ui.label(command["help"]).classes("hint")
                     fields = []

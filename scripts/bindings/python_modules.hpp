@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "daqling_core/module/module.hpp"
+#include "scripts/bindings/bindings.hpp"
+
+namespace daqling {
+
+/// Calls a module author's code from any thread. What that raises becomes an error of the core, with its traceback.
+template <typename Call>
+auto call_author(const Call& call) {
+    const nb::gil_scoped_acquire acquire;
+    try {
+        return call();
+    } catch (const nb::python_error& error) {
+        const nb::object text = nb::module_::import_("daqling.module.faults").attr("describe")(error.value());
+        throw Error{"{}", nb::cast<std::string>(text)};
+    }
+}
+
+/// A Python module's `Resource`. Any thread may make and destroy it.
+class PythonResource {
+public:
+    PythonResource(const std::string& key, const Value& settings);
+    PythonResource(const PythonResource&) = delete;
+    PythonResource& operator=(const PythonResource&) = delete;
+    ~PythonResource();
+
+    [[nodiscard]] nb::handle object() const { return object_; }
+
+private:
+    nb::object object_;
+};
+
+/// What a loaded class is known by. It holds no Python object, so a plan can be copied and destroyed without the GIL.
+struct PythonClass {
+    std::string key;
+    std::string base;
+    bool has_resource = false;
+};
+
+std::unique_ptr<Module> create_python_module(const PythonClass& type, const Value& settings, Context& context);
+std::string run_python_command(Module& module, const std::string& name, const Value& arguments);
+
+}  // namespace daqling
