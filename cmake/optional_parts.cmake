@@ -12,22 +12,25 @@ if(DAQLING_XDP)
 endif()
 
 # Sets HAVE_<part>. For each type of a part that is left out, a note in the plug-in's place tells users what to do.
-function(daqling_optional_part part needs types)
+function(daqling_optional_part part needs packages types)
     string(TOUPPER ${part} name)
     if(DAQLING_${name} AND ${ARGN})
         set(HAVE_${name} ON PARENT_SCOPE)
         list(TRANSFORM types REPLACE ".+" "${DAQLING_PREFIX}/lib/daqling/\\0.missing")
         file(REMOVE ${types})
     elseif(DAQLING_${name} AND NOT DAQLING_${name} STREQUAL AUTO)
-        message(FATAL_ERROR "DAQLING_${name} needs ${needs}.")
+        message(FATAL_ERROR "DAQLING_${name} needs ${needs}: apt-get install ${packages}")
     else()
         foreach(type IN LISTS types)
             set(note ${DAQLING_PREFIX}/lib/daqling/${type}.missing)
-            file(WRITE ${note} "It needs ${needs}. In a checkout, DAQLING_WITH=${part} has scripts/daq install that.")
+            file(WRITE ${note} "It needs ${needs}: apt-get install ${packages}, and then build or "
+                               "`pip install --force-reinstall --no-cache-dir` daqling-core again from its source. "
+                               "In a checkout, DAQLING_WITH=${part} has scripts/daq do all that.")
             install(FILES ${note} DESTINATION lib/daqling)
         endforeach()
     endif()
 endfunction()
 
-daqling_optional_part(dpdk "DPDK 22.11 or later" "dpdk_reader;dpdk_sender" dpdk_FOUND)
-daqling_optional_part(xdp "libxdp, libbpf and clang" xdp_reader xdp_FOUND AND bpf_FOUND AND DAQLING_CLANG)
+daqling_optional_part(dpdk "DPDK 22.11 or later" libdpdk-dev "dpdk_reader;dpdk_sender" dpdk_FOUND)
+daqling_optional_part(xdp "libxdp, libbpf and clang" "clang libbpf-dev libxdp-dev" xdp_reader
+                      xdp_FOUND AND bpf_FOUND AND DAQLING_CLANG)

@@ -10,9 +10,23 @@ foreach(folder IN ITEMS platform record config ring storage module readback topo
     set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
 
-target_include_directories(daqling_core PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+# A plug-in shares the layouts in these headers with the core, so it fits only a core that has the same.
+set(digests "")
+foreach(folder IN ITEMS platform record config ring storage module readback)
+    file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.hpp)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${headers})
+    foreach(header IN LISTS headers)
+        file(SHA256 ${header} digest)
+        string(APPEND digests ${digest})
+    endforeach()
+endforeach()
+string(SHA256 digest ${digests})
+string(SUBSTRING ${digest} 0 8 digest)
+configure_file(../cmake/interface.hpp.in ${PROJECT_BINARY_DIR}/generated/daqling_core/interface.hpp @ONLY)
+
+target_include_directories(daqling_core PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
 target_include_directories(daqling_core SYSTEM PRIVATE ${CPPZMQ_INCLUDE_DIR})
-target_compile_definitions(daqling_core PUBLIC DAQLING_VERSION="${PROJECT_VERSION}" PRIVATE BOOST_DLL_USE_STD_FS)
+target_compile_definitions(daqling_core PRIVATE BOOST_DLL_USE_STD_FS)
 target_link_libraries(daqling_core
     PUBLIC fmt::fmt Threads::Threads
     PRIVATE Boost::headers CLI11::CLI11 nlohmann_json::nlohmann_json spdlog::spdlog

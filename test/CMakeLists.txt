@@ -13,6 +13,12 @@ foreach(source IN LISTS plugins)
     add_dependencies(tests ${type}_module)
 endforeach()
 
+# The tests build these as a user does. A target that is never built makes them known to clang-tidy.
+add_library(outside_sources OBJECT EXCLUDE_FROM_ALL application/application.cpp ../templates/cpp/modules/pulser.cpp
+            ../templates/cpp/modules/threshold.cpp ../templates/cpp/tests/threshold_test.cpp)
+target_link_libraries(outside_sources PRIVATE daqling::core)
+set_source_files_properties(../templates/cpp/modules/pulser.cpp PROPERTIES COMPILE_DEFINITIONS A_UNIT_OF_ITS_OWN)
+
 file(GLOB sources CONFIGURE_DEPENDS unit/*.cpp)
 if(DAQLING_SANITIZE STREQUAL "thread")
     # A test with one thread can have no race.

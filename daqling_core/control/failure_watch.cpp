@@ -7,6 +7,9 @@
 namespace daqling {
 namespace {
 
+/// A traceback is for the report and the log.
+std::string first_line(const std::string& text) { return text.substr(0, text.find('\n')); }
+
 /// A restart is futile if the process fails again within this time, without having moved a record.
 constexpr Duration shortest_useful_life = std::chrono::seconds{1};
 constexpr std::uint32_t most_futile_restarts = 5;
@@ -67,7 +70,7 @@ bool FailureWatch::look(std::span<const ModuleSnapshot> modules, const Moment& m
             continue;
         }
         must_stop_ = must_stop_ || plan_.modules[index].on_failure != OnFailure::go_on;
-        alarms_.raise({plan_.modules[index].spec.name, alarm_name::failed_module}, "has failed: " + note->text);
+        alarms_.raise({plan_.modules[index].spec.name, alarm_name::failed_module}, "has failed: " + first_line(note->text));
     }
     return must_stop_;
 }
@@ -140,7 +143,7 @@ void FailureWatch::take_down(std::size_t index, std::span<const ModuleSnapshot> 
         if (const std::string complaint = take_complaint(module, modules[module]); !complaint.empty()) {
             const std::string& thrower = plan_.modules[module].spec.name;
             process.cause = fmt::format("{} failed: {}", thrower, complaint);
-            alarms_.raise({thrower, alarm_name::failed_module}, "has failed: " + complaint);
+            alarms_.raise({thrower, alarm_name::failed_module}, "has failed: " + first_line(complaint));
         }
     }
     if (process.cause.empty()) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "daqling_core/interface.hpp"
 #include "daqling_core/module/context.hpp"
 #include "daqling_core/module/description.hpp"
 #include "daqling_core/module/planner.hpp"
@@ -141,9 +142,10 @@ ModuleType make_module_type(const std::string& name, More... more) {
     return type;
 }
 
-/// What a plug-in exports. The version stays first in every release, so that a mismatch can always be named.
+/// What a plug-in exports. Its label is sought in its file before that is loaded, so the first words of the label
+/// stay the same in every release.
 struct Plugin {
-    const char* version;
+    const char* label;
     ModuleType (*make_type)();
 };
 
@@ -152,4 +154,4 @@ struct Plugin {
 /// Makes `Class` the plug-in for modules of type `name`. The plug-in's file must be `<name>.so`.
 #define DAQLING_MODULE(Class, name)                   \
     extern "C" __attribute__((visibility("default"))) \
-    const ::daqling::Plugin daqling_plugin{DAQLING_VERSION, [] { return ::daqling::make_module_type<Class>(name); }};
+    const ::daqling::Plugin daqling_plugin{"daqling plug-in for " DAQLING_INTERFACE, [] { return ::daqling::make_module_type<Class>(name); }};

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include "daqling_core/interface.hpp"
+
 namespace daqling {
 
 std::string_view version() { return DAQLING_VERSION; }

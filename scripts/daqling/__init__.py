@@ -11,8 +11,16 @@ from typing import TYPE_CHECKING
 # In a checkout, the compiled part of the package lies in the build folder.
 __path__ = extend_path(__path__, __name__)
 
-from daqling._core import DamagedFileError, Error, TopologyError
-from daqling._core import version as __version__
+try:
+    from daqling._core import DamagedFileError, Error, TopologyError
+    from daqling._core import version as __version__
+except ImportError as error:
+    if "cannot open shared object file" in str(error):
+        error.add_note(
+            "daqling-core needs some libraries of the system. On Debian 12, run as root: apt-get install "
+            "libfmt9 libhwloc15 libhwy1 libisal2 libpcap0.8 libspdlog1.10 liburing2 libzmq5"
+        )
+    raise
 
 if TYPE_CHECKING:
     from daqling import tristan, wib, wibeth

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from daqling import _core
+from daqling.samples import samples
 
 _LIMIT_SECONDS = 2
 
@@ -24,7 +25,7 @@ def measure_startup(quick: bool) -> Iterator[dict[str, Any]]:
         "the demo: daq up and start to running": _time_up_and_start,
     }
     with tempfile.TemporaryDirectory(prefix="daq-bench-") as folder:
-        arguments = [str(_core.installation_prefix() / "share/daqling/demo.json"), f"--output={folder}"]
+        arguments = [str(samples()["demo"]), f"--output={folder}"]
         for work, way in ways.items():
             seconds = statistics.median(way(daq, arguments) for _ in range(1 if quick else 7))
             yield {"work": work, "cost": seconds, "unit": "s", "limit": _LIMIT_SECONDS}

@@ -2,6 +2,7 @@
 // the receiver reads every cache line of it and checks what it got.
 
 #include <boost/interprocess/ipc/message_queue.hpp>
+#include <thread>
 #include <zmq.hpp>
 
 #include "daqling_core/module/planner.hpp"
@@ -150,6 +151,10 @@ double through_zeromq(Turn& turn) {
         }
         socket.connect(endpoint);
         turn.send_buffers([&](const void* data, std::size_t size) { (void)socket.send(zmq::buffer(data, size)); });
+        // Over ipc, a receiver whose queue is full drops what is still in the kernel when the sender closes.
+        while (turn.outcome().listening) {
+            std::this_thread::sleep_for(std::chrono::milliseconds{1});
+        }
     };
     const auto receiver = [&] {
         zmq::context_t context;
@@ -159,6 +164,7 @@ double through_zeromq(Turn& turn) {
         for (zmq::message_t message; socket.recv(message) && !message.empty();) {
             turn.receive({message.data<std::byte>(), message.size()});
         }
+        turn.outcome().listening = false;
     };
     return turn.run(sender, receiver);
 }

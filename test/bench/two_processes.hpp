@@ -50,12 +50,14 @@ inline void run_on_two_cores(const std::function<void()>& first, const std::func
         return pid;
     };
     bool succeeded = true;
+    bool has_hung = false;
     for (const pid_t pid : std::array{spawn(first, cpus.front()), spawn(second, cpus.at(cpus.size() > 1 ? 1 : 0))}) {
         int status = 0;
         succeeded = pid > 0 && ::waitpid(pid, &status, 0) == pid && status == 0 && succeeded;
+        has_hung = has_hung || (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM);
     }
     if (!succeeded) {
-        throw Error{"a process of the benchmark failed"};
+        throw Error{"a process of the benchmark {}", has_hung ? "did not end" : "failed"};
     }
 }
 

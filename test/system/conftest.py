@@ -10,6 +10,9 @@ from cable import Cable
 from harness import PLUGINS, Daq, wait_until
 
 os.environ["DAQLING_MODULE_PATH"] = str(PLUGINS)
+# Under nohup, or in the background of a script, these are ignored, and `daq` would inherit and honour that.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -72,7 +72,6 @@ def test_an_inlet_outside_an_application_is_refused_with_the_reason(daq):
 def test_ctrl_c_reaches_a_script_that_waits_and_its_run_ends_in_good_order(daq):
     script = f"""if True:
         import os, signal, threading, daqling
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         system = daqling.System({{"modules": {recording(emulator(rate="1kHz"))}}})
         system.start()
         threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()

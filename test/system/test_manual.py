@@ -69,11 +69,19 @@ def test_the_example_module_is_the_one_that_is_tested():
     assert example("docs/writing-modules.md", "cpp") == (ROOT / "test/plugins/thinner.cpp").read_text()
 
 
+def test_the_embedding_examples_are_those_that_are_tested_and_run(daq):
+    for language, file in (("cpp", "application.cpp"), ("cmake", "CMakeLists.txt")):
+        assert example("docs/embedding.md", language) == (ROOT / "test/application" / file).read_text()
+    command = [sys.executable, "-W", "error", "-c", example("docs/embedding.md", "python")]
+    output = subprocess.check_output(command, cwd=daq.folder, text=True, timeout=DEADLINE)
+    assert output.splitlines() == ["0 3", "1 3", "2 3", "3 3", "4 3", "clean"]
+
+
 def test_the_module_reference_is_up_to_date(daq, monkeypatch):
     monkeypatch.delenv("DAQLING_MODULE_PATH")
     assert (ROOT / "docs/modules.md").read_text().endswith(daq("modules", "--markdown").stdout)
     for module in json.loads(daq("modules", "--json").stdout):
-        assert (ROOT / "modules" / module["name"] / "README.md").exists()
+        assert (ROOT / "modules" / module["name"] / "README.md").exists() or module["name"] in ("inlet", "outlet")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -307,7 +307,7 @@ def test_a_topology_finds_its_compiled_plug_ins_and_names_a_missing_folder(daq, 
 
 
 def test_the_example_filter_keeps_exactly_the_bright_events(daq):
-    topology = ROOT / "examples/event-filter.json"
+    topology = ROOT / "configs/python-filter.json"
     daq("run", topology, "--set", "boards.rate=max", "--set", 'disk.inputs=["filter", "boards"]')
     run = daq.last_run()
     sums = np.zeros(1000)
@@ -342,7 +342,7 @@ def thermometer():
 def test_the_example_instrument_is_polled_over_one_connection_and_takes_commands(daq, thermometer):
     settings = [f"meter.port={thermometer.server_address[1]}", "meter.period=20ms"]
     readings = []
-    with daqling.System(ROOT / "examples/slow-readings.json", output=daq.folder, overrides=settings) as system:
+    with daqling.System(ROOT / "configs/slow-readings.json", output=daq.folder, overrides=settings) as system:
         for _ in range(2):
             system.start()
             wait_until(lambda: system.status()["modules"]["meter"]["counters"]["records_out"] >= 6)

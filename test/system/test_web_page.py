@@ -184,3 +184,28 @@ def test_one_holds_control_text_stays_text_and_a_page_without_news_looks_stale(d
         page.reload()
         expect(page.locator(".lamp.state")).to_have_text("READY")
         expect(page.get_by_text("NO CONNECTION to the server")).to_be_visible()
+
+
+def test_an_experiments_own_module_shows_its_settings_counters_plots_and_commands(daq):
+    name = own_name()
+    daq("new", "lab", "--python")
+    with (
+        serving(daq, name) as site,
+        system_up(daq, name, "lab/lab.json") as system,
+        browsing(site) as open_page,
+    ):
+        system.configure(["pulser.count=null", "pulser.period=10ms"])
+        system.start()
+        page = open_page(site.operator)
+        assert {"pulser", "threshold"} < {each["name"] for each in site("GET", "/api/types")}
+        expect(view(page, "Plots")).to_contain_text("spectrum")
+        modules = view(page, "Modules")
+        modules.get_by_role("cell", name="filter").first.click()
+        expect(modules).to_contain_text("rejected")
+        modules.get_by_label("level", exact=True).fill("800")
+        button(page, "Send to filter").click()
+        expect(modules.locator(".answer")).to_have_text("The level is 800.")
+        editor = view(page, "Topology")
+        editor.get_by_role("cell", name="filter").first.click()
+        expect(editor).to_contain_text("The least amplitude that is kept.")
+        page.context.close()

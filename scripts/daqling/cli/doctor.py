@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from daqling.samples import topology_or_sample
 from daqling.cli.terminal import Exit, JsonOption, SetOption, command_line, console, load_plan, refuse, say
 from daqling.doctor import Finding, Host, Level, Needs, examine
 
@@ -30,6 +31,7 @@ def doctor(
 ) -> None:
     """Check this host against a topology, and print the commands that mend it. It changes nothing."""
     if file is not None:
+        file = topology_or_sample(file)
         plan = json.loads(load_plan(file, overrides).describe())
         needs = Needs.of_plan(plan, output.absolute(), _run_command(file, output, overrides or []))
     elif overrides:
