@@ -141,6 +141,9 @@ private:
         }
         const std::string& text = reference.as_text();
         const auto hash = std::min(text.find('#'), text.size());
+        if (text.find("://") < hash) {
+            throw Invalid{reference.place, R"("$ref" names a URL, and only files are read. Save it as one)"};
+        }
         const Value* target = &roots_.at(reference.place.origin.get());
         if (hash > 0) {
             Value file{text.substr(0, hash)};

@@ -80,6 +80,15 @@ Value Setting::write(const std::any& settings) const {
 }
 
 Value Setting::describe(const std::any& defaults) const {
+    const auto type_takes = [&](const Value& value) {
+        try {
+            std::any scratch = defaults;
+            assign_(scratch, value);
+            return true;
+        } catch (const std::exception&) {
+            return false;
+        }
+    };
     return Value::object({{"name", name_},
                           {"type", type_},
                           {"help", help_},
@@ -87,6 +96,8 @@ Value Setting::describe(const std::any& defaults) const {
                           {"default", required_ ? Value{} : write(defaults)},
                           {"least", SettingType<std::optional<double>>::write(least_)},
                           {"most", SettingType<std::optional<double>>::write(most_)},
+                          {"nullable", type_takes(Value{})},
+                          {"signed", type_takes(-1)},
                           {"choices", Value::list_of(choices_)},
                           {"word", word_}});
 }

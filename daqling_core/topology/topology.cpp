@@ -31,6 +31,21 @@ const std::string& checked_name(const Value& value, std::string_view also_allowe
     throw Invalid{value.place, "is not available in this version: {}", instead};
 }
 
+bool is_of_daqling(const Value& document) {
+    const Value* wrapped = document.find("configuration");
+    const Value& configuration = wrapped != nullptr && wrapped->is_object() ? *wrapped : document;
+    return document.find("modules") == nullptr && configuration.find("components") != nullptr;
+}
+
+/// The file's name, unless a shell would make something else of it.
+std::string as_shell_word(const Place& place) {
+    const std::string name = place.origin ? place.origin->name : "";
+    const auto is_plain = [](char c) {
+        return (c > 0 && std::isalnum(c) != 0) || std::string_view{"_-./"}.find(c) != std::string_view::npos;
+    };
+    return !name.empty() && name.front() != '-' && std::ranges::all_of(name, is_plain) ? name : "FILE";
+}
+
 class TopologyReader {
 public:
     TopologyReader(const Registry& registry, Diagnostics& diagnostics)
@@ -291,6 +306,12 @@ Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all
 Topology read_topology(const Value& document, const Registry& registry, Diagnostics& diagnostics) {
     Topology topology;
     if (!diagnostics.attempt("a topology", [&] { (void)document.as_object(); })) {
+        return topology;
+    }
+    if (is_of_daqling(document)) {
+        diagnostics.add(document.place,
+                        "this looks like a configuration of DAQling. `daq import {} --to topology.json` converts it",
+                        as_shell_word(document.place));
         return topology;
     }
     diagnostics.check_keys(document,

@@ -9,6 +9,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "daqling_core/config/document.hpp"
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/control/abandoned_run.hpp"
 #include "daqling_core/control/system.hpp"
@@ -99,6 +100,39 @@ void bind_topology(nb::module_& module) {
             Value description = plan.describe();
             description.set("topology", plan.topology);
             return description.dump();
+        });
+}
+
+/// A user's JSON file, with every `$ref` filled in.
+struct Document {
+    explicit Document(const std::filesystem::path& path) {
+        Diagnostics diagnostics;
+        try {
+            root = load_document(path, diagnostics);
+        } catch (const Invalid& invalid) {
+            diagnostics.add(invalid.place(), "{}", invalid.what());
+        }
+        diagnostics.throw_if_any();
+    }
+
+    /// "lab.json:14: " for the value that these keys and indices lead to.
+    [[nodiscard]] std::string locate(const std::vector<std::string>& steps) const {
+        const Value* value = &root;
+        for (const auto& step : steps) {
+            value = value->is_list() ? &value->as_list().at(std::stoul(step)) : &value->at(step);
+        }
+        return value->place.locate("");
+    }
+
+    Value root;
+};
+
+void bind_document(nb::module_& module) {
+    nb::class_<Document>(module, "Document")
+        .def(nb::init<const std::filesystem::path&>(), WithoutGil{})
+        .def("dump", [](const Document& self) { return self.root.dump(); })
+        .def("locate", [](const Document& self, const std::vector<std::string>& steps) {
+            return nb::steal(PyUnicode_DecodeFSDefault(self.locate(steps).c_str()));
         });
 }
 
@@ -272,6 +306,7 @@ NB_MODULE(_core, module) {
     module.def("interface_with_address", interface_with_address);
     module.def("numa_node_of_card", numa_node_of_card);
     bind_topology(module);
+    bind_document(module);
     bind_control(module);
     bind_client(module);
     bind_tap(module);

@@ -33,6 +33,8 @@ _COMMANDS = {
     "graph": "graph.graph",
     "doctor": "doctor.doctor",
     "modules": "modules.modules",
+    "schema": "schema.schema",
+    "import": "importing.import_configuration",
     "runs": "runs.app",
     "inspect": "inspect.inspect",
     "verify": "verify.verify",
