@@ -80,6 +80,7 @@ Value Setting::write(const std::any& settings) const {
 }
 
 Value Setting::describe(const std::any& defaults) const {
+    // The C++ type has limits of its own, which only reading a value shows.
     const auto type_takes = [&](const Value& value) {
         try {
             std::any scratch = defaults;
@@ -89,6 +90,10 @@ Value Setting::describe(const std::any& defaults) const {
             return false;
         }
     };
+    unsigned bits = 8;
+    while (type_ == "integer" && bits < 64 && type_takes(std::uint64_t{1} << bits)) {
+        bits *= 2;
+    }
     return Value::object({{"name", name_},
                           {"type", type_},
                           {"help", help_},
@@ -98,6 +103,7 @@ Value Setting::describe(const std::any& defaults) const {
                           {"most", SettingType<std::optional<double>>::write(most_)},
                           {"nullable", type_takes(Value{})},
                           {"signed", type_takes(-1)},
+                          {"bits", type_ == "integer" ? Value{bits} : Value{}},
                           {"choices", Value::list_of(choices_)},
                           {"word", word_}});
 }
