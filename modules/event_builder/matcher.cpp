@@ -171,9 +171,10 @@ bool Matcher::is_settled(Lane& lane) {
     while (lane.settled < lane.expected.size() && is_settled(*lane.expected[lane.settled])) {
         ++lane.settled;
     }
-    // One with no source that is waited for must still be read, as far as the event.
+    // One with no source that is waited for must still be read, as far as the event, unless nothing can follow.
     return lane.settled == lane.expected.size() &&
-           (!lane.expected.empty() || (lane.last != nullptr && lane.last->history.newest() >= first_));
+           (!lane.expected.empty() || (lane.last != nullptr && lane.last->history.newest() >= first_) ||
+            lane.input.stated_watermark() == end_of_time - 1);
 }
 
 bool Matcher::is_settled(const MatchedSource& source) const {

@@ -19,7 +19,7 @@ struct SettingType<KeptValue> : SelfDescribing<KeptValue> {
     static std::string name() { return "any value"; }
 };
 
-/// Holds the place of a module that is yet to be written. Its output has no source, so no reader waits for one.
+/// Holds the place of a module that is yet to be written. Its output has no source.
 class StandIn : public Module {
 public:
     struct Settings {
@@ -50,6 +50,7 @@ public:
     }
 
 protected:
+    /// The last watermark there is, so that nobody waits for more.
     static void promise_nothing(Context& context) { context.output().watermark(end_of_time - 1); }
 };
 

@@ -142,7 +142,7 @@ class Configuration:
             if root.find("modules"):
                 root.refuse("this looks like a topology already. `daq check` says whether it is a good one")
             if named := root.find("config"):
-                root.refuse(f"this only lists DAQling's files. Import its \"config\", {quoted(named.value)}")
+                root.refuse(f'this only lists DAQling\'s files. Import its "config", {quoted(named.value)}')
             root.refuse('this is no configuration of DAQling: it has no "components"')
         components = body["components"].entries()
         self.faults.attempt(components, self._read_component)

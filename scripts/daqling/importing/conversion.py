@@ -137,7 +137,9 @@ class _Converter:
             self._to_do(module, translation.to_do)
         given = module.item.find("settings")
         if others := {key: value for key, value in (given.members() if given else {}).items() if key not in ours.knows}:
-            self._to_do(module, f"The stock {module.type} has no such settings, so they are left out: {quoted(others)}.")
+            self._to_do(
+                module, f"The stock {module.type} has no such settings, so they are left out: {quoted(others)}."
+            )
         return translation.settings, f"DAQling's {module.type}. {translation.remark}"
 
     def _kept_of(self, module: Module) -> dict[str, Any]:
@@ -186,7 +188,9 @@ class _Converter:
             elif chids := self._wiring.unread.get(module):
                 notes.append(f"No module read these senders of {self._names[module]}: chid {quoted(chids)[1:-1]}.")
         if any(module.component.has_metrics for module in self._configuration.modules):
-            notes.append('"metrics_settings" are left out. `daq web` shows the counters, and serves them to Prometheus.')
+            notes.append(
+                '"metrics_settings" are left out. `daq web` shows the counters, and serves them to Prometheus.'
+            )
 
 
 def _replacing(kind: str, names: list[str]) -> str:

@@ -56,7 +56,9 @@ def _address(kind: str, item: Item, component: Component, owner: Item) -> Addres
         return Address(kind, f"queue {quoted(item['id'].value)}", component)
     if kind == _UDP:
         host = item.find("host")
-        return Address(kind, f"port {item['dest_port'].integer(1, 65535)}", component.machine(host.text() if host else "*"))
+        return Address(
+            kind, f"port {item['dest_port'].integer(1, 65535)}", component.machine(host.text() if host else "*")
+        )
     transport = item["transport"].text()
     if transport == "tcp":
         return Address(kind, f"tcp port {item['port'].integer(1, 65535)}", component.machine(item["host"].text()))
@@ -124,7 +126,9 @@ class _Joiner:
             else:
                 near = self._by_name.get(address.name)
                 hint = f". Module {quoted(self._senders[near][0][0].name)} sends at {near}" if near else ""
-                self._faults.add(each, f"module {quoted(module.name)} receives from {address}, where nothing sends{hint}")
+                self._faults.add(
+                    each, f"module {quoted(module.name)} receives from {address}, where nothing sends{hint}"
+                )
 
 
 # FASER's emulators are wired by their settings. Those are an experiment's own, so what does not fit is no fault.

@@ -74,7 +74,9 @@ def _module(types: dict[str, dict[str, Any] | None]) -> Schema:
         ),
         "replicas": value(integer(1, 64), "That many copies, which share the inputs.", default=1),
         "on_failure": value(
-            {"enum": ["stop", "restart", "continue"]}, "What happens when it throws or its process dies.", default="stop"
+            {"enum": ["stop", "restart", "continue"]},
+            "What happens when it throws or its process dies.",
+            default="stop",
         ),
         "max_restarts": value(integer(1, 2**32 - 1), "How often its process may be restarted in a run.", default=100),
         "inline": value(BOOLEAN, "Run it within its reader, on the packets where they were received.", default=False),
