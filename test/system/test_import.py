@@ -210,7 +210,7 @@ def test_other_hosts_are_listed_and_tell_equal_ports_apart(converted):
     modules, comments = converted(
         board("north", tcp(8101, "*"), host="pc1.invalid"),
         board("south", tcp(8101, "*"), host="pc2.invalid", board_id=1),
-        writer(tcp(8101, "PC2.invalid")),
+        writer(tcp(8101, " PC2.invalid.")),
     )
     assert modules["disk"]["inputs"] == ["south"]
     assert 'DAQling ran north on "pc1.invalid"; south on "pc2.invalid"; disk on "localhost"' in comments

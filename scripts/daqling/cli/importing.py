@@ -1,14 +1,14 @@
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from daqling import _core
 from daqling.cli.terminal import Exit, command_line, complain, refuse, say
-from daqling.importing.configuration import Configuration
-from daqling.importing.conversion import Conversion, convert
-from daqling.importing.text import as_text
+
+if TYPE_CHECKING:
+    from daqling.importing.conversion import Conversion
 
 
 def import_configuration(
@@ -17,6 +17,10 @@ def import_configuration(
     force: Annotated[bool, typer.Option("--force", help="Replace that file if it exists.")] = False,
 ) -> None:
     """Convert a configuration of DAQling to a topology, and list what is left to do."""
+    from daqling.importing.configuration import Configuration
+    from daqling.importing.conversion import convert
+    from daqling.importing.text import as_text
+
     conversion = convert(Configuration(file))
     if to.exists() and not to.is_file():
         refuse(f"{to} is not a plain file. Give --to the name of one, such as topology.json.")
@@ -54,7 +58,7 @@ def _count(number: int, thing: str) -> str:
     return f"{number} {thing}{'' if number == 1 else 's'}"
 
 
-def _show(conversion: Conversion, to: Path) -> None:
+def _show(conversion: "Conversion", to: Path) -> None:
     say(f"Imported {_count(len(conversion.entries), 'module')} and {_count(conversion.links, 'link')} to {to}.")
     if conversion.stand_ins:
         say(f"It has {_count(conversion.stand_ins, 'stand-in')}. Until all are replaced, runs are lossy.", "yellow")

@@ -1,6 +1,7 @@
 """Reads a configuration of DAQling. Real ones break its own schema, so only what the import needs is demanded."""
 
 import json
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,11 @@ def quoted(value: object) -> str:
     """A user's value, on one line and without control characters."""
     text = json.dumps(value, ensure_ascii=False)
     return text if text.isprintable() else json.dumps(value)
+
+
+def _machine(host: str, own: str) -> str:
+    name = unicodedata.normalize("NFKC", host).strip().lower().removesuffix(".")
+    return own if name in _NAMES_FOR_THE_OWN_HOST else name
 
 
 class FaultError(Exception):
@@ -112,7 +118,7 @@ class Component:
 
     def machine(self, host: str) -> str:
         """The machine that `host` means here."""
-        return self.host if host.lower() in _NAMES_FOR_THE_OWN_HOST else host.lower()
+        return _machine(host, self.host)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,12 +158,10 @@ class Configuration:
             body["components"].refuse("there is no module to import")
 
     def _read_component(self, item: Item) -> None:
-        host = item["host"].text().lower()
+        host = _machine(item["host"].text(), THIS_HOST)
         metrics = item.find("metrics_settings")
-        component = Component(
-            item["name"].text(), THIS_HOST if host in _NAMES_FOR_THE_OWN_HOST else host, bool(metrics and metrics.value)
-        )
-        # Before a component could hold several modules, it was one.
+        component = Component(item["name"].text(), host, bool(metrics and metrics.value))
+        # Some of FASER's templates have a component that is its own module.
         modules = [item] if item.find("type") and not item.find("modules") else item["modules"].entries()
         self.faults.attempt(modules, lambda module: self._read_module(module, component))
 
