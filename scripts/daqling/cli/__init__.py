@@ -38,6 +38,8 @@ _COMMANDS = {
     "build": "experiment.build",
     "test": "experiment.test",
     "prefix": "experiment.prefix",
+    "schema": "schema.schema",
+    "import": "importing.import_configuration",
     "runs": "runs.app",
     "inspect": "inspect.inspect",
     "verify": "verify.verify",
