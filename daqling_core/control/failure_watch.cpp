@@ -70,7 +70,8 @@ bool FailureWatch::look(std::span<const ModuleSnapshot> modules, const Moment& m
             continue;
         }
         must_stop_ = must_stop_ || plan_.modules[index].on_failure != OnFailure::go_on;
-        alarms_.raise({plan_.modules[index].spec.name, alarm_name::failed_module}, "has failed: " + first_line(note->text));
+        alarms_.raise({plan_.modules[index].spec.name, alarm_name::failed_module},
+                      "has failed: " + first_line(note->text));
     }
     return must_stop_;
 }

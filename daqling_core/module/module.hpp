@@ -152,6 +152,6 @@ struct Plugin {
 }  // namespace daqling
 
 /// Makes `Class` the plug-in for modules of type `name`. The plug-in's file must be `<name>.so`.
-#define DAQLING_MODULE(Class, name)                   \
-    extern "C" __attribute__((visibility("default"))) \
-    const ::daqling::Plugin daqling_plugin{"daqling plug-in for " DAQLING_INTERFACE, [] { return ::daqling::make_module_type<Class>(name); }};
+#define DAQLING_MODULE(Class, name)                                                           \
+    extern "C" __attribute__((visibility("default"))) const ::daqling::Plugin daqling_plugin{ \
+        "daqling plug-in for " DAQLING_INTERFACE, [] { return ::daqling::make_module_type<Class>(name); }};

@@ -6,13 +6,13 @@
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/control/abandoned_run.hpp"
 #include "daqling_core/control/controller.hpp"
+#include "daqling_core/node/program.hpp"
 #include "daqling_core/platform/card.hpp"
 #include "daqling_core/platform/installation.hpp"
 #include "daqling_core/readback/catalog.hpp"
 #include "daqling_core/readback/recover.hpp"
 #include "daqling_core/readback/verify.hpp"
 #include "daqling_core/ring/ring_tap.hpp"
-#include "daqling_core/node/program.hpp"
 #include "scripts/bindings/bindings.hpp"
 #include "scripts/bindings/module_link.hpp"
 
@@ -302,7 +302,8 @@ NB_MODULE(_core, module) {
     ModuleLink::bind(module);
     module.def("run_node", [](const std::vector<nb::bytes>& arguments) {
         std::vector<std::string> words;
-        std::ranges::transform(arguments, std::back_inserter(words), [](const nb::bytes& word) { return word.c_str(); });
+        std::ranges::transform(arguments, std::back_inserter(words),
+                               [](const nb::bytes& word) { return word.c_str(); });
         const nb::gil_scoped_release release;
         return run_node_program(std::move(words), make_registry());
     });

@@ -93,7 +93,10 @@ void bind_embedding(nb::module_& module) {
             },
             nb::arg("payload"), nb::arg("source").none(), nb::arg("sequence").none(), nb::arg("timestamp").none(),
             nb::arg("seconds"))
-        .def("advance_for", [](const Inlet& self, Ticks time, double seconds) { return self.advance_for(time, from_seconds(seconds)); }, WithoutGil{})
+        .def(
+            "advance_for",
+            [](const Inlet& self, Ticks time, double seconds) { return self.advance_for(time, from_seconds(seconds)); },
+            WithoutGil{})
         .def("close", &Inlet::close, WithoutGil{});
     nb::class_<Outlet>(module, "Outlet")
         .def_prop_ro("ended", &Outlet::ended)

@@ -90,9 +90,11 @@ void Lender::lend(std::span<const std::byte> bytes, const std::function<void(nb:
         return;
     }
     using Claim = std::shared_ptr<RingAlias>;
-    const auto lent = ring->alias->bytes().subspan(static_cast<std::size_t>(bytes.data() - ring->twice.data()), bytes.size());
+    const auto lent =
+        ring->alias->bytes().subspan(static_cast<std::size_t>(bytes.data() - ring->twice.data()), bytes.size());
     try {
-        const nb::capsule owner{new Claim{ring->alias}, [](void* claim) noexcept { delete static_cast<Claim*>(claim); }};
+        const nb::capsule owner{new Claim{ring->alias},
+                                [](void* claim) noexcept { delete static_cast<Claim*>(claim); }};
         use(nb::ndarray<nb::numpy, const std::uint8_t>{lent.data(), {lent.size()}, owner}.cast());
     } catch (...) {
         take_back(*ring, lent);

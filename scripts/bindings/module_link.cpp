@@ -57,22 +57,24 @@ std::string ModuleLink::describe() const {
     for (const auto& input : own.inputs()) {
         inputs.add(input.name(), input.stream().write());
     }
-    return Value::object({{"name", own.name()},
-                          {"run", own.run().number},
-                          {"folder", own.run().folder.string()},
-                          {"replica", own.replica().index},
-                          {"replicas", own.replica().count},
-                          {"restarts", own.restarts()},
-                          {"clock_hz", (source_ != nullptr ? own.output().stream() : own.inputs().front().stream()).clock_hz},
-                          {"inputs", std::move(inputs)}})
+    return Value::object(
+               {{"name", own.name()},
+                {"run", own.run().number},
+                {"folder", own.run().folder.string()},
+                {"replica", own.replica().index},
+                {"replicas", own.replica().count},
+                {"restarts", own.restarts()},
+                {"clock_hz", (source_ != nullptr ? own.output().stream() : own.inputs().front().stream()).clock_hz},
+                {"inputs", std::move(inputs)}})
         .dump();
 }
 
 void ModuleLink::write_record(const Header& header, std::span<const std::byte> payload) const {
     Output& output = context_->output();
     const Stream& stream = output.stream();
-    const auto group = std::ranges::find_if(
-        stream.groups, [&](const SourceGroup& each) { return std::ranges::binary_search(each.sources, header.source); });
+    const auto group = std::ranges::find_if(stream.groups, [&](const SourceGroup& each) {
+        return std::ranges::binary_search(each.sources, header.source);
+    });
     const Kind kind = stream.content == Content::hits        ? Kind::hits
                       : stream.content == Content::decisions ? Kind::decision
                                                              : Kind::fragment;
@@ -116,7 +118,8 @@ void ModuleLink::bind(nb::module_& module) {
     nb::class_<Self>(module, "ModuleLink")
         .def("describe", &Self::describe)
         .def("elapsed", [](const Self& self) { return to_seconds(self.context().elapsed()); })
-        .def_static("ticks", [](Text span, double clock_hz) { return DataSpan::read(parse_json(span)).ticks(clock_hz); })
+        .def_static("ticks",
+                    [](Text span, double clock_hz) { return DataSpan::read(parse_json(span)).ticks(clock_hz); })
         .def("add_counter",
              [](Self& self, Text name, bool is_loss, Text meaning) {
                  self.counters_.push_back(self.context().counter(name, is_loss ? Effect::loss : Effect::none, meaning));
@@ -132,22 +135,24 @@ void ModuleLink::bind(nb::module_& module) {
                  self.plots_.push_back(self.context().plot(name, {x_label, y_label, points, low, high}));
                  return self.plots_.size() - 1;
              })
-        .def("set_point",
-             [](Self& self, std::size_t plot, std::size_t index, std::optional<double> x, double y) {
-                 (void)self.context();
-                 Plot& points = self.plots_.at(plot);
-                 if (index >= points.size()) {
-                     throw Error{"the plot has {} points, and so no point {}", points.size(), index};
-                 }
-                 x ? points.set(index, *x, y) : points.set(index, y);
-             },
-             nb::arg("plot"), nb::arg("index"), nb::arg("x").none(), nb::arg("y"))
+        .def(
+            "set_point",
+            [](Self& self, std::size_t plot, std::size_t index, std::optional<double> x, double y) {
+                (void)self.context();
+                Plot& points = self.plots_.at(plot);
+                if (index >= points.size()) {
+                    throw Error{"the plot has {} points, and so no point {}", points.size(), index};
+                }
+                x ? points.set(index, *x, y) : points.set(index, y);
+            },
+            nb::arg("plot"), nb::arg("index"), nb::arg("x").none(), nb::arg("y"))
         .def("fill",
              [](Self& self, std::size_t plot, nb::handle values, nb::handle weights) {
                  (void)self.context();
                  const BufferOf x{values};
                  const BufferOf weight{weights};
-                 for (std::size_t index = 0; index < std::min(numbers_in(x).size(), numbers_in(weight).size()); ++index) {
+                 for (std::size_t index = 0; index < std::min(numbers_in(x).size(), numbers_in(weight).size());
+                      ++index) {
                      self.plots_.at(plot).fill(numbers_in(x)[index], numbers_in(weight)[index]);
                  }
              })
@@ -159,13 +164,14 @@ void ModuleLink::bind(nb::module_& module) {
              [](const Self& self, Text text, bool is_warning) {
                  is_warning ? self.context().log().warning("{}", text) : self.context().log().info("{}", text);
              })
-        .def("write_fragment",
-             [](Self& self, nb::handle payload, std::optional<SourceId> source, std::optional<std::uint64_t> sequence,
-                std::optional<Ticks> timestamp) {
-                 const BufferOf buffer{payload};
-                 self.without_gil([&] { self.source().write({source, sequence, timestamp}, buffer.bytes()); });
-             },
-             nb::arg("payload"), nb::arg("source").none(), nb::arg("sequence").none(), nb::arg("timestamp").none())
+        .def(
+            "write_fragment",
+            [](Self& self, nb::handle payload, std::optional<SourceId> source, std::optional<std::uint64_t> sequence,
+               std::optional<Ticks> timestamp) {
+                const BufferOf buffer{payload};
+                self.without_gil([&] { self.source().write({source, sequence, timestamp}, buffer.bytes()); });
+            },
+            nb::arg("payload"), nb::arg("source").none(), nb::arg("sequence").none(), nb::arg("timestamp").none())
         .def("advance", [](const Self& self, Ticks time) { self.source().advance(time); })
         .def("watermark",
              [](Self& self, Ticks time) { self.without_gil([&] { self.context().output().watermark(time); }); })
@@ -174,7 +180,8 @@ void ModuleLink::bind(nb::module_& module) {
                 std::uint64_t sequence, Ticks timestamp, nb::handle payload) {
                  const BufferOf buffer{payload};
                  self.without_gil([&] {
-                     self.write_record({0, static_cast<Kind>(kind), flags, source, span, sequence, timestamp}, buffer.bytes());
+                     self.write_record({0, static_cast<Kind>(kind), flags, source, span, sequence, timestamp},
+                                       buffer.bytes());
                  });
              })
         .def("forward", [](Self& self, nb::handle records, nb::handle keep) {

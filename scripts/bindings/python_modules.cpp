@@ -211,7 +211,8 @@ public:
     bool accept(const EventView& event) override {
         bool verdict = false;
         call([&](nb::handle instance) {
-            lender_.lend(event.bytes(), [&](nb::handle data) { verdict = nb::cast<bool>(instance.attr("accept")(data)); });
+            lender_.lend(event.bytes(),
+                         [&](nb::handle data) { verdict = nb::cast<bool>(instance.attr("accept")(data)); });
         });
         return verdict;
     }

@@ -28,7 +28,8 @@ Value ask_loader(const std::filesystem::path& file, const char* function, const 
         return nb::cast<std::string>(nb::module_::import_("daqling.module.loader").attr(function)(arguments...));
     });
     Diagnostics ignored;
-    return parse_json(std::move(text), std::make_shared<const Origin>(Origin{file.string(), file.parent_path()}), ignored);
+    return parse_json(std::move(text), std::make_shared<const Origin>(Origin{file.string(), file.parent_path()}),
+                      ignored);
 }
 
 void declare_setting(const Value& declared, Declarations& declarations) {
@@ -148,7 +149,8 @@ ModuleType make_python_type(const std::filesystem::path& file, const std::string
     type.has_output = python.base != "Sink";
     type.host_program = SettingType<std::vector<std::string>>::read(found.at("program"));
     for (const auto content : {Content::fragments, Content::hits, Content::decisions, Content::events}) {
-        if (std::ranges::any_of(found.at("accepts").as_list(), [&](const Value& each) { return each.is(name_of(content)); })) {
+        if (std::ranges::any_of(found.at("accepts").as_list(),
+                                [&](const Value& each) { return each.is(name_of(content)); })) {
             type.accepts.push_back(content);
         }
     }

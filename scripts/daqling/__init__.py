@@ -53,9 +53,13 @@ __all__ = [
 
 # These are imported at their first use: NumPy alone takes longer to load than a system does to start a run.
 # Any other name in `__all__` is that of a module.
-_HOMES = {"connect": "client", "Run": "run", "open": "run", "Snapshot": "histograms", "System": "system"} | dict.fromkeys(
-    ("HIT_DTYPE", "Absence", "Event", "Flag", "Kind", "Record"), "records"
-)
+_HOMES = {
+    "connect": "client",
+    "Run": "run",
+    "open": "run",
+    "Snapshot": "histograms",
+    "System": "system",
+} | dict.fromkeys(("HIT_DTYPE", "Absence", "Event", "Flag", "Kind", "Record"), "records")
 
 if not TYPE_CHECKING:
 

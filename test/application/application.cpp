@@ -26,7 +26,8 @@ int main() try {
         "events":  {"type": "outlet", "inputs": ["builder"]},
         "disk":    {"type": "recorder", "inputs": ["builder"]},
         "some":    {"type": "thinner", "inputs": ["boards"]},
-        "tally":   {"type": "tally", "inputs": ["some"]}}})", options);
+        "tally":   {"type": "tally", "inputs": ["some"]}}})",
+                                             options);
     system.start();
 
     const std::jthread readout{[inlet = system.inlet("boards")] {

@@ -32,8 +32,12 @@ def call(*command, cwd, status=0, **environment):
 
 def steps_of_the_tutorial():
     """A shell script of its commands, in which a block that a line ending in "`FILE`:" introduces is written there."""
-    blocks = re.findall(r"(?:`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", (ROOT / "docs/own-modules.md").read_text(), re.S | re.M)
-    return "".join(text if language == "sh" else f"cat > {file} <<'END'\n{text}END\n" for file, language, text in blocks)
+    blocks = re.findall(
+        r"(?:`(\S+)`:\n\n)?^```(\w+)\n(.*?)^```", (ROOT / "docs/own-modules.md").read_text(), re.S | re.M
+    )
+    return "".join(
+        text if language == "sh" else f"cat > {file} <<'END'\n{text}END\n" for file, language, text in blocks
+    )
 
 
 @pytest.fixture
@@ -55,7 +59,10 @@ def source(tmp_path):
 def pip(tmp_path):
     """That of a clean environment. It builds with the flags and relative paths that the compiler's cache knows."""
     call(sys.executable, "-m", "venv", "env", cwd=tmp_path)
-    options = ["--config-settings=build-dir=build/release", "--config-settings=cmake.define.DAQLING_WARNINGS_AS_ERRORS=ON"]
+    options = [
+        "--config-settings=build-dir=build/release",
+        "--config-settings=cmake.define.DAQLING_WARNINGS_AS_ERRORS=ON",
+    ]
     places = {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path), "CMAKE_BUILD_PARALLEL_LEVEL": "2"}
     return lambda *words: call(tmp_path / "env/bin/pip", *words, *options, cwd=tmp_path, **places)
 

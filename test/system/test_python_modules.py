@@ -171,7 +171,11 @@ def test_an_exception_reaches_the_report_with_its_traceback(daq, lab):
     command = [DAQ, "run", lab(code, gen=PACKETS, faulty=own("gen"))]
     result = subprocess.run(command, cwd=daq.folder, capture_output=True, text=True, timeout=DEADLINE)
     assert result.returncode == 1
-    (problem,) = (each for each in json.loads((daq.folder / "runs/run000001/report.json").read_text())["problems"] if "Zero" in each)
+    (problem,) = (
+        each
+        for each in json.loads((daq.folder / "runs/run000001/report.json").read_text())["problems"]
+        if "Zero" in each
+    )
     assert problem.startswith("faulty: ZeroDivisionError: division by zero\nTraceback")
     assert 'own.py", line 10, in consume\n    calibrate(0)' in problem
     assert 'own.py", line 7, in calibrate' in problem
@@ -187,7 +191,7 @@ MISUSES = {
     "output.write(next(iter(batch)), bytes(5000))": "with `set_output` in `plan`",
     "record = next(iter(batch)); record.source = 99; output.write(record)": "source 99 is not among",
     "self.context.plot('p', points=2).set(2, 1)": "no point 2",
-    "__import__('concurrent.futures').futures.ThreadPoolExecutor().submit(self.context.log, 'x').result()": "own thread",
+    "import concurrent.futures as f; f.ThreadPoolExecutor().submit(self.context.log, 'x').result()": "own thread",
 }
 
 

@@ -85,7 +85,8 @@ TEST_CASE("An application's own type works on the application's state", "[embedd
     Registry types;
     types.add<Adder>("adder", std::ref(sum));
     System system = embed(folder, R"("gen": {"type": "emulator", "settings": {"count": 100, "rate": "max"}},
-                                     "sum": {"type": "adder", "inputs": ["gen"]})", types);
+                                     "sum": {"type": "adder", "inputs": ["gen"]})",
+                          types);
     CHECK(system.run({.runs = 2}).at("run").as_integer<int>() == 2);
     CHECK(sum == 2 * 4950);
     CHECK(Registry{}.find("adder") == nullptr);
@@ -140,7 +141,7 @@ TEST_CASE("A module that throws fails the run, and the next run works", "[embedd
     System system = embed(folder, fmt::format(R"(
         "gen": {{"type": "emulator", "settings": {{"count": 200, "rate": "max"}}}},
         "bad": {{"type": "troublemaker", "inputs": ["gen"], "settings": {{"trouble": "throw", "while_exists": "{}"}}}})",
-        flag.string()));
+                                              flag.string()));
     CHECK_THAT(system.run().at("problems").dump(), Contains("packet 100 is cursed"));
     std::filesystem::remove(flag);
     CHECK(system.run().at("status").is("clean"));
@@ -148,8 +149,10 @@ TEST_CASE("A module that throws fails the run, and the next run works", "[embedd
 
 TEST_CASE("Waiting for a run whose outlet nobody empties is an error, and loses nothing", "[embedding]") {
     const TemporaryFolder folder;
-    System system = embed(folder, R"("gen": {"type": "emulator", "settings": {"count": 500, "size": 8000, "rate": "max"}},
-                                     "out": {"type": "outlet", "inputs": ["gen"]})", registry(), std::chrono::seconds{3});
+    System system =
+        embed(folder, R"("gen": {"type": "emulator", "settings": {"count": 500, "size": 8000, "rate": "max"}, "ring": 1},
+                                     "out": {"type": "outlet", "inputs": ["gen"]})",
+              registry(), std::chrono::seconds{3});
     CHECK_THROWS_WITH(system.run(), Contains("the outlet \"out\" has been full"));
     Outlet outlet = system.outlet("out");
     std::uint64_t count = 0;

@@ -32,7 +32,7 @@ TEST_CASE("A plug-in that cannot be used is named with the reason", "[module]") 
     own.add_folder(folder.path());
     (void)folder.write("broken.so", "text");
     std::filesystem::copy(TEST_PLUGINS "/thinner.so", folder.path() / "renamed.so");
-    CHECK_THROWS_WITH(own.at("broken"), Contains("cannot load the plug-in") && Contains("broken.so"));
+    CHECK_THROWS_WITH(own.at("broken"), Contains("broken.so is no plug-in"));
     CHECK_THROWS_WITH(own.at("renamed"), Contains(R"(holds the type "thinner")"));
 }
 

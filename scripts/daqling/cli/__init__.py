@@ -36,7 +36,7 @@ _COMMANDS = {
     "samples": "samples.samples",
     "new": "experiment.new",
     "build": "experiment.build",
-    "test": "experiment.test",
+    "test": "experiment.run_tests",
     "prefix": "experiment.prefix",
     "schema": "schema.schema",
     "import": "importing.import_configuration",

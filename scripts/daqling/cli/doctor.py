@@ -9,9 +9,9 @@ from typing import Annotated
 
 import typer
 
-from daqling.samples import topology_or_sample
 from daqling.cli.terminal import Exit, JsonOption, SetOption, command_line, console, load_plan, refuse, say
 from daqling.doctor import Finding, Host, Level, Needs, examine
+from daqling.samples import topology_or_sample
 
 _DEFAULT_OUTPUT = Path("runs")
 _LABELS = {Level.OK: "ok", Level.ADVICE: "advice", Level.LOSES: "MAY LOSE", Level.FAILS: "FAILS"}

@@ -35,7 +35,7 @@ def build(folder: FolderArgument = Path()) -> None:
         raise typer.Exit(Exit.FAILED)
 
 
-def test(folder: FolderArgument = Path()) -> None:
+def run_tests(folder: FolderArgument = Path()) -> None:
     """Build an experiment's modules, and run its tests."""
     if experiment.has_cpp(folder):
         build(folder)

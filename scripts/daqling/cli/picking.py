@@ -1,10 +1,9 @@
 """How commands find their system, and how a shell completes the names in it."""
 
 import contextlib
-from pathlib import Path
-from daqling.module_types import ModuleTypes
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +11,7 @@ import typer
 from daqling import _core
 from daqling.cli.terminal import command_line, refuse
 from daqling.client import ChoiceError, Client
+from daqling.module_types import ModuleTypes
 
 _SECONDS_FOR_COMPLETION = 5
 

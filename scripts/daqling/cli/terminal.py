@@ -24,7 +24,12 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _WIDTH_OF_A_PIPE = 160
 COMPLETION_VARIABLE = "_DAQ_COMPLETE"
 
-TopologyArgument = Annotated[Path, typer.Argument(metavar="FILE", help="The topology, or a sample's name.", readable=False, callback=topology_or_sample)]
+TopologyArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="FILE", help="The topology, or a sample's name.", readable=False, callback=topology_or_sample
+    ),
+]
 RunArgument = Annotated[Path, typer.Argument(metavar="PATH", help="A run's folder, or one of its files.")]
 SetOption = Annotated[
     list[str] | None,

@@ -35,7 +35,7 @@ class Desk:
     def module_types(self) -> ModuleTypes:
         try:
             return ModuleTypes(self.file)
-        except _core.Error:
+        except NoSystemError:
             return ModuleTypes(None)
 
     def start(self, person: Person, **options: Any) -> int:

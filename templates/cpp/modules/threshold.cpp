@@ -17,7 +17,8 @@ public:
     Threshold(const Settings& settings, daqling::Context& context)
         : level_{settings.level},
           rejected_{context.counter("rejected")},
-          spectrum_{context.plot("spectrum", {.x_label = "amplitude", .y_label = "pulses", .points = 100, .high = 1000})} {}
+          spectrum_{
+              context.plot("spectrum", {.x_label = "amplitude", .y_label = "pulses", .points = 100, .high = 1000})} {}
 
     void process(const daqling::Record& record, daqling::Output& output) override {
         const auto amplitude = record.as<std::uint16_t>();

@@ -6,8 +6,8 @@ from typing import Any
 
 from nicegui import ui
 
-from daqling.web.draft import Draft, Found
 from daqling.module_types import ModuleTypes
+from daqling.web.draft import Draft, Found
 from daqling.web.page.view import box, set_tone
 
 Setting = dict[str, Any]
@@ -76,7 +76,12 @@ class ModuleForm:
     """An empty field leaves its key out of the file. `on_change` gets the keys, and JSON or None."""
 
     def __init__(
-        self, draft: Draft, types: ModuleTypes, name: str, may_edit: bool, on_change: Callable[[list[str], str | None], object]
+        self,
+        draft: Draft,
+        types: ModuleTypes,
+        name: str,
+        may_edit: bool,
+        on_change: Callable[[list[str], str | None], object],
     ) -> None:
         self._name = name
         self._may_edit = may_edit
