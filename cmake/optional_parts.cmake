@@ -10,6 +10,8 @@ if(DAQLING_XDP)
     pkg_check_modules(bpf IMPORTED_TARGET libbpf>=1.1)
     find_program(DAQLING_CLANG NAMES clang-19 clang)
 endif()
+# Without it, file_reader says what to install when it is given an HDF5 file.
+pkg_check_modules(hdf5 IMPORTED_TARGET hdf5>=1.10.7)
 
 # Sets HAVE_<part>. For each type of a part that is left out, a note in the plug-in's place tells users what to do.
 function(daqling_optional_part part needs types)

@@ -63,6 +63,8 @@ void PacketFile::read(std::uint64_t offset, std::span<std::byte> into) {
     }
 }
 
+std::string PacketFile::place(std::uint64_t offset) const { return fmt::format("at byte {}", offset); }
+
 void PacketFile::read_exactly(std::uint64_t offset, std::span<std::byte> into) const {
     if (file_.read_at(offset, into) != into.size()) {
         throw Error{"{} has become shorter while it was read", file_.path().string()};

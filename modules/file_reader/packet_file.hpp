@@ -7,35 +7,20 @@
 #include <vector>
 
 #include "daqling_core/platform/file.hpp"
-#include "daqling_core/record/packet_format.hpp"
+#include "modules/file_reader/packets.hpp"
 
 namespace daqling {
 
-/// Where a packet begins in a file.
-struct FilePosition {
-    std::uint64_t offset = 0;
-    std::uint64_t index = 0;  ///< The number of packets before it.
-};
-
-struct LocatedPacket {
-    FilePosition position;
-    std::uint32_t size = 0;
-    PacketStamp stamp;
-
-    [[nodiscard]] FilePosition next() const { return {position.offset + size, position.index + 1}; }
-};
-
 /// A file of packets, one after the other, cut by their format.
-class PacketFile {
+class PacketFile : public Packets {
 public:
     PacketFile(const std::filesystem::path& path, PacketFormat format);
 
-    [[nodiscard]] const PacketFormat& format() const { return format_; }
-    [[nodiscard]] std::uint64_t size() const { return size_; }
-
-    /// Empty if no whole packet begins there. Without a timestamp in the format, a packet's time is its index.
-    std::optional<LocatedPacket> locate(FilePosition position);
-    void read(std::uint64_t offset, std::span<std::byte> into);
+    [[nodiscard]] const PacketFormat& format() const override { return format_; }
+    [[nodiscard]] std::uint64_t size() const override { return size_; }
+    std::optional<LocatedPacket> locate(FilePosition position) override;
+    void read(std::uint64_t offset, std::span<std::byte> into) override;
+    [[nodiscard]] std::string place(std::uint64_t offset) const override;
 
 private:
     struct Block {

@@ -11,14 +11,14 @@
 
 namespace daqling {
 
-/// Plays a file of raw packets, with its sources merged by time, or by sequence if only that is matched.
+/// Plays a file's packets, with its sources merged by time, or by sequence if only that is matched.
 class PacketPlayer : public Source {
 public:
     using Settings = PlaySettings;
 
-    static void plan(const Settings& settings, const PacketFormat& format, Planner& planner) {
+    static void plan(const Settings& settings, Packets& file, Planner& planner) {
+        const PacketFormat& format = file.format();
         check_format(format, planner);
-        PacketFile file{settings.path, format};
         const Survey survey = Survey::of(file, settings.repeat > 1);
         std::set<std::uint64_t> ids{settings.sources.ids.begin(), settings.sources.ids.end()};
         for (const auto& [id, extent] : survey.sources) {
@@ -47,18 +47,18 @@ public:
         planner.set_finite();
     }
 
-    PacketPlayer(const Settings& settings, const PacketFormat& format, Context& context)
+    PacketPlayer(const Settings& settings, std::unique_ptr<Packets> file, Context& context)
         : context_{context},
           settings_{settings},
-          file_{settings.path, format},
+          file_{std::move(file)},
           survey_{Survey::read(context.findings())},
-          max_lag_{settings.max_lag.ticks(format.clock_hz)},
+          max_lag_{settings.max_lag.ticks(file_->format().clock_hz)},
           by_sequence_{context.matched_by_sequence() && !context.matched_by_time()},
           silence_{by_sequence_ || settings.sparse ? end_of_time : max_lag_},
           malformed_{context.loss_counter("malformed",
                                           "malformed: cut short, or with a counter or time that fits no neighbour")} {
         context.counter("dropped");
-        if (file_.size() != survey_.file_bytes) {
+        if (file_->size() != survey_.file_bytes) {
             throw Error{"{} has changed since the topology was checked", settings.path.string()};
         }
         for (const auto& [id, extent] : survey_.sources) {
@@ -129,7 +129,7 @@ private:
     std::uint64_t rank_of(Feed& feed, std::uint64_t sequence) {
         if (!feed.rank_shift) {
             constexpr std::uint64_t middle = std::uint64_t{1} << 63U;
-            const std::uint64_t range = range_of(file_.format().sequence) / file_.format().sequence_step;
+            const std::uint64_t range = range_of(file_->format().sequence) / file_->format().sequence_step;
             const std::uint64_t first = first_sequence_.emplace(first_sequence_.value_or(sequence));
             feed.rank_shift = middle + static_cast<std::uint64_t>(shortest_way(first, sequence, range)) - sequence;
         }
@@ -147,7 +147,7 @@ private:
         }
         ++passes_;
         malformed_ += survey_.whole_bytes < survey_.file_bytes ? 1 : 0;
-        queues_ = std::make_unique<SourceQueues>(file_, survey_, max_lag_, malformed_);
+        queues_ = std::make_unique<SourceQueues>(*file_, survey_, max_lag_, malformed_);
         for (std::size_t source = 0; source < feeds_.size(); ++source) {
             line_up(source, output);
         }
@@ -195,7 +195,7 @@ private:
         }
         const Ticks length = saturating_subtract(latest_, earliest_);
         const Ticks mean_step = std::max<Ticks>(1, length / std::max<std::uint64_t>(1, most_packets - 1));
-        time_shift_ += length + (file_.format().span > 0 ? file_.format().span : mean_step);
+        time_shift_ += length + (file_->format().span > 0 ? file_->format().span : mean_step);
     }
 
     /// Gives the source its turn in the merge, and says what lies between its last packet and its next.
@@ -205,7 +205,9 @@ private:
         std::optional<Absence> absence;
         if (packet == nullptr) {
             // Between passes, instants simply go on. Spans may leave a hole.
-            if (passes_ == settings_.repeat || file_.format().span > 0) {
+            if (file_->ends_in_loss(feed.id - settings_.source_offset)) {
+                absence = Absence::lost;
+            } else if (passes_ == settings_.repeat || file_->format().span > 0) {
                 absence = passes_ == settings_.repeat ? Absence::ended : Absence::resync;
             }
             feed.next_time = end_of_time;
@@ -232,19 +234,19 @@ private:
         auto [offset, size, placement] = *queues_->front(source);
         queues_->pop(source);
         if (placement.time_went_back && context_.matched_by_time()) {
-            throw Error{"the time of source {} jumps back to {}, at byte {} of {}, and this topology matches by time",
-                        feed.id, placement.timestamp, offset, settings_.path.string()};
+            throw Error{"the time of source {} jumps back to {}, {} of {}, and this topology matches by time", feed.id,
+                        placement.timestamp, file_->place(offset), settings_.path.string()};
         }
         Header header{.size = size,
                       .source = feed.id,
-                      .span = file_.format().span,
+                      .span = file_->format().span,
                       .sequence = placement.sequence + feed.sequence_shift,
                       .timestamp = placement.timestamp + time_shift_};
         if (feed.packets++ == 0 && feed.end && header.span > 0 && feed.next_time != *feed.end) {
             placement.flags |= flag::resync;  // This source does not cover the whole length of the file.
         }
         header.flags = placement.flags;
-        file_.read(offset, output.reserve(size));
+        file_->read(offset, output.reserve(size));
         output.commit(header);
 
         feed.account.count(placement);
@@ -273,7 +275,7 @@ private:
 
     Context& context_;
     Settings settings_;
-    PacketFile file_;
+    std::unique_ptr<Packets> file_;
     Survey survey_;
     Ticks max_lag_;
     bool by_sequence_;

@@ -8,6 +8,7 @@ struct PlaySettings {
     std::filesystem::path path;
     std::optional<PacketFormat> format;
     std::optional<std::string> module;
+    std::optional<std::uint32_t> fragment_type;
     bool unpack = false;
     std::uint64_t repeat = 1;
     SourceList sources;

@@ -10,7 +10,7 @@ constexpr std::size_t packets_in_all_queues = 1U << 17U;
 
 }  // namespace
 
-SourceQueues::SourceQueues(PacketFile& file, const Survey& survey, Ticks max_lag, Counter malformed)
+SourceQueues::SourceQueues(Packets& file, const Survey& survey, Ticks max_lag, Counter malformed)
     : file_{file},
       max_lag_{max_lag},
       malformed_{malformed},
@@ -89,7 +89,8 @@ void SourceQueues::scan(Queue& wanted) {
 }
 
 void SourceQueues::judge(Queue& queue, const LocatedPacket& packet) {
-    const auto verdict = queue.tracker.judge(packet.stamp);
+    const auto verdict = packet.resumes ? SequenceTracker::Verdict{.packet = resume(queue, packet, *packet.resumes)}
+                                        : queue.tracker.judge(packet.stamp);
     malformed_ += verdict.suspect_malformed ? 1 : 0;
     if (verdict.suspect) {
         append(queue, queue.suspect, *verdict.suspect);
@@ -115,11 +116,24 @@ void SourceQueues::judge(Queue& queue, const LocatedPacket& packet) {
     }
 }
 
+Placement SourceQueues::resume(Queue& queue, const LocatedPacket& packet, std::uint64_t lost) {
+    const auto before = queue.tracker.bookmark();
+    malformed_ += queue.tracker.has_suspect() ? 1 : 0;
+    queue.tracker = SequenceTracker{file_.format()};
+    Placement placement = queue.tracker.judge(packet.stamp).packet.value_or(Placement{});
+    queue.sequence_shift += before.sequence + 1 + lost - placement.sequence;
+    placement.lost = static_cast<std::int64_t>(lost);
+    placement.flags = flag::resync;
+    placement.time_went_back = placement.timestamp < before.time;
+    return placement;
+}
+
 void SourceQueues::append(Queue& queue, const LocatedPacket& packet, Placement placement) {
     if (placement.mistimed_before > 0) {
         flag_mistimed(queue, placement.mistimed_before);
     }
     placement.timestamp += queue.time_shift;
+    placement.sequence += queue.sequence_shift;
     queue.packets.push_back({packet.position.offset, packet.size, placement});
 }
 

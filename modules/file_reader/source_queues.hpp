@@ -21,7 +21,7 @@ public:
         Placement placement;
     };
 
-    SourceQueues(PacketFile& file, const Survey& survey, Ticks max_lag, Counter malformed);
+    SourceQueues(Packets& file, const Survey& survey, Ticks max_lag, Counter malformed);
 
     /// The source's next packet; null when it has no more.
     const Packet* front(std::size_t source);
@@ -37,6 +37,7 @@ private:
         FilePosition next;  ///< All its packets before this have been queued.
         std::uint64_t last_offset = 0;
         Ticks time_shift = 0;
+        std::uint64_t sequence_shift = 0;  ///< Makes the sequence go on behind stretches that were not recorded.
         std::uint64_t judged = 0;
         std::uint64_t overflowed_in = 0;  ///< The scan that had to leave one of its packets for later.
         LocatedPacket suspect;
@@ -47,10 +48,11 @@ private:
 
     void scan(Queue& wanted);
     void judge(Queue& queue, const LocatedPacket& packet);
+    Placement resume(Queue& queue, const LocatedPacket& packet, std::uint64_t lost);
     static void append(Queue& queue, const LocatedPacket& packet, Placement placement);
     static void flag_mistimed(Queue& queue, std::size_t places_back);
 
-    PacketFile& file_;
+    Packets& file_;
     Ticks max_lag_;
     Counter malformed_;
     std::vector<Queue> queues_;

@@ -67,7 +67,7 @@ void line_up_clocks(const std::vector<Tally*>& by_appearance, std::uint64_t rang
 
 }  // namespace
 
-Survey Survey::of(PacketFile& file, bool repeats) {
+Survey Survey::of(Packets& file, bool repeats) {
     const PacketFormat& format = file.format();
     const std::uint64_t range = range_of(format.timestamp);
     Survey survey{.file_bytes = file.size()};

@@ -4,7 +4,7 @@
 
 #include "daqling_core/config/value.hpp"
 #include "daqling_core/module/data_volume.hpp"
-#include "modules/file_reader/packet_file.hpp"
+#include "modules/file_reader/packets.hpp"
 
 namespace daqling {
 
@@ -27,7 +27,7 @@ struct Survey {
     DataVolume volume;
 
     /// Throws if there are more than `max_sources`.
-    static Survey of(PacketFile& file, bool repeats);
+    static Survey of(Packets& file, bool repeats);
     static Survey read(const Value& value);
     [[nodiscard]] Value write() const;
 };

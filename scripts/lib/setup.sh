@@ -7,9 +7,9 @@ venv=$root/.venv
 build=$root/build/release
 
 build_packages=(
-    ca-certificates cmake cppzmq-dev curl g++ libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libisal-dev
-    libpcap-dev libspdlog-dev liburing-dev libzmq3-dev ninja-build nlohmann-json3-dev pkgconf python3-dev
-    python3-venv
+    ca-certificates cmake cppzmq-dev curl g++ libcli11-dev libfmt-dev libhdf5-dev libhwloc-dev libhwy-dev
+    libisal-dev libpcap-dev libspdlog-dev liburing-dev libzmq3-dev ninja-build nlohmann-json3-dev pkgconf
+    python3-dev python3-venv
 )
 # Debian's versions of Boost exclude each other, so one that is there already stays.
 [[ -f /usr/include/boost/version.hpp ]] || build_packages+=(libboost-dev)
