@@ -32,11 +32,28 @@ std::uint64_t length_in_bytes(hid_t dataset) {
     return shape[0];
 }
 
+/// 0 for a dataset that has no chunks.
+std::uint64_t chunk_bytes(hid_t creation) {
+    std::array<hsize_t, 2> chunk{};
+    if (::H5Pget_layout(creation) == H5D_CHUNKED) {
+        checked(::H5Pget_chunk(creation, chunk.size(), chunk.data()));
+    }
+    return chunk[0];
+}
+
 Blob blob_of(hid_t dataset, hobj_ref_t reference) {
     const std::uint64_t size = length_in_bytes(dataset);
     const Handle creation{::H5Dget_create_plist(dataset)};
     if (checked(::H5Pget_layout(creation)) == H5D_VIRTUAL || checked(::H5Pget_external_count(creation)) > 0) {
         throw Error{"its data are in another file"};
+    }
+    // The library would make up zeros for the chunks that are not there, however many.
+    if (const auto chunk = chunk_bytes(creation); chunk > 0 && size > 0) {
+        hsize_t stored = 0;
+        checked(::H5Dget_num_chunks(dataset, Handle{::H5Dget_space(dataset)}, &stored));
+        if (stored <= (size - 1) / chunk) {
+            throw Error{"only a part of its {} bytes has been written", size};
+        }
     }
     const haddr_t offset = ::H5Dget_offset(dataset);
     return offset == HADDR_UNDEF ? Blob{reference, size, false} : Blob{offset, size, true};
@@ -170,12 +187,9 @@ private:
         const Handle dataset{::H5Rdereference2(file_, H5P_DEFAULT, H5R_OBJECT, &reference)};
         const Handle creation{::H5Dget_create_plist(dataset)};
         Handle access{::H5Pcreate(H5P_DATASET_ACCESS)};
-        if (std::array<hsize_t, 2> chunk{}; ::H5Pget_layout(creation) == H5D_CHUNKED) {
-            checked(::H5Pget_chunk(creation, chunk.size(), chunk.data()));
-            constexpr std::size_t least_bytes = 256U << 10U;
-            checked(::H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT,
-                                         std::max<std::size_t>(least_bytes, 2 * chunk[0]), 0));
-        }
+        constexpr std::size_t least_bytes = 256U << 10U;
+        checked(::H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT,
+                                     std::max<std::size_t>(least_bytes, 2 * chunk_bytes(creation)), 0));
         return access;
     }
 

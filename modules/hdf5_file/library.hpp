@@ -2,6 +2,7 @@
 
 #include <hdf5.h>
 
+#include <cstdlib>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -35,6 +36,11 @@ private:
     void* printer_data_ = nullptr;
 };
 
+/// A damaged file can make the library leak, of which it would complain at exit. This is run before its own handler.
+inline void keep_quiet_at_exit() {
+    [[maybe_unused]] static const int once = std::atexit([] { ::H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); });
+}
+
 /// Passes on the result of a call. If that has failed, throws what the library says of the deepest cause.
 template <typename Result>
 Result checked(Result result) {
@@ -49,6 +55,7 @@ Result checked(Result result) {
         return 0;
     };
     ::H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, take_first, &cause);
+    keep_quiet_at_exit();
     throw Error{"{}", cause};
 }
 

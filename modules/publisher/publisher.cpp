@@ -41,7 +41,7 @@ public:
           unsent_{context.counter("unsent", Effect::none,
                                   R"(messages were not sent, as slow subscribers had taken all of its "memory")")},
           overflows_{context.counter("overflows", Effect::none,
-                                     R"(times, a subscriber's "queue" filled up, and it missed messages)")} {
+                                     R"(overflows of a subscriber's "queue", at which it missed messages)")} {
         Value streams = Value::object();
         for (const auto& input : context.inputs()) {
             const Stream& stream = input.stream();

@@ -13,7 +13,8 @@ import pytest
 import daqling
 from daqling import _core
 from dune_files import FRAME, SPAN, Fragment, column, read_out, write_fragments, write_hdf5
-from harness import ROOT, chain, in_private_mounts, recording, shared_file, wait_until
+from harness import ROOT, chain, in_private_mounts, recording, shared_file
+from staying import pids, staying
 from test_real_data import CASES, assert_expected, data_file, frames_in
 
 START = 10**17  # Of the cosmics.
@@ -84,7 +85,7 @@ def test_a_real_fragment_that_is_cut_short_gives_its_whole_frames_and_tells_of_t
 def test_overlapping_windows_in_any_order_give_the_expected_hits_and_events(daq, case, layout):
     frames = frames_in(data_file(case))
     times = sorted({time for _, time in frames})
-    records = [read_out(frames, time + 700, time + 11 * SPAN) for time in times[::7]]
+    records = [read_out(frames, times[n] + 700, times[n : n + 11][-1] + 700) for n in range(0, len(times), 7)]
     random.Random(1).shuffle(records)
     WRITERS[layout](daq.folder / "data", records)
     modules = chain(reader(), *CASES[case][1:])
@@ -133,7 +134,9 @@ def test_frames_that_a_window_asked_for_and_lacks_are_lost_and_events_say_so(daq
     assert [account["lost"] for account in run.report["modules"]["gen"]["sources"].values()] == [2, 1, 6, 1]
     assert counters(run, "damaged", "cut_off", "flagged", "malformed") == (1, 2, 2, 0)
     events = {(event.timestamp - START) // SPAN: event for event in run.events()}
-    lacking = {2: 100001, 4: 100000, 5: 100000, 20: 100003, 24: 100003, 25: 100003} | dict.fromkeys(range(10, 16), 100002)
+    lacking = {2: 100001, 4: 100000, 5: 100000, 20: 100003, 24: 100003, 25: 100003} | dict.fromkeys(
+        range(10, 16), 100002
+    )
     for number in (*range(6), *range(10, 16), *range(20, 26)):
         assert list(events[number].missing) == ([lacking[number]] if number in lacking else [])
         assert not events[number].cut
@@ -171,7 +174,9 @@ def test_a_corrupt_time_costs_only_its_own_frame(daq, frames):
 def test_a_fragment_file_is_read_on_behind_damage(daq, frames):
     first, second, third = (record[0] for record in records_of(frames, (0, 4), (10, 12), (20, 22)))
     third = replace(third, payload=third.payload + bytes(9), version=6)
-    (daq.folder / "data").write_bytes(first.packed()[:-8000] + second.packed() + bytes(20000) + third.packed() + b"\x22")
+    (daq.folder / "data").write_bytes(
+        first.packed()[:-8000] + second.packed() + bytes(20000) + third.packed() + b"\x22"
+    )
     run = play(daq, status=3)
     assert numbers(run) == [0, 1, 10, 11, 20, 21]
     assert counters(run, "damaged", "cut_off", "malformed") == (4, 2, 1)
@@ -187,15 +192,16 @@ def test_damaged_datasets_are_named_and_the_others_are_read(daq, frames):
     name = "/TriggerRecord000001.0000/RawData/Detector_Readout_0x00000064_WIBEth"
     with h5py.File(daq.folder / "data", "r+") as file:
         file[name][0] = 0
+        file.create_dataset("hollow", (10**12, 1), "int8", chunks=(72, 1))[:72] = column(records[0][0].packed()[:72])
         file["numbers"] = np.arange(100.0)
         file["TriggerRecord000000.0000/loop"] = file["TriggerRecord000000.0000"]
         file["elsewhere"] = h5py.ExternalLink("nowhere.h5", "/")
         file.create_dataset("outside", data=column(records[0][0].packed()), external=daq.folder / "outside")
     run = play(daq, status=3)
     assert (numbers(run), numbers(run, 100001)) == ([0, 1, 8, 9], [0, 1, 4, 5, 8, 9])
-    assert counters(run, "damaged", "flagged") == (3, 3)
-    for words in (name, "no column of bytes", "in another file", "1 of type 6 (Trigger_Primitive)"):
-        assert any(words in line for line in run.report["problems"])
+    assert counters(run, "damaged", "flagged") == (4, 3)
+    for words in (name, "no column of bytes", "in another file", "only a part", "1 of type 6 (Trigger_Primitive)"):
+        assert any(words in line for line in run.report["problems"] + run.report["remarks"])
 
 
 def test_another_type_is_read_with_a_format_of_its_own_and_keeps_dunes_ids(daq):
@@ -253,9 +259,10 @@ def test_only_an_hdf5_file_loads_the_library_and_none_is_held_in_memory(daq, fra
     payload[:, 1] += np.arange(12000, dtype="u8") * SPAN
     write_hdf5(daq.folder / "data", [[Fragment(1, (START, START + 12000 * SPAN), payload.tobytes())]])
     raw = reader(path=str(data_file("cosmics")), format="wibeth")
-    with daq.system({"big": reader(), "raw": raw}) as system:
-        wait_until(lambda: system.controller.status()["modules"]["big"]["counters"]["records_out"] == 12000)
-        big, raw = (Path(f"/proc/{module['pid']}") for module in system.controller.status()["modules"].values())
+    with staying(daq, {"big": reader(), "raw": raw}) as system:
+        system.start()
+        assert system.wait()["modules"]["big"]["counters"]["records_out"] == 12000
+        big, raw = (Path(f"/proc/{pids(system)[name]}") for name in ("big", "raw"))
         assert "libhdf5" in (big / "maps").read_text()
         assert "libhdf5" not in (raw / "maps").read_text()
         peak_kilobytes = int((big / "status").read_text().split("VmHWM:")[1].split()[0])

@@ -118,7 +118,7 @@ def assert_events(messages, run):
         assert sorted((h["source"], h["sequence"], payload) for _, h, payload in fragments) == [
             (each.source, each.sequence, bytes(each.payload)) for each in event.fragments
         ]
-        missing = [{"source": id, "reason": why} for id, why in zip(event.missing, event.reasons, strict=True)]
+        missing = [{"source": id, "reason": why} for id, why in event.reasons.items()]
         wanted = {"kind": "close", "records": count - 2, "complete": event.complete, "cut": event.cut}
         assert closing == closing | wanted | {"timestamp": event.timestamp, "missing": missing}
         messages = messages[count:]
@@ -154,7 +154,7 @@ def test_a_subscriber_that_does_not_read_holds_nothing_back_and_can_tell_what_it
         assert (report["status"], counters["records_in"]) == ("clean", count)
         assert counters["published"] + counters["unsent"] == count
         assert [name for name in ("overflows", "unsent") if counters[name] > 0] == [counter]
-        assert any(f'"{next(iter(limit))}"' in line for line in report["problems"])
+        assert any(f'"{next(iter(limit))}"' in line for line in report["remarks"])
         peak_kilobytes = int(Path(f"/proc/{pids(system)['out']}/status").read_text().split("VmHWM:")[1].split()[0])
         assert peak_kilobytes * 1024 < count * size / 4
 
@@ -186,7 +186,9 @@ def test_it_listens_on_loopback_and_a_port_that_is_taken_fails_the_configure(daq
     modules = in_one_process({"gen": emulator(format="counter", count=1), "out": publisher(port, "gen")})
     with staying(daq, modules):
         rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()]
-        assert [row[1] for row in rows if row[3] == "0A" and row[1].endswith(f":{port:04X}")] == [f"0100007F:{port:04X}"]
+        assert [row[1] for row in rows if row[3] == "0A" and row[1].endswith(f":{port:04X}")] == [
+            f"0100007F:{port:04X}"
+        ]
         result = daq("run", "lab.json", "--output", "other", status=1)
     assert f'cannot publish on 127.0.0.1 port {port}: Address already in use. Choose another "port"' in result.stderr
     assert not list(daq.folder.glob("other/run*"))
