@@ -134,7 +134,7 @@ void DunePackets::join(Links& links) {
                                                : R"(With a "format" that has no "source", they keep DUNE's ids)"};
         }
         for (const auto& slice : link.join()) {
-            entries_.push_back({size(), source, slice});
+            entries_.push_back({packets_ * packet_bytes_, source, slice});
             packets_ += slice.packets;
         }
         repeated_ += link.repeated();
