@@ -2,11 +2,11 @@
 
 import heapq
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,9 @@ from daqling.records import (
     parse_records,
 )
 from daqling.run_file import Piece, RunFile, Stored, events_from, events_within, pieces_of, records_within
+
+if TYPE_CHECKING:
+    from daqling.export import Exported
 
 _END = 2**64
 _MISTIMED = int(Flag.MISTIMED)
@@ -178,6 +181,26 @@ class Run:
             }
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DamagedFileError(f"{path} is damaged: {error}") from None
+
+    def export(
+        self,
+        to: str | PathLike[str],
+        *,
+        format: str | None = None,
+        what: str | Iterable[str] = (),
+        modules: str | Iterable[str] = (),
+        sources: Iterable[int] = (),
+        events: range | None = None,
+        snapshot: int | None = None,
+        force: bool = False,
+        progress: Callable[[float], None] | None = None,
+    ) -> "Exported":
+        """Writes a file for other tools, as `daq export` does with these options. `progress` hears from 0 up to 1."""
+        from daqling.export import export_run
+        from daqling.export.request import Request, names
+
+        request = Request(format, names(what), names(modules), frozenset(map(int, sources)), events, snapshot, force)
+        return export_run(self, Path(to), request, progress)
 
     def _histogram_module(self, module: str | None) -> str:
         names = self._modules(module, ("histograms",))

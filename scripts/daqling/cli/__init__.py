@@ -37,6 +37,7 @@ _COMMANDS = {
     "inspect": "inspect.inspect",
     "verify": "verify.verify",
     "recover": "recover.recover",
+    "export": "export.export",
     "plot": "plot.plot",
     "bench": "bench.bench",
     "completion": "completion.completion",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 import typer
 
 import daqling
-from daqling.cli.terminal import Exit, RunArgument, complain, open_run, refuse, say, short_path
+from daqling.cli.terminal import Exit, RunArgument, complain, open_run, refuse, say, short_path, stretch
 
 # Matplotlib takes longer to load than any other command to run, so it is imported only when it is needed.
 if TYPE_CHECKING:
@@ -60,7 +60,8 @@ def plot(
     try:
         match next((kind for kind in wanted if wanted[kind]), None) or _first_kind(run, module):
             case "spectra":
-                picture = _draw_spectra(run, module, snapshot, None if channels is None else _stretch(channels))
+                numbers = None if channels is None else stretch("--channels", channels, "0-165")
+                picture = _draw_spectra(run, module, snapshot, numbers)
             case "monitoring":
                 picture = _draw_monitoring(run, module)
             case _:
@@ -83,13 +84,6 @@ def _first_kind(run: daqling.Run, module: str | None) -> str:
     if "histograms" in contents:
         return "spectra"
     return "monitoring" if run.plots(module) or module else "event"
-
-
-def _stretch(text: str) -> range:
-    match = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", text)
-    if match is None or int(match[2] or match[1]) < int(match[1]):
-        refuse(f"--channels takes a number, or the first and the last such as 0-165, not {text!r}.")
-    return range(int(match[1]), int(match[2] or match[1]) + 1)
 
 
 def _title(run: daqling.Run) -> str:

@@ -124,6 +124,14 @@ def open_run(path: Path) -> "daqling.Run":
         refuse(str(error))
 
 
+def stretch(option: str, text: str, example: str) -> range:
+    """The numbers that an option's N or N-M stands for."""
+    match = re.fullmatch(r"\s*([0-9]+)\s*(?:-\s*([0-9]+)\s*)?", text)
+    if match is None or int(match[2] or match[1]) < int(match[1]):
+        refuse(f"{option} takes a number, or the first and the last such as {example}, not {text!r}.")
+    return range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
 def table(*headers: str) -> Table:
     """A header that starts with > is that of a column of numbers."""
     columns = [
