@@ -50,7 +50,9 @@ def export(
         list[int] | None,
         typer.Option("--source", metavar="ID", help="Only this source's hits and packets. May be repeated."),
     ] = None,
-    events: Annotated[str | None, typer.Option("--events", "--event", metavar="N[-M]", help="Only these events.")] = None,
+    events: Annotated[
+        str | None, typer.Option("--events", "--event", metavar="N[-M]", help="Only these events.")
+    ] = None,
     snapshot: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="This snapshot of a histogram. Default: the final table.")
     ] = None,
@@ -127,7 +129,9 @@ def _interruptions() -> Iterator[Callable[[], None]]:
         if len(caught) == 1:  # A second must not cut the clearing up short.
             check()
 
-    numbers = [each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN]
+    numbers = [
+        each for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) != signal.SIG_IGN
+    ]
     for number in numbers:
         signal.signal(number, interrupt)
     try:
@@ -146,7 +150,12 @@ def _progress(to: Path) -> Iterator[Callable[[float], None]]:
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     if error_console.is_terminal:
-        columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+        )
         with Progress(*columns, console=error_console, transient=True, redirect_stdout=False) as bar:
             task = bar.add_task(printable(to.name), total=1)
             yield lambda done: bar.update(task, completed=done)

@@ -78,7 +78,10 @@ def _on_offer(run: Run, format: Format, request: Request) -> Offer:
     if request.events is not None and request.snapshot is not None:
         raise RequestError("--events picks among events and --snapshot among histograms. Export one at a time.")
     offer = {}
-    for module in request.modules or run.streams:
+    modules = [
+        each for each in request.modules if each == stream_name(each) or stream_name(each) not in request.modules
+    ]
+    for module in modules or run.streams:
         content = _content(run, module)
         tables = tuple(table for table in _TABLES_OF.get(content, ()) if table in (what or format.tables))
         if tables and _fits(content, format, request):
@@ -87,7 +90,7 @@ def _on_offer(run: Run, format: Format, request: Request) -> Offer:
     limits |= {"--source": bool(request.sources), "--module": bool(request.modules)}
     given = " and ".join(option for option in limits if limits[option])
     lacking = [table for table in what if not any(table in tables for tables in offer.values())]
-    lacking += [f"table of {module}" for module in request.modules if module not in offer]
+    lacking += [f"table of {module}" for module in modules if module not in offer]
     if lacking or not offer:
         wanted = lacking[0] if lacking else format.tables[0] if len(format.tables) == 1 else "table"
         limit = f", with this {given}" if given else ""

@@ -22,7 +22,7 @@ def in_order(batches: Iterable[Hits], scratch_folder: Path, batch_hits: int) -> 
     that is earlier than the next block is ready. So at most one block of each batch waits, and where times rise
     through the run, only a few blocks do.
     """
-    with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=scratch_folder) as scratch:
+    with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(scratch_folder)) as scratch:
         first_times, sizes = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
         for batch in batches:
             hits = _sorted(batch)
