@@ -204,6 +204,17 @@ def test_a_fragment_of_real_frames_has_the_header_that_dune_gave_them(daq):
     assert ours[:2] + ours[8:14] == theirs[:2] + theirs[8:14]
 
 
+def test_wib2_has_its_own_type_and_places_and_a_name_that_misleads_is_told(daq):
+    source = emulator(format="wib2", sources=[207033], count=2, rate="max")
+    run = take(daq, {"wib": source, "builder": builder("wib"), "disk": recorder("builder")})
+    assert_dune_agrees(run, daq.folder)
+    with h5py.File(daq.folder / "events.dune.h5") as file:
+        assert "Detector_Readout_0x000328b9_WIB" in file["TriggerRecord000001.0000/RawData"]
+        (entry,) = json.loads(file.attrs["source_id_geo_id_map"])["map_entries"]
+        assert entry["geoids"][0] >> 16 == 2 | 7 << 16 | 33 << 32
+    assert "has the table events, and not the one in its name" in run.export(daq.folder / "hits.csv").notes[0]
+
+
 def test_values_of_64_bits_survive(daq):
     frames = np.fromfile(shared_file(COSMICS), "<u8").reshape(-1, 900)
     frames[:, 1] += np.uint64(2**64 - 2 * 10**17 + 1)
@@ -374,7 +385,9 @@ def large(tmp_path_factory):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_an_export_streams_and_leaves_the_old_file_if_it_is_interrupted(large, tmp_path, suffix):
     path, steps = tmp_path / f"fragments.{suffix}", []
-    large.export(path, events=range(1))
+    large.export(path, events=range(2, 8), progress=steps.append)
+    assert steps[-2] > 0.6
+    steps.clear()
     old = path.read_bytes()
 
     def stop_late(done):
@@ -396,7 +409,12 @@ def test_an_export_streams_and_leaves_the_old_file_if_it_is_interrupted(large, t
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_leaves_no_file(daq, cosmics, number):
     """The signal comes when the file is written, and not yet named."""
-    script = f"import os, daqling.cli; os.fsync = lambda _: os.kill(os.getpid(), {number:d}); daqling.cli.main()"
+    script = f"""
+import os, signal, daqling.cli
+signal.signal({number:d}, signal.SIG_DFL)  # A shell's background job ignores SIGINT.
+os.fsync = lambda _: os.kill(os.getpid(), {number:d})
+daqling.cli.main()
+"""
     command = [sys.executable, "-c", script, "export", cosmics.path, "--to", "x.bin"]
     result = subprocess.run(command, cwd=daq.folder, capture_output=True, text=True, timeout=DEADLINE)
     assert (result.returncode, result.stderr) == (-number, "Interrupted. No unfinished file is left.\n")

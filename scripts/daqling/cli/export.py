@@ -1,5 +1,6 @@
 import contextlib
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -127,6 +128,7 @@ def _interruptions() -> Iterator[Callable[[], None]]:
     def interrupt(number: int, _: FrameType | None) -> None:
         caught.append(number)
         if len(caught) == 1:  # A second must not cut the clearing up short.
+            sys.unraisablehook = lambda _: None
             check()
 
     numbers = [

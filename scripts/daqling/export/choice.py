@@ -52,6 +52,8 @@ def choose_parts(run: Run, to: Path, format: Format, request: Request) -> tuple[
         parts = [Part((module,), _content(run, module), tables) for module, tables in offer.items()]
         others = [name for name, stream in run.streams.items() if stream["content"] not in _TABLES_OF]
         notes = [f"The {_content(run, name)} of {name} are not exported." for name in others if not request.modules]
+        if ("events",) in offer.values():
+            notes.append("The table of events has no packets. For those too, add --what fragments.")
     else:
         part, notes = _choose_one(run, offer, to, format, request)
         parts = [part]
@@ -117,14 +119,16 @@ def _table_named(word: str) -> str:
 def _choose_one(run: Run, offer: Offer, to: Path, format: Format, request: Request) -> tuple[Part, list[str]]:
     tables = [table for table in TABLES if any(table in each for each in offer.values())]
     if request.what and len(tables) > 1:
-        raise RequestError(f"A file of {format.title} holds one table. Export each by itself, or all to HDF5 or ROOT.")
+        raise RequestError(f"A {format.title} file holds one table. Export each by itself, or all to HDF5 or ROOT.")
     table = _named_in(to, tables)
     if table is None:
         named = _named_in(to, list(offer))
         table = offer[named][0] if named else tables[0]
     notes = []
+    if not request.what and len(format.tables) > 1 and _named_in(to, TABLES) not in (None, *tables):
+        notes.append(f"{to.name} has the table {table}, and not the one in its name: there is none such to export.")
     if others := [each for each in tables if each != table]:
-        notes.append(f"A file of {format.title} holds one table. For another, add --what {' or '.join(others)}.")
+        notes.append(f"A {format.title} file holds one table. For another, add --what {' or '.join(others)}.")
 
     modules = [module for module in offer if table in offer[module]]
     chosen = modules

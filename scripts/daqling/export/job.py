@@ -12,7 +12,7 @@ from daqling.export.request import Request, RequestError
 from daqling.histograms import Snapshot
 from daqling.records import Event, Kind, Record
 from daqling.run import Run
-from daqling.run_file import Stored, pieces_of
+from daqling.run_file import Stored, events_from, pieces_of
 
 ABOUT = "daqling.json"
 """The name under which a file keeps `Job.about`."""
@@ -21,7 +21,7 @@ Progress = Callable[[float], None]
 """Hears the part that is done, from 0 to 1. What it raises ends the export."""
 
 _LAYOUT_VERSION = 1
-_BYTES_BETWEEN_REPORTS = 2**20
+_BYTES_BETWEEN_REPORTS = 2**18
 _RECORD_HEADER = 32
 
 
@@ -116,14 +116,16 @@ class Job:
             return None
 
     def stored_bytes(self, part: Part) -> int:
-        """By the index."""
-        return sum(
-            piece.chunk.payload_bytes + _RECORD_HEADER * piece.chunk.records
-            for module in part.modules
-            for track in self.run.catalog.tracks(module)
-            for piece in pieces_of(track.parts, track.stream)
-            if isinstance(piece, Stored)
-        )
+        """By the index, and to a chunk if only some events are asked for."""
+        total, numbers = 0, self.request.events
+        for track in (track for module in part.modules for track in self.run.catalog.tracks(module)):
+            pieces = pieces_of(track.parts, track.stream)
+            pieces = events_from(pieces, numbers[0]) if numbers else pieces
+            for chunk in (piece.chunk for piece in pieces if isinstance(piece, Stored)):
+                if numbers and chunk.events and chunk.first_event > numbers[-1]:
+                    break
+                total += chunk.payload_bytes + _RECORD_HEADER * chunk.records
+        return total
 
     def advance(self, stored_bytes: float) -> None:
         self._done += stored_bytes
