@@ -149,10 +149,10 @@ TEST_CASE("A module that throws fails the run, and the next run works", "[embedd
 
 TEST_CASE("Waiting for a run whose outlet nobody empties is an error, and loses nothing", "[embedding]") {
     const TemporaryFolder folder;
-    System system =
-        embed(folder, R"("gen": {"type": "emulator", "settings": {"count": 500, "size": 8000, "rate": "max"}, "ring": 1},
+    System system = embed(
+        folder, R"("gen": {"type": "emulator", "settings": {"count": 500, "size": 8000, "rate": "max"}, "ring": 1},
                                      "out": {"type": "outlet", "inputs": ["gen"]})",
-              registry(), std::chrono::seconds{3});
+        registry(), std::chrono::seconds{3});
     CHECK_THROWS_WITH(system.run(), Contains("the outlet \"out\" has been full"));
     Outlet outlet = system.outlet("out");
     std::uint64_t count = 0;
