@@ -96,6 +96,14 @@ def test_overlapping_windows_in_any_order_give_the_expected_hits_and_events(daq,
     assert (wib["records_out"], wib["repeated"]) == (len(frames), stored - len(frames))
 
 
+def test_exported_events_play_back_as_the_frames_that_they_hold(daq):
+    first = daq.run(chain(reader(path=str(data_file("cosmics")), format="wibeth"), *CASES["cosmics"][1:]))
+    first.export(daq.folder / "data", format="dune")
+    held = {(each.source, each.timestamp): bytes(each.payload) for event in first.events() for each in event.fragments}
+    assert len(held) > 10
+    assert {(each.source, each.timestamp): bytes(each.payload) for each in play(daq).records()} == held
+
+
 def test_time_between_windows_is_a_resync_and_no_loss_also_in_a_replay(daq, frames):
     write_hdf5(daq.folder / "data", records_of(frames, (0, 2.2), (2.7, 4), (4, 6), (9, 10), (20.5, 22.5)))
     run = play(daq)
