@@ -6,7 +6,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
 
-option(DAQLING_PYTHON "Build the Python bindings" ${SKBUILD})
+option(DAQLING_PYTHON "Build the Python bindings" OFF)
 option(DAQLING_BENCH "Build the program behind `daq bench`" ON)
 option(DAQLING_TESTS "Build the tests" OFF)
 option(DAQLING_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)

@@ -20,14 +20,14 @@ int main() try {
     std::uint64_t tally = 0;
     daqling::SystemOptions options{.output = "runs"};
     options.modules.add<Tally>("tally", std::ref(tally));
-    auto system = daqling::System::from_text(R"({"plugins": ["build/modules"], "modules": {
+    const char* topology = R"({"plugins": ["build/modules"], "modules": {
         "boards":  {"type": "inlet", "settings": {"sources": 2}},
         "builder": {"type": "event_builder", "inputs": ["boards"], "settings": {"match": "sequence"}},
         "events":  {"type": "outlet", "inputs": ["builder"]},
         "disk":    {"type": "recorder", "inputs": ["builder"]},
         "some":    {"type": "thinner", "inputs": ["boards"]},
-        "tally":   {"type": "tally", "inputs": ["some"]}}})",
-                                             options);
+        "tally":   {"type": "tally", "inputs": ["some"]}}})";
+    auto system = daqling::System::from_text(topology, options);
     system.start();
 
     const std::jthread readout{[inlet = system.inlet("boards")] {

@@ -64,7 +64,7 @@ def pip(tmp_path):
         "--config-settings=cmake.define.DAQLING_WARNINGS_AS_ERRORS=ON",
     ]
     places = {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path), "CMAKE_BUILD_PARALLEL_LEVEL": "2"}
-    return lambda *words: call(tmp_path / "env/bin/pip", *words, *options, cwd=tmp_path, **places)
+    return lambda *words: call(tmp_path / "env/bin/pip", *words, *options, cwd=tmp_path, CXX="c++", **places)
 
 
 def check_the_demo(daq, folder):

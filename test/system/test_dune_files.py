@@ -101,7 +101,9 @@ def test_exported_events_play_back_as_the_frames_that_they_hold(daq):
     first.export(daq.folder / "data", format="dune")
     held = {(each.source, each.timestamp): bytes(each.payload) for event in first.events() for each in event.fragments}
     assert len(held) > 10
-    assert {(each.source, each.timestamp): bytes(each.payload) for each in play(daq).records()} == held
+    again = play(daq, status=3)  # DUNE's layout marks a cut event as incomplete.
+    assert {(each.source, each.timestamp): bytes(each.payload) for each in again.records()} == held
+    assert counters(again, "flagged") == (5 * sum(event.cut for event in first.events()),)
 
 
 def test_time_between_windows_is_a_resync_and_no_loss_also_in_a_replay(daq, frames):

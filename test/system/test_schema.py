@@ -42,12 +42,13 @@ def test_the_schema_is_valid(schema):
     Draft7Validator.check_schema(schema)
 
 
-def test_every_sample_topology_passes_as_written_and_as_resolved(schema):
+def test_every_sample_topology_passes_as_written_and_as_resolved(daq, schema):
     paths = list(ROOT.glob("configs/*.json"))
     assert paths
     for path in paths:
-        assert faults(schema, json.loads(_core.Document(path).dump())) == []
-        assert faults(schema, json.loads(_core.Plan(path, []).describe())["topology"]) == []
+        own = json.loads(daq("schema", "--topology", path).stdout) if _core.plugin_folders_of(path) else schema
+        assert faults(own, json.loads(_core.Document(path).dump())) == []
+        assert faults(own, json.loads(_core.Plan(path, []).describe())["topology"]) == []
 
 
 def test_every_declared_setting_has_its_help_and_takes_its_default(schema):
