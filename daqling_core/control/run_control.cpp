@@ -63,13 +63,12 @@ bool RunControl::start_group(const std::vector<std::size_t>& group) {
             faults.push_back(fmt::format("{}: did not start in {:.3g} s", module.spec.name, to_seconds(patience_)));
         }
         const bool is_down = phase == Phase::failed || links_.has_died(module.process);
-        // One that has got going, and failed at once, is restarted as at any other time.
+        // One that has got going, and failed at once, is dealt with as at any other time.
         const bool has_run = phase == Phase::running || monitor_.has_run(index);
         if (is_down && !has_run && module.on_failure == OnFailure::restart) {
             faults.push_back(fmt::format("{}: did not start, so there is no run to restart it in", module.spec.name));
         }
-        const bool is_given_up =
-            is_down && (module.on_failure == OnFailure::go_on || (module.on_failure == OnFailure::restart && has_run));
+        const bool is_given_up = is_down && (module.on_failure == OnFailure::go_on || has_run);
         all_started = all_started && (phase == Phase::running || phase == Phase::finished || is_given_up);
     }
     if (!all_started) {

@@ -4,6 +4,29 @@
 #include "daqling_core/platform/blocked_signals.hpp"
 
 namespace daqling {
+namespace {
+
+std::vector<std::string> names_of_type(const Plan& plan, const std::string& type) {
+    std::vector<std::string> names;
+    for (const auto& module : plan.modules) {
+        if (module.spec.type == type) {
+            names.push_back(module.spec.name);
+        }
+    }
+    return names;
+}
+
+const ModuleSpec& spec_of(const Plan& plan, const std::string& name, const std::string& type) {
+    for (const auto& module : plan.modules) {
+        if (module.spec.name == name && module.spec.type == type) {
+            return module.spec;
+        }
+    }
+    throw ConfigError{fmt::format(R"(there is no module {} of the type "{}".{})", Value{name}.brief(), type,
+                                  suggest(name, names_of_type(plan, type)))};
+}
+
+}  // namespace
 
 Embedded::Embedded(MakePlan make_plan, SystemOptions options)
     : make_plan_{std::move(make_plan)},
@@ -15,6 +38,7 @@ Embedded::Embedded(MakePlan make_plan, SystemOptions options)
       controller_{*plan_, {options_.output, Launch::threads, options_.patience, options_.shared_memory}} {
     controller_.use_launcher({[] {}, [] {}});  // With one, a system that has a stuck node gets new ones.
     controller_.configure();
+    renew_outlets();
     watcher_ = std::jthread{[this](const std::stop_token& token) { watch(token); }};
 }
 
@@ -23,24 +47,54 @@ std::shared_ptr<const Plan> Embedded::plan() const {
     return plan_;
 }
 
-std::shared_ptr<Hatch> Embedded::hatch(const std::string& module, const std::string& type) const {
-    std::vector<std::string> names;
-    for (const auto now = plan(); const auto& each : now->modules) {
-        if (each.spec.type == type) {
-            names.push_back(each.spec.name);
-        }
+std::shared_ptr<Hatch> Embedded::inlet(const std::string& module) const {
+    return hatches_->of(spec_of(*plan(), module, "inlet").name);
+}
+
+Outlet Embedded::outlet(const std::string& module) const {
+    const bool has_events = std::ranges::any_of(spec_of(*plan(), module, "outlet").inputs,
+                                                [](const InputSpec& input) { return is_framed(input.stream.content); });
+    return {hatches_->of(module), module, has_events};
+}
+
+void Embedded::renew_outlets() {
+    for (const auto& name : names_of_type(*plan(), "outlet")) {
+        hatches_->renew(name);
     }
-    if (std::ranges::find(names, module) == names.end()) {
-        throw ConfigError{fmt::format(R"(there is no module {} of the type "{}".{})", Value{module}.brief(), type,
-                                      suggest(module, names))};
+    are_outlets_used_ = false;
+}
+
+void Embedded::close_outlets() {
+    for (const auto& name : names_of_type(*plan(), "outlet")) {
+        hatches_->of(name)->close();
     }
-    return hatches_->of(module);
+}
+
+void Embedded::await_end_of_series(const char* wish) {
+    // The watcher may not have noted yet what the controller already says.
+    const State state = controller_.state();
+    const Duration patience = state == State::running || state == State::paused ? Duration{} : options_.patience;
+    std::unique_lock lock{mutex_};
+    if (!series_changed_.wait_for(lock, patience, [this] { return !is_in_series(); })) {
+        throw Error{"cannot {}: a run is going or due. Stop that first", wish};
+    }
 }
 
 void Embedded::start(const RunLimits& limits) {
     const std::scoped_lock command{command_mutex_};
-    const BlockedSignals blocked;
-    controller_.start(limits);
+    await_end_of_series("start");
+    limits.check(*plan());
+    if (are_outlets_used_) {
+        renew_outlets();
+    }
+    are_outlets_used_ = true;
+    try {
+        const BlockedSignals blocked;
+        controller_.start(limits);
+    } catch (const std::exception&) {
+        close_outlets();
+        throw;
+    }
     const std::scoped_lock lock{mutex_};
     ++series_started_;
     fault_ = nullptr;
@@ -59,6 +113,7 @@ void Embedded::watch(const std::stop_token& token) noexcept {
         } catch (const std::exception&) {
             fault = std::current_exception();
         }
+        close_outlets();
         lock.lock();
         series_ended_ = series;
         fault_ = fault;
@@ -68,14 +123,19 @@ void Embedded::watch(const std::stop_token& token) noexcept {
 
 void Embedded::configure(const std::vector<std::string>& overrides) {
     const std::scoped_lock command{command_mutex_};
+    await_end_of_series("configure");
     auto all = options_.overrides;
     all.insert(all.end(), overrides.begin(), overrides.end());
     const BlockedSignals blocked;
-    auto plan = std::make_shared<const Plan>(make_plan_(options_.modules, all));
-    controller_.reconfigure(*plan);
+    auto changed = std::make_shared<const Plan>(make_plan_(options_.modules, all));
+    controller_.reconfigure(*changed);
     options_.overrides = std::move(all);
-    const std::scoped_lock lock{mutex_};
-    plan_ = std::move(plan);
+    close_outlets();
+    {
+        const std::scoped_lock lock{mutex_};
+        plan_ = std::move(changed);
+    }
+    renew_outlets();
 }
 
 bool Embedded::wait_for(Duration timeout) {
@@ -100,16 +160,17 @@ void Embedded::stop() {
 void Embedded::release() {
     stop();
     watcher_ = {};
+    close_outlets();
     const BlockedSignals blocked;
     controller_.release();
 }
 
 void Embedded::refuse_deadlock() const {
-    for (const auto now = plan(); const auto& module : now->modules) {
-        if (module.spec.type == "outlet" && hatches_->of(module.spec.name)->waits_for_this_thread(options_.patience)) {
+    for (const auto& name : names_of_type(*plan(), "outlet")) {
+        if (hatches_->of(name)->waits_for_this_thread(options_.patience)) {
             throw Error{R"(the outlet "{}" has been full for {:.3g} s, and holds the system up. Take its records, )"
                         "in between or on another thread",
-                        module.spec.name, to_seconds(options_.patience)};
+                        name, to_seconds(options_.patience)};
         }
     }
 }

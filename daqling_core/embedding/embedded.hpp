@@ -22,8 +22,9 @@ public:
     [[nodiscard]] Controller& controller() { return controller_; }
     /// Unlike the controller's, it never waits for a command.
     [[nodiscard]] std::shared_ptr<const Plan> plan() const;
-    /// Throws unless the module is of this type.
-    [[nodiscard]] std::shared_ptr<Hatch> hatch(const std::string& module, const std::string& type) const;
+    /// These two throw unless the module is of that type.
+    [[nodiscard]] std::shared_ptr<Hatch> inlet(const std::string& module) const;
+    [[nodiscard]] Outlet outlet(const std::string& module) const;
 
     void start(const RunLimits& limits);
     void configure(const std::vector<std::string>& overrides);
@@ -48,6 +49,9 @@ public:
 
 private:
     void refuse_deadlock() const;
+    void renew_outlets();
+    void close_outlets();
+    void await_end_of_series(const char* wish);
     void watch(const std::stop_token& token) noexcept;
     [[nodiscard]] bool is_in_series() const { return series_ended_ != series_started_; }
 
@@ -62,6 +66,7 @@ private:
     std::uint64_t series_started_ = 0;
     std::uint64_t series_ended_ = 0;
     std::exception_ptr fault_;
+    bool are_outlets_used_ = false;  ///< Under `command_mutex_`.
 
     Controller controller_;
     std::jthread watcher_;

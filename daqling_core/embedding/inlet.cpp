@@ -6,7 +6,7 @@
 namespace daqling {
 
 Inlet::Inlet(std::shared_ptr<Embedded> embedded, std::string module)
-    : embedded_{std::move(embedded)}, module_{std::move(module)}, hatch_{embedded_->hatch(module_, "inlet")} {}
+    : embedded_{std::move(embedded)}, module_{std::move(module)}, hatch_{embedded_->inlet(module_)} {}
 
 bool Inlet::push(const Stamp& stamp, std::span<const std::byte> payload) const {
     return push_for(stamp, payload, Outlet::for_ever).value_or(false);
@@ -16,12 +16,16 @@ std::optional<bool> Inlet::push_for(const Stamp& stamp, std::span<const std::byt
     const auto plan = embedded_->plan();
     const auto module =
         std::ranges::find_if(plan->modules, [&](const auto& each) { return each.spec.name == module_; });
-    if (module == plan->modules.end() || !module->spec.output) {
+    if (module == plan->modules.end()) {
+        return false;
+    }
+    const auto& stream = module->spec.output;
+    if (!stream) {
         return false;
     }
     SourceId source = 0;
     try {
-        source = check_fragment(*module->spec.output, stamp, payload);
+        source = check_fragment(*stream, stamp, payload);
     } catch (const Error& error) {
         throw Error{"{}: {}", module_, error.what()};
     }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "daqling_core/module/hatch.hpp"
+#include "daqling_core/platform/error.hpp"
 
 namespace daqling {
 namespace {
@@ -43,7 +44,14 @@ std::optional<StoredRecord> Outlet::next_record(Duration timeout) {
     return std::nullopt;
 }
 
+void Outlet::require_events() const {
+    if (!has_events_) {
+        throw Error{R"(the outlet "{}" gets no events. Take its records)", module_};
+    }
+}
+
 std::optional<Event> Outlet::next_event(Duration timeout) {
+    require_events();
     const auto deadline = deadline_after(timeout);
     while (const Record* record = next(deadline)) {
         if (record->kind == Kind::event_open) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "daqling_core/platform/clock.hpp"
@@ -26,12 +27,12 @@ struct Event {
 };
 
 /// The application's end of a module of type `outlet`. It is for one thread, and only one may be in use for a module.
-/// Each call is empty at its timeout, and at once if no run is going and all has been taken: `ended` tells which.
+/// Each call is empty at its timeout, and at once if its runs are over and all has been taken: `ended` tells which.
 class Outlet {
 public:
     static constexpr Duration for_ever = std::chrono::hours{24 * 365 * 100};
 
-    /// It passes over records that lie outside events.
+    /// It passes over records that lie outside events. Throws if no input has events.
     std::optional<Event> next_event(Duration timeout = for_ever);
     /// It passes over markers.
     std::optional<StoredRecord> next_record(Duration timeout = for_ever);
@@ -40,15 +41,22 @@ public:
     std::span<const std::byte> next_batch(Duration timeout = for_ever);
 
     [[nodiscard]] bool ended() const { return ended_; }
+    /// Throws what `next_event` would.
+    void require_events() const;
+    /// Whether both give the same records.
+    [[nodiscard]] bool shares_with(const Outlet& other) const { return hatch_ == other.hatch_; }
 
 private:
-    friend class System;
+    friend class Embedded;
 
-    explicit Outlet(std::shared_ptr<Hatch> hatch) : hatch_{std::move(hatch)} {}
+    Outlet(std::shared_ptr<Hatch> hatch, std::string module, bool has_events)
+        : hatch_{std::move(hatch)}, module_{std::move(module)}, has_events_{has_events} {}
     bool refill(Clock::time_point deadline);
     const Record* next(Clock::time_point deadline);
 
     std::shared_ptr<Hatch> hatch_;
+    std::string module_;
+    bool has_events_;
     std::vector<std::byte> batch_;
     std::size_t offset_ = 0;
     std::optional<Event> begun_;

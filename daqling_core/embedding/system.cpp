@@ -26,8 +26,8 @@ System::System(const std::filesystem::path& topology, SystemOptions options)
 
 System System::from_text(std::string topology, SystemOptions options) {
     return System{
-        embed([text = std::move(topology)](const auto& registry,
-                                           const auto& overrides) { return plan_text(text, registry, overrides); },
+        embed([text = std::move(topology), folder = std::filesystem::current_path()](
+                  const auto& registry, const auto& overrides) { return plan_text(text, registry, overrides, folder); },
               std::move(options))};
 }
 
@@ -77,7 +77,7 @@ std::string System::send(const std::string& module, const std::string& command, 
 
 Inlet System::inlet(const std::string& module) const { return {embedded_, module}; }
 
-Outlet System::outlet(const std::string& module) const { return Outlet{embedded_->hatch(module, "outlet")}; }
+Outlet System::outlet(const std::string& module) const { return embedded_->outlet(module); }
 
 State System::state() const { return embedded_->controller().state(); }
 

@@ -62,8 +62,9 @@ public:
     /// Has a running module carry out one of its commands, and returns its answer.
     std::string send(const std::string& module, const std::string& command, const Value& arguments = Value::object());
 
-    /// Of the module with this name. They serve for all runs.
+    /// Of the module with this name. It serves for all runs.
     [[nodiscard]] Inlet inlet(const std::string& module) const;
+    /// It gives what comes of one `start`: the last, or the next if there has been none since the last configuring.
     [[nodiscard]] Outlet outlet(const std::string& module) const;
 
     [[nodiscard]] State state() const;

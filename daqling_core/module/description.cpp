@@ -1,6 +1,7 @@
 #include "daqling_core/module/description.hpp"
 
 #include <algorithm>
+#include <span>
 
 namespace daqling {
 
@@ -46,13 +47,16 @@ void Setting::read(const Value& value, std::any& settings) const {
         assign_(settings, Value{});
         return;
     }
-    const auto check_bounds = [&](const Value& number) {
+    const auto check_number = [&](const Value& number) {
         if (number.is_number() && least_ && number.as_number() < *least_) {
             throw Invalid{value.place, "must be at least {}, not {}", *least_, value.brief()};
         }
         if (number.is_number() && most_ && number.as_number() > *most_) {
             throw Invalid{value.place, "must be at most {}, not {}", *most_, value.brief()};
         }
+    };
+    const auto check_bounds = [&](const Value& given) {
+        std::ranges::for_each(given.is_list() ? std::span{given.as_list()} : std::span{&given, 1}, check_number);
     };
     check_bounds(value);  // First, so that a fault names the declared bound and not that of the C++ type.
     try {

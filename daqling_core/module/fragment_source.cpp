@@ -102,7 +102,9 @@ void FragmentSource::write(const Stamp& stamp, std::span<const std::byte> payloa
     if (format.timestamp.empty()) {
         read.time = stamp.timestamp ? *stamp.timestamp : read_clock();
     }
-    const auto verdict = origin.tracker.judge(read);
+    const auto verdict = format.sequence.empty() && format.timestamp.empty()
+                             ? SequenceTracker::Verdict{.packet = origin.tracker.believe(read)}
+                             : origin.tracker.judge(read);
     malformed_ += verdict.suspect_malformed ? 1 : 0;
     if (verdict.suspect) {
         deliver(id, origin, *verdict.suspect, origin.suspect);

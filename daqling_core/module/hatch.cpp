@@ -1,10 +1,21 @@
 #include "daqling_core/module/hatch.hpp"
 
+#include <utility>
+
 namespace daqling {
+namespace {
+
+/// Lives as long as its thread.
+const std::shared_ptr<const void>& token_of_this_thread() {
+    thread_local const std::shared_ptr<const void> token = std::make_shared<char>();
+    return token;
+}
+
+}  // namespace
 
 void Hatch::open() {
     const std::scoped_lock lock{mutex_};
-    is_open_ = is_limited_ = true;
+    is_open_ = true;
 }
 
 void Hatch::close() {
@@ -14,9 +25,9 @@ void Hatch::close() {
     changed_.notify_all();
 }
 
-void Hatch::lift_limit() {
+void Hatch::set_limited(bool is_limited) {
     const std::scoped_lock lock{mutex_};
-    is_limited_ = false;
+    is_limited_ = is_limited;
     full_since_.reset();
 }
 
@@ -47,7 +58,7 @@ Hatch::Outcome Hatch::put(Header header, std::span<const std::byte> payload, Dur
 Hatch::Outcome Hatch::take(std::vector<std::byte>& records, Duration timeout) {
     records.clear();
     std::unique_lock lock{mutex_};
-    taker_ = std::this_thread::get_id();
+    taker_ = token_of_this_thread();
     if (!changed_.wait_for(lock, timeout, [this] { return !is_open_ || !records_.empty(); })) {
         return Outcome::not_yet;
     }
@@ -60,7 +71,7 @@ Hatch::Outcome Hatch::take(std::vector<std::byte>& records, Duration timeout) {
 bool Hatch::waits_for_this_thread(Duration time) const {
     const std::scoped_lock lock{mutex_};
     return full_since_ && Clock::now() - *full_since_ >= time &&
-           (taker_ == std::thread::id{} || taker_ == std::this_thread::get_id());
+           (taker_.expired() || taker_.lock() == token_of_this_thread());
 }
 
 std::shared_ptr<Hatch> Hatches::of(const std::string& module) {
@@ -70,6 +81,15 @@ std::shared_ptr<Hatch> Hatches::of(const std::string& module) {
         hatch = std::make_shared<Hatch>();
     }
     return hatch;
+}
+
+void Hatches::renew(const std::string& module) {
+    auto hatch = std::make_shared<Hatch>();
+    hatch->open();
+    const std::scoped_lock lock{mutex_};
+    if (const auto former = std::exchange(hatches_[module], std::move(hatch))) {
+        former->close();
+    }
 }
 
 }  // namespace daqling

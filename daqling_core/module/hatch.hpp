@@ -7,7 +7,6 @@
 #include <optional>
 #include <span>
 #include <string>
-#include <thread>
 #include <vector>
 
 #include "daqling_core/platform/clock.hpp"
@@ -15,7 +14,8 @@
 
 namespace daqling {
 
-/// Passes records between an application's threads and one module. It is open while that module runs.
+/// Passes records between an application's threads and one module. An inlet's is open while that module runs, and
+/// an outlet's until its series of runs is over.
 class Hatch {
 public:
     enum class Outcome : std::uint8_t { done, not_yet, closed };
@@ -23,15 +23,15 @@ public:
     void open();
     /// What it holds can still be taken.
     void close();
-    /// Until it is opened again, there is always room.
-    void lift_limit();
+    /// Without its limit, there is always room.
+    void set_limited(bool is_limited);
 
     /// Waits up to `timeout` for room, and copies the record in.
     Outcome put(Header header, std::span<const std::byte> payload, Duration timeout);
     /// Waits up to `timeout` for records, and replaces `records` with all that it holds.
     Outcome take(std::vector<std::byte>& records, Duration timeout);
 
-    /// Whether it has been full for this long, and no other thread has ever taken from it.
+    /// Whether it has been full for this long, and no other thread that still lives has taken from it.
     [[nodiscard]] bool waits_for_this_thread(Duration time) const;
 
 private:
@@ -43,13 +43,15 @@ private:
     bool is_open_ = false;
     bool is_limited_ = true;
     std::optional<Clock::time_point> full_since_;
-    std::thread::id taker_;
+    std::weak_ptr<const void> taker_;
 };
 
 /// Those of one system, by the names of their modules.
 class Hatches {
 public:
     std::shared_ptr<Hatch> of(const std::string& module);
+    /// Gives the module a new one, which is open. The former is closed, and lives on with those who hold it.
+    void renew(const std::string& module);
 
 private:
     std::mutex mutex_;

@@ -103,12 +103,14 @@ public:
     }
 
     OutletModule(const Settings& /*settings*/, Context& context, const std::shared_ptr<Hatches>& hatches)
-        : hatch_{*hatches, context} {}
+        : hatch_{hatches->of(context.name())} {
+        hatch_->set_limited(true);
+    }
 
     Progress step(Context& context) override {
         // The application may be waiting for the end of the run, and take the rest only then.
         if (context.stopping()) {
-            hatch_->lift_limit();
+            hatch_->set_limited(false);
         }
         for (auto& input : context.inputs()) {
             while (const Record* record = input.peek()) {
@@ -126,7 +128,7 @@ public:
     }
 
 private:
-    OpenHatch hatch_;
+    std::shared_ptr<Hatch> hatch_;
 };
 
 }  // namespace

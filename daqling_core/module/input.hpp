@@ -52,6 +52,9 @@ public:
         }
     }
 
+    /// Leaves the rest of this step's batch to the next, so that a slow module shows progress and hears commands.
+    void end_batch() { batch_end_ = 0; }
+
     /// Whether the run's last record has been popped.
     [[nodiscard]] bool ended() const { return reader_->ended() && !has_sampled_event(); }
     /// Whether it ended because its producer died, or because the run was aborted.

@@ -116,7 +116,7 @@ public:
 
 /// The class's constructor gets `more` after its context.
 template <typename Class, typename... More>
-ModuleType make_module_type(const std::string& name, More... more) {
+ModuleType make_module_type(const std::string& name, const More&... more) {
     using Settings = typename Class::Settings;
     ModuleType type{{.defaults = std::make_any<Settings>()}, name};
     type.has_output = Class::has_output;

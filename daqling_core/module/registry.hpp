@@ -30,8 +30,8 @@ public:
 
     /// The class's constructor gets `more` after its context. They are copied: use `std::ref` to share one.
     template <typename Class, typename... More>
-    void add(const std::string& name, More... more) {
-        add(make_module_type<Class>(name, std::move(more)...));
+    void add(const std::string& name, const More&... more) {
+        add(make_module_type<Class>(name, more...));
     }
     void add(ModuleType type);
 

@@ -69,6 +69,12 @@ SequenceTracker::Verdict SequenceTracker::judge(const PacketStamp& stamp) {
     return verdict;
 }
 
+Placement SequenceTracker::believe(const PacketStamp& stamp) {
+    const auto placement = judge(stamp).packet;
+    suspect_.reset();
+    return placement ? *placement : jump(stamp);
+}
+
 std::optional<std::int64_t> SequenceTracker::step_between(const PacketStamp& from, const PacketStamp& to) const {
     const std::int64_t counted = shortest_way(from.counter, to.counter, counter_range_);
     const auto counter_step = static_cast<std::int64_t>(counter_step_);

@@ -48,6 +48,8 @@ public:
     /// Before the first packet: goes on from where another tracker was. What lies between is lost.
     void resume(const Bookmark& bookmark);
     Verdict judge(const PacketStamp& stamp);
+    /// In place of `judge`, for stamps that cannot be corrupt. None is a suspect.
+    Placement believe(const PacketStamp& stamp);
 
     [[nodiscard]] Bookmark bookmark() const { return {newest_sequence_, newest_ ? newest_->counter : 0, newest_time_}; }
 

@@ -402,8 +402,9 @@ Plan plan_file(const std::filesystem::path& path, const Registry& registry, cons
                          overrides, folders);
 }
 
-Plan plan_text(const std::string& text, const Registry& registry, const std::vector<std::string>& overrides) {
-    const Origin origin{"topology", std::filesystem::current_path()};
+Plan plan_text(const std::string& text, const Registry& registry, const std::vector<std::string>& overrides,
+               const std::filesystem::path& folder) {
+    const Origin origin{"topology", folder};
     return plan_document([&](Diagnostics& diagnostics) { return parse_document(text, origin, diagnostics); }, registry,
                          overrides);
 }

@@ -51,8 +51,9 @@ struct Plan {
 Plan plan_file(const std::filesystem::path& path, const Registry& registry,
                const std::vector<std::string>& overrides = {}, const std::vector<std::filesystem::path>& folders = {});
 
-/// The same for a topology's text. Its paths start at the current folder.
-Plan plan_text(const std::string& text, const Registry& registry, const std::vector<std::string>& overrides = {});
+/// The same for a topology's text. Its paths start at `folder`.
+Plan plan_text(const std::string& text, const Registry& registry, const std::vector<std::string>& overrides = {},
+               const std::filesystem::path& folder = std::filesystem::current_path());
 
 /// What a topology file has as its "plugins", whatever else is wrong with it. Throws `ConfigError`.
 std::vector<std::filesystem::path> plugin_folders_of(const std::filesystem::path& path);

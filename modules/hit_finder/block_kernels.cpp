@@ -261,9 +261,8 @@ HWY_EXPORT(target_name);
 
 namespace {
 
-// NOLINTNEXTLINE(concurrency-mt-unsafe): nothing here changes the environment.
 const bool avoids_avx512 =
-    std::getenv("DAQLING_NO_AVX512") != nullptr && (hwy::DisableTargets(HWY_AVX3 | HWY_AVX3_DL), true);
+    ::secure_getenv("DAQLING_NO_AVX512") != nullptr && (hwy::DisableTargets(HWY_AVX3 | HWY_AVX3_DL), true);
 
 }  // namespace
 

@@ -11,11 +11,12 @@
 
 #include "daqling_core/config/diagnostics.hpp"
 #include "daqling_core/module/registry.hpp"
+#include "scripts/bindings/gil.hpp"
 
 namespace daqling {
 
 namespace nb = nanobind;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<GilReleased>;
 using Folders = std::vector<std::filesystem::path>;
 
 /// The types that Python sees, with those in `folders` first.
@@ -48,7 +49,7 @@ private:
 /// Calls into Python from any thread. What it raises becomes an error of the core, with only the message.
 template <typename Call>
 auto call_python(const Call& call) {
-    const nb::gil_scoped_acquire acquire;
+    const GilHeld acquire;
     try {
         return call();
     } catch (const nb::python_error& error) {

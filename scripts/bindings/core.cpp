@@ -64,7 +64,7 @@ void bind_topology(nb::module_& module) {
     nb::class_<Plan>(module, "Plan")
         .def(nb::new_([](const std::filesystem::path& path, const std::vector<std::string>& overrides,
                          const std::vector<std::filesystem::path>& folders) {
-                 const nb::gil_scoped_release release;
+                 const GilReleased release;
                  return plan_file(path, make_registry(), overrides, folders);
              }),
              "path"_a, "overrides"_a, "folders"_a = std::vector<std::filesystem::path>{})
@@ -198,7 +198,7 @@ void bind_client(nb::module_& module) {
         "ask_system",
         [](const SystemAddress& system, const std::string& request, double seconds) {
             const auto hear_signals = [] {
-                const nb::gil_scoped_acquire acquire;
+                const GilHeld acquire;
                 if (PyErr_CheckSignals() != 0) {
                     throw nb::python_error{};
                 }
@@ -214,7 +214,7 @@ void bind_tap(nb::module_& module) {
         .def_prop_ro("skipped", &RingTap::skipped)
         .def("read", [](RingTap& tap, bool whole_events) -> nb::object {
             const auto records = [&] {
-                const nb::gil_scoped_release release;
+                const GilReleased release;
                 return tap.read(whole_events);
             }();
             return records ? nb::object{nb::bytes{records->data(), records->size()}} : nb::none();
@@ -246,7 +246,7 @@ void bind_storage(nb::module_& module) {
             const std::span into{static_cast<std::byte*>(const_cast<void*>(data.data())), data.size()};
             bool sound = false;
             {
-                const nb::gil_scoped_release release;
+                const GilReleased release;
                 sound = cursor.read(chunk, into);
             }
             return sound ? nb::object{data} : nb::none();
@@ -288,6 +288,7 @@ void bind_readback(nb::module_& module) {
 
 NB_MODULE(_core, module) {
     using namespace daqling;
+    nb::set_leak_warnings(false);  // A daemon thread may hold objects to the end.
     const auto error = bind_exception<std::runtime_error>(module, "Error", PyExc_Exception);
     bind_exception<ConfigError>(module, "TopologyError", error);
     bind_exception<DamagedFile>(module, "DamagedFileError", error);
@@ -304,7 +305,7 @@ NB_MODULE(_core, module) {
         std::vector<std::string> words;
         std::ranges::transform(arguments, std::back_inserter(words),
                                [](const nb::bytes& word) { return word.c_str(); });
-        const nb::gil_scoped_release release;
+        const GilReleased release;
         return run_node_program(std::move(words), make_registry());
     });
     bind_client(module);

@@ -14,7 +14,7 @@ struct HeldSystem {
 
     void close() {
         auto former = std::exchange(system, nullptr);
-        const nb::gil_scoped_release release;
+        const GilReleased release;
         former.reset();
     }
 
@@ -24,7 +24,7 @@ struct HeldSystem {
             throw Error{"the system is closed"};
         }
         auto kept = system;
-        const nb::gil_scoped_release release;
+        const GilReleased release;
         return call(*std::exchange(kept, nullptr));
     }
 
@@ -38,7 +38,7 @@ void bind_system(nb::module_& module) {
             [](HeldSystem* self, const std::optional<std::filesystem::path>& path, const std::string& text,
                const std::filesystem::path& output, const std::vector<std::string>& overrides, double patience) {
                 SystemOptions options{output, overrides, make_registry(), from_seconds(patience)};
-                const nb::gil_scoped_release release;
+                const GilReleased release;
                 new (self)
                     HeldSystem{path ? System{*path, std::move(options)} : System::from_text(text, std::move(options))};
             },
@@ -88,7 +88,7 @@ void bind_embedding(nb::module_& module) {
             [](const Inlet& self, nb::handle payload, std::optional<SourceId> source,
                std::optional<std::uint64_t> sequence, std::optional<Ticks> timestamp, double seconds) {
                 const BufferOf buffer{payload};
-                const nb::gil_scoped_release release;
+                const GilReleased release;
                 return self.push_for({source, sequence, timestamp}, buffer.bytes(), from_seconds(seconds));
             },
             nb::arg("payload"), nb::arg("source").none(), nb::arg("sequence").none(), nb::arg("timestamp").none(),
@@ -100,9 +100,11 @@ void bind_embedding(nb::module_& module) {
         .def("close", &Inlet::close, WithoutGil{});
     nb::class_<Outlet>(module, "Outlet")
         .def_prop_ro("ended", &Outlet::ended)
+        .def("require_events", &Outlet::require_events)
+        .def("shares_with", &Outlet::shares_with)
         .def("next_batch", [](Outlet& self, double seconds) {
             const auto batch = [&] {
-                const nb::gil_scoped_release release;
+                const GilReleased release;
                 return self.next_batch(from_seconds(seconds));
             }();
             return nb::bytes{batch.data(), batch.size()};

@@ -40,7 +40,7 @@ void ModuleLink::without_gil(Call call) {
     (void)context();
     try {
         throw_if_interrupted();
-        const nb::gil_scoped_release release;
+        const GilReleased release;
         call();
     } catch (const std::exception&) {
         throw;

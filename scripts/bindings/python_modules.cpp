@@ -2,6 +2,8 @@
 
 #include "scripts/bindings/python_modules.hpp"
 
+#include <csignal>
+
 #include "daqling_core/module/event_filter.hpp"
 #include "scripts/bindings/lender.hpp"
 #include "scripts/bindings/module_link.hpp"
@@ -11,6 +13,24 @@ namespace {
 
 nb::object instance_code() { return nb::module_::import_("daqling.module.instance"); }
 
+/// What a call and a step are kept to, however slow the code. The controller takes a long one for a hang.
+constexpr Duration pace = std::chrono::milliseconds{50};
+
+/// The programs that a module starts inherit its thread's mask. Python's handlers run on the main thread in any case.
+class SignalsAllowed {
+public:
+    SignalsAllowed() {
+        const sigset_t none{};
+        ::pthread_sigmask(SIG_SETMASK, &none, &before_);
+    }
+    SignalsAllowed(const SignalsAllowed&) = delete;
+    SignalsAllowed& operator=(const SignalsAllowed&) = delete;
+    ~SignalsAllowed() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
 /// Makes this thread one and the same to Python, with its thread-local data, between the calls that take the GIL.
 class PythonThread {
 public:
@@ -18,11 +38,12 @@ public:
     PythonThread(const PythonThread&) = delete;
     PythonThread& operator=(const PythonThread&) = delete;
     ~PythonThread() {
-        PyEval_RestoreThread(state_);
+        unless_python_ends([this] { PyEval_RestoreThread(state_); });
         PyGILState_Release(before_);
     }
 
 private:
+    SignalsAllowed signals_;
     PyGILState_STATE before_;
     PyThreadState* state_;
 };
@@ -35,7 +56,7 @@ public:
             call_author([&] {
                 link_ = nb::cast(ModuleLink{context, source});
                 const nb::handle resource = type.has_resource ? context.resource<PythonResource>().object() : Py_None;
-                instance_ = instance_code().attr("Instance")(type.key, settings.dump(), link_, resource);
+                instance_ = call_method(instance_code(), "Instance", type.key, settings.dump(), link_, resource);
             });
         } catch (...) {
             leave();
@@ -59,14 +80,14 @@ public:
     }
 
     void call_finish() {
-        call([](nb::handle instance) { instance.attr("finish")(); });
+        call([](nb::handle instance) { call_method(instance, "finish"); });
     }
 
 private:
     [[nodiscard]] ModuleLink& link() const { return *nb::inst_ptr<ModuleLink>(link_); }
 
     void leave() {
-        const nb::gil_scoped_acquire acquire;
+        const GilHeld acquire;
         instance_.reset();
         if (link_.is_valid()) {
             link().cut();
@@ -87,7 +108,7 @@ public:
     /// Before the record is popped.
     void add(const Record& record) {
         const auto bytes = record.bytes();
-        if (input_ == nullptr || input_->peek() != &record ||
+        if (input_ == nullptr || records_ == most_records_ || input_->peek() != &record ||
             (input_->is_in_place() && bytes.data() != batch_.data() + batch_.size())) {
             flush();
             input_ = &*std::ranges::find(inputs_, &record, &Input::peek);
@@ -98,14 +119,28 @@ public:
             copy_.insert(copy_.end(), bytes.begin(), bytes.end());
             batch_ = copy_;
         }
+        ++records_;
+        if (spent_ > pace) {
+            input_->end_batch();
+        }
+    }
+
+    void end_step() {
+        flush();
+        spent_ = {};
     }
 
     void flush() {
         if (input_ != nullptr) {
+            const auto begun = Clock::now();
             guest_.call([this](nb::handle instance) {
-                lender_.lend(batch_, [&](nb::handle data) { instance.attr("take")(data, input_->name()); });
+                lender_.lend(batch_, [&](nb::handle data) { call_method(instance, "take", data, input_->name()); });
             });
+            const Duration took = std::max<Duration>(Clock::now() - begun, Duration{1});
+            spent_ += took;
+            most_records_ = std::clamp<std::int64_t>(records_ * pace / took, 1, std::max(most_records_, 4 * records_));
         }
+        records_ = 0;
         input_ = nullptr;
         batch_ = {};
         copy_.clear();
@@ -118,6 +153,9 @@ private:
     Input* input_ = nullptr;
     std::span<const std::byte> batch_;  ///< In the ring, or else all of `copy_`.
     std::vector<std::byte> copy_;
+    std::int64_t records_ = 0;
+    std::int64_t most_records_ = 1;
+    Duration spent_{};  ///< In this step.
 };
 
 class PythonSource : public FragmentSource, public Guest {
@@ -129,7 +167,9 @@ public:
         // A step may come sooner than was asked for, and an instrument must not be polled at each.
         if (own_.elapsed() >= due_) {
             std::optional<double> seconds;
-            call([&](nb::handle instance) { seconds = nb::cast<std::optional<double>>(instance.attr("generate")()); });
+            call([&](nb::handle instance) {
+                seconds = nb::cast<std::optional<double>>(call_method(instance, "generate"));
+            });
             if (!seconds || *seconds <= 0) {
                 return seconds ? Progress::busy() : Progress::done();
             }
@@ -154,7 +194,7 @@ public:
 
     void advance(Ticks watermark, Output& /*output*/) override {
         batcher_.flush();
-        call([&](nb::handle instance) { instance.attr("advance")(watermark); });
+        call([&](nb::handle instance) { call_method(instance, "advance", watermark); });
     }
 
     void mark(const Record& marker, Output& output) override {
@@ -169,7 +209,7 @@ public:
 
     Progress step(Context& context) override {
         const Progress progress = Processor::step(context);
-        batcher_.flush();
+        batcher_.end_step();
         return progress;
     }
 
@@ -192,6 +232,7 @@ public:
             }
             batcher_.flush();
         }
+        batcher_.end_step();
         if (!std::ranges::all_of(context.inputs(), &Input::ended)) {
             return Progress::idle();
         }
@@ -206,31 +247,38 @@ private:
 class PythonEventFilter : public EventFilter, public Guest {
 public:
     PythonEventFilter(const PythonClass& type, const Value& settings, Context& context)
-        : EventFilter{context}, Guest{type, settings, context}, lender_{context} {}
+        : EventFilter{context}, Guest{type, settings, context}, inputs_{context.inputs()}, lender_{context} {}
 
     bool accept(const EventView& event) override {
         bool verdict = false;
         call([&](nb::handle instance) {
             lender_.lend(event.bytes(),
-                         [&](nb::handle data) { verdict = nb::cast<bool>(instance.attr("accept")(data)); });
+                         [&](nb::handle data) { verdict = nb::cast<bool>(call_method(instance, "accept", data)); });
         });
+        if (Clock::now() >= step_ends_) {
+            std::ranges::for_each(inputs_, &Input::end_batch);
+            step_ends_ = Clock::now() + pace;
+        }
         return verdict;
     }
 
     void finish() override { call_finish(); }
 
 private:
+    std::span<Input> inputs_;
     Lender lender_;
+    Clock::time_point step_ends_;
 };
 
 }  // namespace
 
 PythonResource::PythonResource(const std::string& key, const Value& settings) {
-    call_author([&] { object_ = instance_code().attr("make_resource")(key, settings.dump()); });
+    const SignalsAllowed signals;
+    call_author([&] { object_ = call_method(instance_code(), "make_resource", key, settings.dump()); });
 }
 
 PythonResource::~PythonResource() {
-    const nb::gil_scoped_acquire acquire;
+    const GilHeld acquire;
     if (PyObject_HasAttrString(object_.ptr(), "close") != 0 &&
         !nb::steal(PyObject_CallMethod(object_.ptr(), "close", nullptr)).is_valid()) {
         PyErr_WriteUnraisable(object_.ptr());
@@ -253,8 +301,9 @@ std::unique_ptr<Module> create_python_module(const PythonClass& type, const Valu
 
 std::string run_python_command(Module& module, const std::string& name, const Value& arguments) {
     std::string answer;
-    dynamic_cast<Guest&>(module).call(
-        [&](nb::handle instance) { answer = nb::cast<std::string>(instance.attr("command")(name, arguments.dump())); });
+    dynamic_cast<Guest&>(module).call([&](nb::handle instance) {
+        answer = nb::cast<std::string>(call_method(instance, "command", name, arguments.dump()));
+    });
     return answer;
 }
 

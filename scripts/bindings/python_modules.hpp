@@ -11,13 +11,26 @@ namespace daqling {
 /// Calls a module author's code from any thread. What that raises becomes an error of the core, with its traceback.
 template <typename Call>
 auto call_author(const Call& call) {
-    const nb::gil_scoped_acquire acquire;
+    const GilHeld acquire;
     try {
         return call();
     } catch (const nb::python_error& error) {
         const nb::object text = nb::module_::import_("daqling.module.faults").attr("describe")(error.value());
         throw Error{"{}", nb::cast<std::string>(text)};
     }
+}
+
+/// Calls a method that may last beyond the interpreter's end.
+template <typename... Arguments>
+nb::object call_method(nb::handle object, const char* method, const Arguments&... arguments) {
+    const nb::object callable = object.attr(method);
+    const nb::tuple all = nb::make_tuple(arguments...);
+    PyObject* result = nullptr;
+    unless_python_ends([&] { result = PyObject_CallObject(callable.ptr(), all.ptr()); });
+    if (result == nullptr) {
+        throw nb::python_error{};
+    }
+    return nb::steal(result);
 }
 
 /// A Python module's `Resource`. Any thread may make and destroy it.

@@ -141,15 +141,6 @@ def record_stride(payload_bytes: int) -> int:
     return _HEADER.size + ((payload_bytes + 7) & ~7)
 
 
-def in_a_row(payload: object) -> object:
-    """Bytes or an array, as a buffer without gaps."""
-    if isinstance(payload, np.ndarray | np.generic):
-        if payload.dtype.hasobject:
-            raise TypeError("a payload cannot be an array of Python objects")
-        return np.ascontiguousarray(payload).reshape(-1).view(np.uint8)
-    return payload
-
-
 def parse_records(data: bytes | memoryview) -> Iterator[Record]:
     """The records of a chunk, markers included. Their payloads are views of `data`."""
     view = memoryview(data)

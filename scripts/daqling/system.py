@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from daqling import _core
+from daqling.arguments import checked_stamp, in_a_row, whole_number
 from daqling.client import as_list
 from daqling.plain_json import plain_json
-from daqling.records import Event, Kind, Record, in_a_row, parse_records, record_stride, whole_event
+from daqling.records import Event, Kind, Record, parse_records, record_stride, whole_event
 
 Json = dict[str, Any]
 _Answer = TypeVar("_Answer")
@@ -43,12 +44,12 @@ class Inlet:
 
         Returns False, and takes nothing, if no run is going or this inlet is closed.
         """
-        data = in_a_row(payload)
-        return bool(_await(lambda seconds: self._inlet.push_for(data, source, sequence, timestamp, seconds), None))
+        data, stamp = in_a_row(payload), checked_stamp(source, sequence, timestamp)
+        return bool(_await(lambda seconds: self._inlet.push_for(data, *stamp, seconds), None))
 
     def advance(self, timestamp: int) -> None:
         """Promises that nothing earlier will be pushed. Without this, time waits for the slowest source."""
-        _await(lambda seconds: self._inlet.advance_for(timestamp, seconds) or None, None)
+        _await(lambda seconds: self._inlet.advance_for(whole_number("timestamp", timestamp), seconds) or None, None)
 
     def close(self) -> None:
         """Ends its data for this run."""
@@ -58,8 +59,8 @@ class Inlet:
 class Outlet:
     """The application's end of a module of type `outlet`, for one thread.
 
-    Its iterators end with the run, or once nothing has come for `timeout` seconds: `ended` tells which. One that is
-    left early loses nothing, and the next goes on from there.
+    Its iterators end with its run or series, or once nothing has come for `timeout` seconds: `ended` tells which.
+    One that is left early loses nothing, and the next goes on from there.
     """
 
     def __init__(self, outlet: _core.Outlet) -> None:
@@ -80,6 +81,7 @@ class Outlet:
 
     def events(self, timeout: float | None = None) -> Iterator[Event]:
         """It passes over records that lie outside events."""
+        self._outlet.require_events()
         while self._refill(timeout):
             record, data = self._waiting.popleft()
             if record.kind == Kind.EVENT_OPEN:
@@ -122,7 +124,7 @@ class System:
         else:
             path, text = Path(topology), ""
         self._system = _core.System(path, text, Path(output), as_list(overrides), patience)
-        self._outlets: dict[str, Outlet] = {}
+        self._outlets: dict[str, tuple[_core.Outlet, Outlet]] = {}
         self._close = weakref.finalize(self, self._system.close)  # Also at the interpreter's exit.
 
     def __enter__(self) -> Self:
@@ -187,7 +189,11 @@ class System:
         return Inlet(self._system.inlet(module))
 
     def outlet(self, module: str) -> Outlet:
-        return self._outlets.setdefault(module, Outlet(self._system.outlet(module)))
+        """It gives what comes of one `start`: the last, or the next if there has been none since the configuring."""
+        outlet = self._system.outlet(module)
+        if module not in self._outlets or not outlet.shares_with(self._outlets[module][0]):
+            self._outlets[module] = outlet, Outlet(outlet)
+        return self._outlets[module][1]
 
     def status(self) -> Json:
         """As `daq status --json`, without what only a process of `daq` has."""

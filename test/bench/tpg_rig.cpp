@@ -45,8 +45,9 @@ void FrameRing::add_pulses(double per_second) const {
         std::ranges::generate(peaks, [&] { return reach + gap(random); });
         for (std::int64_t end = samples; end + reach < static_cast<std::int64_t>(rows_) * samples; end += samples) {
             for (std::size_t channel = 0; channel < peaks.size(); ++channel) {
-                for (double& peak = peaks[channel]; peak < static_cast<double>(end); peak += least_gap + gap(random)) {
-                    const auto sample = static_cast<std::int64_t>(peak);
+                while (peaks[channel] < static_cast<double>(end)) {
+                    const auto sample = static_cast<std::int64_t>(peaks[channel]);
+                    peaks[channel] += least_gap + gap(random);
                     for (auto row = (sample - reach) / samples; row <= (sample + reach) / samples; ++row) {
                         wib::add_pulse(layout_, at(static_cast<std::size_t>(row) * plane_streams + stream), channel,
                                        sample - row * samples, pulse_height);
@@ -146,6 +147,7 @@ void TpgRig::drain() {
 std::vector<Hit> TpgRig::reference_hits() const {
     const wib::Layout& layout = frames_.layout();
     std::vector<ChannelSettings> channels;
+    channels.reserve(layout.channels);
     for (std::uint32_t number = 0; number < layout.channels; ++number) {
         channels.push_back({number, bench_threshold});
     }

@@ -64,6 +64,52 @@ def test_a_system_takes_several_runs_with_changed_settings(daq):
         system.start()
 
 
+def test_an_outlet_has_the_records_of_one_start(daq):
+    modules = {"gen": emulator(count=5, rate="max", size=64), "out": {"type": "outlet", "inputs": ["gen"]}}
+    with daqling.System({"modules": modules}, output=daq.folder) as system:
+        first = system.outlet("out")
+        assert (list(first.records(timeout=0.01)), first.ended) == ([], False)
+        system.run()
+        assert next(first.records()).sequence == 0
+        system.start(runs=3)
+        assert [record.sequence for record in system.outlet("out").records()] == [0, 1, 2, 3, 4] * 3
+        with pytest.raises(daqling.Error, match="gets no events"):
+            next(first.events())
+        assert [record.sequence for record in first.records()] == [1, 2, 3, 4]
+        system.configure("gen.size=128")
+        last = system.outlet("out")
+        system.run()
+        assert [len(record.payload) for record in last.records()] == [128] * 5
+
+
+def test_an_inlet_believes_any_sequence_and_names_a_stamp_that_is_no_whole_number(daq):
+    sequences = [0, 1, 2000, 4000, 4001, 100_000]
+    modules = {"in": {"type": "inlet"}, "out": {"type": "outlet", "inputs": ["in"]}}
+    with daqling.System({"modules": modules}, output=daq.folder) as system:
+        system.start()
+        with pytest.raises(TypeError, match="timestamp must be a whole number"):
+            system.inlet("in").push(b"", timestamp=1.5)
+        assert all(system.inlet("in").push(b"", sequence=np.int64(each)) for each in sequences)
+        assert system.stop()["modules"]["in"]["sources"]["0"]["lost"] == 100_001 - len(sequences)
+        assert [record.sequence for record in system.outlet("out").records()] == sequences
+
+
+def test_a_script_ends_quietly_while_its_threads_use_a_system(daq):
+    script = f"""if True:
+        import threading, daqling
+        system = daqling.System({BUILDING})
+        system.start()
+        def again(call):
+            while True:
+                call()
+        inlet, outlet = system.inlet("boards"), system.outlet("events")
+        for call in (lambda: inlet.advance(1), lambda: list(outlet.records())):
+            threading.Thread(target=again, args=[call], daemon=True).start()
+    """
+    result = subprocess.run([sys.executable, "-c", script], cwd=daq.folder, capture_output=True, timeout=DEADLINE)
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
 def test_an_inlet_outside_an_application_is_refused_with_the_reason(daq):
     result = daq("run", daq.topology(BUILDING["modules"]), status=1)
     assert "works only in an application that embeds the system" in result.stdout + result.stderr

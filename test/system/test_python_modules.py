@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import daqling
+from daqling import _core
 from harness import DAQ, DEADLINE, PLUGINS, ROOT, emulator, wait_until
 from staying import staying
 
@@ -122,7 +123,7 @@ def test_a_source_and_a_processor_with_payloads_of_their_own(lab):
         """)
     )
     code = """
-        from _numbers import values
+        from ._numbers import values
         class Ramp(Source):
             @classmethod
             def plan(cls, settings, planner):
@@ -184,6 +185,9 @@ def test_an_exception_reaches_the_report_with_its_traceback(daq, lab):
 
 
 MISUSES = {
+    "n = self.context.counter('n'); n += 0.9": "must be a whole number",
+    "self.context.counter('cpu_seconds')": "Choose another name",
+    "output.watermark(-1)": "timestamp must be from 0",
     "raise SystemExit(3)": "SystemExit: 3",
     "raise ValueError('x' * 9000 + 'end')": "xend",
     "batch.payloads[0, 0] = 1": "read-only",
@@ -218,6 +222,79 @@ def test_a_filter_that_forgets_to_answer_fails_and_does_not_reject_everything(la
     assert "filter: `accept` must return True or False, not None" in report["problems"]
 
 
+SLOW = {
+    "Sink": "def consume(self, batch): self.work(len(batch))",
+    "Processor": "def process(self, batch, output): self.work(len(batch))",
+    "EventFilter": "def accept(self, event): return self.work(1) is None",
+}
+
+
+@pytest.mark.parametrize("base", SLOW)
+def test_a_slow_module_shows_its_progress_through_a_backlog(lab, base):
+    code = f"""
+        import time
+        class Slow({base}):
+            {SLOW[base]}
+            def work(self, records):
+                time.sleep(0.06 * records if (self.context.folder.parent / "slow").exists() else 0)
+    """
+    builder = {"type": "event_builder", "inputs": ["gen"], "settings": {"match": "sequence"}}
+    source = "builder" if base == "EventFilter" else "gen"
+    topology = lab(code, gen=emulator(count=5000, size=32, rate="max"), builder=builder, slow=own(source))
+    (topology.parent / "slow").touch()
+    with daqling.System(topology, output=topology.parent) as system:
+        system.start()
+        wait_until(lambda: system.status()["modules"]["slow"]["counters"]["records_in"] > 3)
+        assert system.status()["modules"]["slow"]["counters"]["records_in"] < 200
+        (topology.parent / "slow").unlink()
+        report = system.wait()
+    assert (report["status"], report["modules"]["slow"]["counters"]["records_in"]) == ("clean", 5000)
+
+
+def test_hits_that_numpy_has_repacked_are_written_right(lab):
+    code = """
+        class Halves(Processor):
+            def process(self, batch, output):
+                for record in batch:
+                    hits = np.frombuffer(record.payload, batch.hits.dtype)
+                    output.write(record, np.concatenate([hits[:1], hits[1:]]).astype(daqling.HIT_DTYPE))
+    """
+    gen = emulator(format="wibeth", count=200, rate="max", tracks="5kHz")
+    run = clean_run(
+        lab(code, gen=gen, tpg={"type": "tpg", "inputs": ["gen"]}, same=own("tpg"), disk=disk("tpg", "same"))
+    )
+    assert len(run.hits("tpg")) > 10
+    assert run.hits("same").tolist() == run.hits("tpg").tolist()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_module_has_its_own_folders_files_as_they_are_now_however_it_was_saved(daq, lab, encoding, capsys):
+    code = """
+        from ._gain import GAIN
+        print("loaded: é")
+        class Teller(Sink):
+            __doc__ = f"Has gain {GAIN}."
+            def consume(self, batch): ...
+    """
+    folder = lab(code).parent / "my modules"
+    (folder / "own.py").write_text((folder / "own.py").read_text(), encoding, newline="\r\n")
+    for gain in (1, 22):
+        (folder / "_gain.py").write_text(f"GAIN = {gain}")
+        assert json.loads(_core.describe_module_type("own", [folder]))["summary"] == f"Has gain {gain}."
+    assert capsys.readouterr() == ("", "loaded: é\n" * 2)
+
+
+def test_a_program_that_a_module_starts_takes_signals(lab):
+    code = """
+        import subprocess
+        class Starter(Sink):
+            def consume(self, batch): ...
+            def finish(self):
+                assert subprocess.check_output(["grep", "SigBlk", "/proc/self/status"]).split()[1] == b"0" * 16
+    """
+    clean_run(lab(code, gen=PACKETS, starter=own("gen"), disk=disk("gen")))
+
+
 def test_the_context_of_a_run_that_is_over_refuses(lab):
     code = """
         class Nostalgic(Sink):
@@ -244,7 +321,7 @@ SETTINGS = '''
             period: WallTime = "500ms"
             window: DataSpan = "2us"
             boards: Sources = 2
-            cuts: list[int] = setting("Some.", default=[1, 2])
+            cuts: list[int] = setting("Some.", default=[1, 2], at_most=1000)
         @classmethod
         def plan(cls, settings, planner):
             if settings.mode == "high" and settings.gain > 5:
@@ -275,6 +352,7 @@ def test_settings_come_typed_and_show_in_the_reference(daq, lab):
         ({"gain": 1, "mdoe": "low"}, 'Did you mean "mode"'),
         ({"gain": 1, "table": "nowhere"}, "nowhere"),
         ({"gain": 1, "cuts": [0.5]}, '"cuts"'),
+        ({"gain": 1, "cuts": [1, 1001]}, "must be at most 1000"),
         ({"gain": 6, "mode": "high"}, 'module "tuned" would saturate'),
     ],
 )
@@ -288,6 +366,8 @@ def test_wrong_settings_are_refused_before_anything_starts(lab, settings, words)
     [
         ("def broken(:", "SyntaxError"),
         ("import no_such_driver", "No module named 'no_such_driver'"),
+        ("class A(Sink):\n def consume(self, batch): yield", "`consume` must be a plain method"),
+        ("class A(Sink):\n consume = print\n class Settings:\n  x: float = np.inf", '"x" has a default or a limit'),
         ("x = 1", "must define one class"),
         ("class A(Sink): ...", "needs a method `consume`"),
         ("class A(Sink):\n consume = print\n class Settings:\n  x = setting('')", '"x" needs one of these annotations'),

@@ -153,6 +153,7 @@ TEST_CASE("Waiting for a run whose outlet nobody empties is an error, and loses 
         folder, R"("gen": {"type": "emulator", "settings": {"count": 500, "size": 8000, "rate": "max"}, "ring": 1},
                                      "out": {"type": "outlet", "inputs": ["gen"]})",
         registry(), std::chrono::seconds{3});
+    std::jthread{[&] { (void)system.outlet("out").next_record({}); }}.join();  // A taker that is gone does not count.
     CHECK_THROWS_WITH(system.run(), Contains("the outlet \"out\" has been full"));
     Outlet outlet = system.outlet("out");
     std::uint64_t count = 0;

@@ -41,13 +41,13 @@ Numbers drain(RingReader& reader) {
     return sequences;
 }
 
-struct Tally {
+struct ReaderTally {
     std::uint64_t read = 0;
     std::uint64_t faults = 0;
     std::uint64_t skipped = 0;
 };
 
-void read_to_end(RingReader& reader, Doorbell& doorbell, Tally& tally) {
+void read_to_end(RingReader& reader, Doorbell& doorbell, ReaderTally& tally) {
     while (!reader.ended()) {
         doorbell.wait(Doorbell::data, for_ever, [&] { return reader.has_news(); });
         reader.poll();
@@ -216,7 +216,7 @@ TEST_CASE("Readers on other threads get every record whole and lose no wake-up",
     RingReader first{ring, 1, 0, &bells.at(3)};
     RingReader second{ring, 1, 1, &bells.at(3)};
     RingReader sampler{std::make_shared<Ring>(ring->file().reopen()), 1, std::nullopt};
-    std::array<Tally, 3> tallies;
+    std::array<ReaderTally, 3> tallies;
     {
         const std::jthread a{[&] { read_to_end(first, bells[0], tallies[0]); }};
         const std::jthread b{[&] { read_to_end(second, bells[1], tallies[1]); }};

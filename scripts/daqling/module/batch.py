@@ -57,7 +57,9 @@ class Batch:
     @functools.cached_property
     def hits(self) -> NDArray[np.void]:
         """A copy of the hits in all its records."""
-        return np.frombuffer(b"".join(each.payload for each in self if each.kind == Kind.HITS), STORED_HIT_DTYPE)
+        return np.frombuffer(
+            bytearray().join(each.payload for each in self if each.kind == Kind.HITS), STORED_HIT_DTYPE
+        )
 
     def _column(self, name: str) -> NDArray[Any]:
         return self.headers[name]

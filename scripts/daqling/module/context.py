@@ -6,6 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from daqling import _core
+from daqling.arguments import whole_number
+from daqling.plain_json import plain_json
+
+_OWN_COUNTERS = ("records_in", "bytes_in", "records_out", "bytes_out", "cpu_seconds", "views_kept")
 
 
 class Counter:
@@ -14,10 +18,11 @@ class Counter:
     def __init__(self, link: _core.ModuleLink, index: int) -> None:
         self._link, self._index = link, index
 
-    def __iadd__(self, amount: int | np.integer[Any]) -> Self:
-        if amount < 0:
-            raise _core.Error(f"a counter only rises, and cannot add {amount}")
-        self._link.count(self._index, int(amount))
+    def __iadd__(self, amount: int | np.integer[Any] | np.bool_) -> Self:
+        self._link.count(
+            self._index,
+            whole_number("what is added to a counter", int(amount) if isinstance(amount, np.bool_) else amount),
+        )
         return self
 
     @property
@@ -62,14 +67,19 @@ class Context:
         return self._link.elapsed()
 
     def ticks(self, span: int | str) -> int:
-        return self._link.ticks(json.dumps(span), self.clock_hz)
+        return self._link.ticks(plain_json(span), self.clock_hz)
 
     def counter(self, name: str) -> Counter:
-        return Counter(self._link, self._link.add_counter(name, False, ""))
+        return self._add_counter(name, False, "")
 
     def loss_counter(self, name: str, meaning: str) -> Counter:
         """A count above 0 makes the run lossy. The report then gives the count, followed by `meaning`."""
-        return Counter(self._link, self._link.add_counter(name, True, meaning))
+        return self._add_counter(name, True, meaning)
+
+    def _add_counter(self, name: str, is_loss: bool, meaning: str) -> Counter:
+        if name in _OWN_COUNTERS:
+            raise _core.Error(f'the framework keeps the counter "{name}". Choose another name')
+        return Counter(self._link, self._link.add_counter(name, is_loss, meaning))
 
     def plot(
         self, name: str, *, points: int, low: float = 0, high: float | None = None, x_label: str = "", y_label: str = ""
@@ -78,15 +88,15 @@ class Context:
         end = low + points if high is None else high
         return Plot(self._link, self._link.add_plot(name, x_label, y_label, points, low, end))
 
-    def raise_alarm(self, name: str, text: str) -> None:
-        self._link.raise_alarm(name, text)
+    def raise_alarm(self, name: str, text: object) -> None:
+        self._link.raise_alarm(name, str(text))
 
     def clear_alarm(self, name: str) -> None:
         self._link.clear_alarm(name)
 
-    def report(self, text: str, *, loss: bool = False) -> None:
+    def report(self, text: object, *, loss: bool = False) -> None:
         """Puts a line in the report and the log."""
-        self._link.report(text, loss)
+        self._link.report(str(text), bool(loss))
 
-    def log(self, text: str, *, warning: bool = False) -> None:
-        self._link.log(text, warning)
+    def log(self, text: object, *, warning: bool = False) -> None:
+        self._link.log(str(text), bool(warning))

@@ -24,6 +24,8 @@ def describe(error: BaseException) -> str:
     if is_plain:
         return _encoded(str(told))[:_LONGEST_TRACEBACK].decode(errors="ignore")
     details = _encoded("".join(told.format()).rstrip())
+    if details == _encoded(headline):
+        return details[:_LONGEST_TRACEBACK].decode(errors="ignore")
     if len(details) > _LONGEST_TRACEBACK:
         details = b"..." + details[-_LONGEST_TRACEBACK:]
     return (_encoded(headline)[:_LONGEST_HEADLINE] + b"\n" + details).decode(errors="ignore")

@@ -1,6 +1,9 @@
 """Finds the module in a plug-in's file, and describes it to the core."""
 
+import codecs
+import contextlib
 import hashlib
+import importlib
 import inspect
 import json
 import linecache
@@ -36,13 +39,27 @@ loaded: dict[str, Loaded] = {}
 _loading = threading.RLock()
 
 
-def _execute(file: Path, source: bytes, key: str) -> type[Module]:
+def _digest(*files: Path) -> str:
+    return hashlib.sha256(repr([(bytes(file), file.read_bytes()) for file in files]).encode()).hexdigest()[:12]
+
+
+def _package_of(folder: Path) -> str:
+    """The files that a folder's modules share are imported from a package of its own, which is new if they change."""
+    shared = sorted(file for file in folder.glob("_*.py") if file.is_file())
+    name = f"daqling_plugins_{hashlib.sha256(bytes(folder)).hexdigest()[:12]}_{_digest(*shared)}"
+    sys.modules.setdefault(name, types.ModuleType(name)).__path__ = [str(folder)]
+    return name
+
+
+def _execute(file: Path, key: str) -> type[Module]:
     code = sys.modules[key] = types.ModuleType(key)
-    code.__file__ = str(file)
-    if str(file.parent) not in sys.path:
-        sys.path.append(str(file.parent))
+    code.__file__, code.__package__ = str(file), key.partition(".")[0]
+    data = file.read_bytes()
+    source = data.decode("utf-16") if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else data
     linecache.checkcache(str(file))
-    exec(compile(source, file, "exec", dont_inherit=True), vars(code))
+    importlib.invalidate_caches()
+    with contextlib.redirect_stdout(sys.stderr):  # A command may be printing JSON.
+        exec(compile(source, file, "exec", dont_inherit=True), vars(code))
     own = {each for each in vars(code).values() if inspect.isclass(each) and each.__module__ == key}
     found = [each for each in own if issubclass(each, BASES) and not own.intersection(each.__subclasses__())]
     if len(found) != 1:
@@ -62,6 +79,10 @@ def _inspect(module: type[Module]) -> Loaded:
         raise Error(f"`accepts` must be some of {list(allowed)}")
     settings = getattr(module, "Settings", types.new_class("Settings"))
     methods = inspect.getmembers(module, lambda member: getattr(member, "is_command", False) is True)
+    lazy = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
+    for name in ("generate", "process", "consume", "accept", "advance", "finish", *dict(methods)):
+        if any(is_lazy(getattr(module, name, None)) for is_lazy in lazy):
+            raise Error(f"`{name}` must be a plain method, without `yield` or `async`")
     commands = {name: declared_in_method(method) for name, method in methods}
     return Loaded(module, settings, declared_in_class(settings), commands)
 
@@ -71,11 +92,10 @@ def _first_paragraph(text: str | None) -> str:
 
 
 def load(file: Path) -> str:
-    source = file.read_bytes()
-    key = f"daqling_plugin_{file.stem}_{hashlib.sha256(bytes(file) + source).hexdigest()[:12]}"
+    key = f"{_package_of(file.parent)}.{file.stem}_{_digest(file)}"
     with _loading:
         if key not in loaded:
-            loaded[key] = _inspect(_execute(file, source, key))
+            loaded[key] = _inspect(_execute(file, key))
     found = loaded[key]
     commands = [
         {"name": name, "help": _first_paragraph(getattr(found.module, name).__doc__), "arguments": arguments}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from daqling._core import Error
+from daqling.plain_json import plain_json
 
 Size = Annotated[int, "size"]
 """Written as 4096 or "4 KiB", and given in bytes."""
@@ -70,6 +71,10 @@ def _declare(name: str, annotation: Any, value: object) -> dict[str, Any]:
             "Sources, Format, a list[...] of one, or any of them | None"
         )
     declared = value if isinstance(value, _Setting) else setting("", default=value)
+    try:
+        plain_json(declared.fields)
+    except (TypeError, ValueError):
+        raise Error(f'"{name}" has a default or a limit that JSON cannot hold. For "none", use None') from None
     return {"name": name, "type": _TYPE_NAMES[item], "is_list": is_list, "is_optional": is_optional, **declared.fields}
 
 
