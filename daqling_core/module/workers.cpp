@@ -55,7 +55,8 @@ void Workers::run(const Work& work, std::size_t index, const std::stop_token& st
     } catch (...) {
         failure = std::current_exception();
     }
-    const Turn turn{context_};
+    // No turn, as that would publish: the module's own thread may be writing without one, if its workers never do.
+    const std::scoped_lock lock{context_.turns_};
     failure_ = failure_ ? failure_ : std::exchange(failure, nullptr);
     workers_[index].final_cpu_time = cpu_time_of_this_thread();
     if (!is_placed) {

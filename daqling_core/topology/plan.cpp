@@ -42,12 +42,6 @@ std::string list_contents(const std::vector<Content>& contents) {
     return text;
 }
 
-/// Whether it is a source that gets back to its place after a restart by playing everything again.
-bool plays_again(const ModuleSpec& spec) {
-    const Value* faults = spec.type == "emulator" ? spec.settings.find("faults") : nullptr;
-    return spec.type == "file_reader" || spec.type == "pcap_reader" || (faults != nullptr && !faults->is_null());
-}
-
 class PlanMaker {
 public:
     PlanMaker(const Topology& topology, Diagnostics& diagnostics)
@@ -131,7 +125,7 @@ private:
             if (!modules_[index].spec.is_in_line() || modules_[index].on_failure != OnFailure::restart) {
                 continue;
             }
-            if (const ModuleSpec& source = modules_[entry.inputs.front().module].spec; plays_again(source)) {
+            if (const ModuleSpec& source = modules_[entry.inputs.front().module].spec; !source.listens) {
                 diagnostics_.add(entry.place,
                                  R"({} would get the records of "{}" twice, as that plays them again after a restart. )"
                                  R"(Leave out "inline", or choose another "on_failure")",

@@ -36,6 +36,9 @@ public:
         if (settings.channel_map) {
             map_.emplace(*settings.channel_map);
         }
+        for (const auto& input : context.inputs()) {
+            inputs_delay_ = std::max(inputs_delay_, input.stream().delay);
+        }
         context.log().info("finding hits with {}", hit_finder_instruction_set());
     }
 
@@ -57,10 +60,18 @@ public:
     void advance(Ticks watermark, Output& output) override {
         Ticks earliest = watermark;
         for (SourceSearch* source : sources()) {
-            if (source->holds_from() < watermark) {
+            if (source->holds_from() >= watermark) {
+                continue;
+            }
+            if (output.stream().expects(source->id())) {
                 source->end_before(watermark, own_findings_);
                 write(own_findings_, output);
                 earliest = std::min(earliest, source->holds_from());
+            } else {
+                // The reader's watermark does not wait for it, and so shows no hole in it.
+                const Ticks own_delay = saturating_subtract(output.stream().delay, inputs_delay_);
+                earliest =
+                    std::min(earliest, std::max(source->holds_from(), saturating_subtract(watermark, own_delay)));
             }
         }
         output.watermark(earliest);
@@ -171,6 +182,7 @@ private:
     std::vector<const wib::Layout*> layouts_;
     std::optional<ChannelMap> map_;
     std::vector<Worker> workers_;
+    Ticks inputs_delay_ = 0;
 
     std::mutex registry_mutex_;
     std::unordered_map<SourceId, std::unique_ptr<SourceSearch>> registry_;

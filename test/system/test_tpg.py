@@ -10,6 +10,7 @@ import pytest
 from daqling.system_bench import private_bytes
 from harness import chain, emulator, file_reader, shared_file, wait_until
 from test_real_data import FRAME, assert_expected_hits, data_file
+from wire import PORT, ip_packets, on_link, write_capture
 
 MAP = "data/chanmaps/PD2HDChannelMap_v6.txt"
 
@@ -170,3 +171,20 @@ def test_a_storm_of_hits_takes_bounded_memory(daq):
     (calm, _), (storm, hits) = peak_memory(1000), peak_memory(0)
     assert hits * 32 > 200e6
     assert storm - calm < 40e6
+
+
+@pytest.mark.parametrize("way", [{}, {"inline": True}])
+def test_hits_of_a_lagging_source_that_nobody_expects_are_not_cut(daq, way):
+    def frame(stream, number, samples):
+        values = np.full((64, 64), 1000)
+        values[samples, 0] = 1200
+        words = 1 << 12 | stream << 26 | number << 40 | 899 << 52, 10**9 + 2048 * number
+        return struct.pack("<QQ16x", *words) + pack(values)
+
+    edges = slice(60, None), slice(4)  # Each pulse lies across two frames.
+    frames = [frame(stream, n + lead, edges[n % 2]) for n in range(300) for stream, lead in ((0, 3), (1, 0))]
+    write_capture(daq.folder / "data.pcap", (on_link(packet) for each in frames for packet in ip_packets(each)))
+    settings = {"path": "data.pcap", "port": PORT, "format": "wibeth", "sources": [100000]}
+    modules = finding({"type": "pcap_reader", "settings": settings}, threshold=30)
+    hits = daq.run(modules | {"tpg": modules["tpg"] | way}).hits()
+    assert hits[hits["source"] == 100001]["samples_over"].tolist() == [8] * 150

@@ -111,12 +111,12 @@ TEST_CASE("A tap that was overtaken gets the newest records, and only whole even
 TEST_CASE("A restart that would give an inline module its records twice is refused in the plan", "[restart]") {
     const auto plan = [](const std::vector<std::string>& overrides) {
         return plan_text(R"({"modules": {
-            "wib": {"type": "emulator", "settings": {"format": "wibeth", "faults": {"drop": 0.1}}},
+            "wib": {"type": "emulator", "settings": {"format": "wibeth"}},
             "tpg": {"type": "tpg", "inputs": ["wib"], "inline": true, "on_failure": "restart"}}})",
                          registry(), overrides);
     };
     CHECK_THROWS_WITH(plan({}), Contains(R"(topology:3: module "tpg" would get the records of "wib" twice)"));
-    CHECK_NOTHROW(plan({GENERATE("tpg.inline=false", "tpg.on_failure=continue", "wib.faults=null")}));
+    CHECK_NOTHROW(plan({GENERATE("tpg.inline=false", "tpg.on_failure=continue")}));
 }
 
 TEST_CASE("A node that is a thread is restarted too, and its consumer reads on", "[restart][node]") {
