@@ -20,11 +20,11 @@ public:
     struct Settings {};
 
     static void describe(Description<Settings>& /*module*/) {}
-    Adder(const Settings& /*settings*/, Context& /*context*/, std::uint64_t& sum) : sum_{sum} {}
+    Adder(const Settings& /*settings*/, Context& /*context*/, std::atomic<std::uint64_t>& sum) : sum_{sum} {}
     void consume(const Record& record) override { sum_ += record.sequence; }
 
 private:
-    std::uint64_t& sum_;
+    std::atomic<std::uint64_t>& sum_;
 };
 
 /// The lines of a thread's status with this key, for all threads but the caller.
@@ -81,14 +81,15 @@ TEST_CASE("Two systems side by side each give back what was pushed, as events", 
 
 TEST_CASE("An application's own type works on the application's state", "[embedding]") {
     const TemporaryFolder folder;
-    std::uint64_t sum = 0;
+    // A run's end passes through two mappings of shared memory, where ThreadSanitizer cannot follow it.
+    std::atomic<std::uint64_t> sum = 0;
     Registry types;
     types.add<Adder>("adder", std::ref(sum));
     System system = embed(folder, R"("gen": {"type": "emulator", "settings": {"count": 100, "rate": "max"}},
                                      "sum": {"type": "adder", "inputs": ["gen"]})",
                           types);
     CHECK(system.run({.runs = 2}).at("run").as_integer<int>() == 2);
-    CHECK(sum == 2 * 4950);
+    CHECK(sum.load() == 2 * 4950);
     CHECK(Registry{}.find("adder") == nullptr);
 }
 
