@@ -12,6 +12,7 @@ import pytest
 
 from harness import DEADLINE, chain, emulator, recording, wait_until
 from test_real_data import CASES, assert_expected, data_file
+from wire import free_port
 
 SIZED = {
     "size": {"offset": 0, "bytes": 4},
@@ -35,9 +36,7 @@ class Port:
 
     def __init__(self, address="127.0.0.1"):
         self.address = address
-        with socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET) as probe:
-            probe.bind((address, 0))
-            self.number = probe.getsockname()[1]
+        self.number = free_port(address, socket.SOCK_STREAM)
 
     def reader(self, **settings):
         return {

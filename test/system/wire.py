@@ -1,5 +1,8 @@
 """Packets for the readers: as frames in a capture, or over loopback."""
 
+import contextlib
+import itertools
+import os
 import socket
 import struct
 from pathlib import Path
@@ -7,6 +10,20 @@ from pathlib import Path
 from harness import wait_until
 
 PORT = 6006
+_PORTS_PER_WORKER = 1500
+_turns = itertools.count(os.getpid())
+
+
+def free_port(address, kind):
+    """It stays free: the kernel gives other sockets ports from 32768 on, and each of pytest's workers has its own."""
+    first = 20_000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8 * _PORTS_PER_WORKER
+    for turn in itertools.islice(_turns, _PORTS_PER_WORKER):
+        port = first + turn % _PORTS_PER_WORKER
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        with socket.socket(family, kind) as probe, contextlib.suppress(OSError):
+            probe.bind((address, port))
+            return port
+    raise OSError(f"no port is free on {address}")
 
 
 def checksum(data):
@@ -67,9 +84,7 @@ class Sender:
     def __init__(self, address="127.0.0.1"):
         self.address = address
         self.family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        with socket.socket(self.family, socket.SOCK_DGRAM) as probe:
-            probe.bind((address, 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port(address, socket.SOCK_DGRAM)
 
     def is_drained(self):
         table = Path("/proc/net/udp6" if self.family == socket.AF_INET6 else "/proc/net/udp").read_text()
