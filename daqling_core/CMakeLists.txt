@@ -3,7 +3,7 @@ add_library(daqling::core ALIAS daqling_core)
 
 # A folder is compiled as one unit: its files share most of their headers, and those are what takes the time.
 set_target_properties(daqling_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-foreach(folder IN ITEMS platform record config ring storage module readback topology node control embedding)
+foreach(folder IN ITEMS platform record config ring storage module readback link topology node control embedding)
     file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
     list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
     target_sources(daqling_core PRIVATE ${sources})

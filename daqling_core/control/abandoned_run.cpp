@@ -5,41 +5,24 @@
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/config/text_file.hpp"
 #include "daqling_core/control/report.hpp"
-#include "daqling_core/platform/file.hpp"
+#include "daqling_core/control/run_folder.hpp"
+#include "daqling_core/platform/thread.hpp"
+#include "daqling_core/topology/host_plan.hpp"
 
 namespace daqling {
 namespace {
 
 constexpr std::string_view run_note_name = "run.json";
 
-Plan read_noted_plan(const Value& note) {
-    Plan plan{.name = note.at("name").as_text()};
-    for (const auto& process : note.at("processes").as_list()) {
-        plan.processes.push_back(process.as_text());
-    }
-    for (const auto& module : note.at("modules").as_list()) {
-        plan.modules.push_back({.spec = ModuleSpec::read(module.at("spec")),
-                                .process = module.at("process").as_integer<std::size_t>(),
-                                .replica_of = module.at("replica_of").as_text()});
-    }
-    return plan;
-}
-
 }  // namespace
 
-void note_run(const std::filesystem::path& workspace, const Plan& plan, const RunInfo& run) {
-    Value modules = Value::list();
-    for (const auto& module : plan.modules) {
-        modules.push(Value::object(
-            {{"spec", module.spec.write()}, {"process", module.process}, {"replica_of", module.replica_of}}));
-    }
-    const Value note = Value::object({{"name", plan.name},
-                                      {"run", run.number},
+void note_run(const std::filesystem::path& workspace, const Plan& plan, const RunInfo& run, const std::string& host) {
+    const Value note = Value::object({{"run", run.number},
                                       {"folder", run.folder.string()},
                                       {"started", to_seconds(std::chrono::system_clock::now().time_since_epoch())},
                                       {"controller", ::getpid()},
-                                      {"processes", Value::list_of(plan.processes)},
-                                      {"modules", std::move(modules)}});
+                                      {"host", host},
+                                      {"plan", write_host_plan(plan, whole_share(plan))}});
     try {
         replace_file(workspace / run_note_name, note.dump());
     } catch (const Error&) {
@@ -57,15 +40,18 @@ void report_abandoned_run(const std::filesystem::path& workspace) {
         return;
     }
     const Value note = parse_json(read_text_file(workspace / run_note_name));
-    const Plan plan = read_noted_plan(note);
-    const RunRecord run{
-        .info = {.number = note.at("run").as_integer<std::uint64_t>(), .folder = note.at("folder").as_text()},
-        .started = std::chrono::system_clock::time_point{from_seconds(note.at("started").as_number())},
-        .stopped = std::chrono::system_clock::now(),
-        .ended_by = EndedBy::failure,
-        .ended_because = "its controller died",
-        .failures = {fmt::format("the controller (pid {}) died during the run", note.at("controller").dump())}};
-    if (exists(run.info.folder / "report.json")) {
+    const Plan plan = read_host_plan(note.at("plan"));
+    const std::string& host = note.at("host").as_text();
+    RunRecord run{.info = {.number = note.at("run").as_integer<std::uint64_t>(), .folder = note.at("folder").as_text()},
+                  .started = std::chrono::system_clock::time_point{from_seconds(note.at("started").as_number())},
+                  .stopped = std::chrono::system_clock::now(),
+                  .ended_by = EndedBy::failure,
+                  .ended_because = host.empty() ? "its controller died" : "the host lost its controller",
+                  .failures = {host.empty() ? fmt::format("the controller (pid {}) died during the run",
+                                                          note.at("controller").dump())
+                                            : fmt::format(R"(host "{}" lost its controller during the run)", host)}};
+    const auto path = run.info.folder / (host.empty() ? "report.json" : fmt::format("report.{}.json", host));
+    if (exists(path)) {
         return;
     }
     std::vector<ModuleSnapshot> modules;
@@ -76,7 +62,8 @@ void report_abandoned_run(const std::filesystem::path& workspace) {
             snapshot.phase = Phase::failed;
         }
     }
-    replace_file(run.info.folder / "report.json", make_report(plan, run, modules).dump(true) + '\n');
+    run.files = list_files(plan, run.info.folder, modules, host.empty() ? host_name() : host);
+    replace_file(path, make_report(plan, run, modules).dump(true) + '\n');
 }
 
 }  // namespace daqling

@@ -8,8 +8,10 @@
 
 namespace daqling {
 
-/// Leaves in the workspace what `report_abandoned_run` needs.
-void note_run(const std::filesystem::path& workspace, const Plan& plan, const RunInfo& run);
+/// Leaves in the workspace what `report_abandoned_run` needs. The report of one `host` among several is
+/// `report.HOST.json`, and covers only its own modules.
+void note_run(const std::filesystem::path& workspace, const Plan& plan, const RunInfo& run,
+              const std::string& host = {});
 /// For a run that its controller has ended.
 void forget_run(const std::filesystem::path& workspace);
 

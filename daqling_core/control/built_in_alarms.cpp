@@ -49,6 +49,9 @@ void BuiltInAlarms::judge(const View& view, AlarmBook& book) {
                     view.now,
                     [] { return fmt::format("has shown no sign of life for {:g} s", to_seconds(stuck_before_alarm)); });
         judge_loss(index, view, book);
+        if (plan_.modules[index].spec.is_link_end()) {
+            continue;  // When its ring or its queue is full, so is the producer's.
+        }
         judge_ring(index, view, book);
         judge_disk(index, view, book);
         if (plan_.modules[index].spec.inputs.empty()) {

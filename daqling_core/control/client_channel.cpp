@@ -9,8 +9,8 @@
 
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/config/text_file.hpp"
+#include "daqling_core/link/zeromq.hpp"
 #include "daqling_core/node/workspace.hpp"
-#include "daqling_core/node/zeromq.hpp"
 
 namespace daqling {
 namespace {

@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "daqling_core/control/client_channel.hpp"
+#include "daqling_core/control/fleet.hpp"
+#include "daqling_core/control/local_site.hpp"
 #include "daqling_core/control/monitor.hpp"
 #include "daqling_core/control/node_links.hpp"
 #include "daqling_core/control/run_control.hpp"
@@ -21,8 +23,10 @@
 namespace daqling {
 
 enum class Launch : std::uint8_t {
-    threads,   ///< The system runs its nodes itself, in this process.
-    external,  ///< A launcher starts `node_command` for each of the plan's processes.
+    threads,  ///< The system runs its nodes itself, in this process.
+    /// A launcher starts `node_command` for each of the plan's processes. If the plan has hosts, it starts an `Agent`
+    /// on each instead, calls `attach_hosts`, and asks the agents to launch their processes.
+    external,
 };
 
 struct ControllerOptions {
@@ -60,6 +64,13 @@ public:
     /// The system's private folder, in which a launcher may keep its own files. It is removed with the system.
     [[nodiscard]] const std::filesystem::path& workspace() const { return workspace_.folder(); }
     [[nodiscard]] std::vector<std::string> node_command(std::size_t process) const;
+
+    /// Made anew for each system.
+    [[nodiscard]] const Keys& keys() const { return keys_; }
+    /// Greets the agents, which are given by the names of their hosts, and sends each its part of the plan.
+    void attach_hosts(const std::map<std::string, HostContact>& contacts);
+    /// Null until hosts are attached.
+    [[nodiscard]] std::shared_ptr<Fleet> fleet() const;
 
     /// Waits up to `timeout` for all processes to report. Returns the names of those that have not.
     std::vector<std::string> await_processes(Duration timeout);
@@ -124,7 +135,11 @@ private:
         Controller& controller_;
     };
 
+    /// While the system is busy with this, nodes reset their status blocks, which must then not be read.
+    static constexpr const char* busy_starting = "starting";
+
     static std::map<std::size_t, Value> specs_by_process(const Plan& plan);
+    static void throw_if_any(const std::vector<std::string>& faults);
 
     // These need `change_mutex_`, and take `mutex_` themselves.
     void start_run();
@@ -133,7 +148,14 @@ private:
     void relaunch(Plan plan);
 
     // These need `mutex_`.
+    /// Makes ready for the plan's nodes, and starts them if they are threads.
+    void await_nodes();
     void start_embedded_nodes();
+    [[nodiscard]] bool has_agents() const { return options_.launch == Launch::external && !plan_.hosts.empty(); }
+    [[nodiscard]] NodeLinks& links() const;
+    void allocate_and_connect(Duration timeout);
+    /// Opens the gauges anew.
+    void watch_modules();
     void dismiss_nodes();
     [[nodiscard]] bool is_damaged() const;
     /// Gives the nodes that are there their new settings. Returns whether all took them.
@@ -157,7 +179,10 @@ private:
     Plan plan_;
     ControllerOptions options_;
     Workspace workspace_;
-    NodeLinks links_;
+    Keys keys_ = Keys::make();
+    std::unique_ptr<LocalPost> post_;  ///< Null if the nodes are behind agents.
+    std::shared_ptr<Fleet> fleet_;
+    std::unique_ptr<NodeLinks> links_;  ///< Null until those agents are attached.
     std::vector<std::jthread> embedded_nodes_;
 
     // The mutexes are taken in this order.
@@ -177,8 +202,8 @@ private:
     RunProgress progress_;
     Duration next_look_{};
 
-    /// Never held for long. A change of `monitor_` or `report_` needs it too, so that either mutex will do to read
-    /// them.
+    /// Never held for long. A change of `monitor_`, `fleet_` or `report_` needs it too, so that either mutex will do to
+    /// read them.
     mutable std::mutex board_mutex_;
     mutable Value posted_status_;
     std::atomic<const char*> busy_ = nullptr;

@@ -11,11 +11,14 @@ namespace {
 std::string lasting_part(const PlannedModule& module, const Registry& registry) {
     const ModuleSpec& spec = module.spec;
     Value part = spec.write();
-    for (const auto* key : {"findings", "finite", "cpus", "matched_by_time", "matched_by_sequence"}) {
+    for (const auto* key : {"finite", "cpus", "matched_by_time", "matched_by_sequence"}) {
         part.set(key, {});
     }
+    if (!spec.is_link_end()) {
+        part.set("findings", {});
+    }
     // There is no telling which of the settings a socket or a device was made from.
-    if (!registry.at(spec.type).acquire) {
+    if (!spec.is_link_end() && !registry.at(spec.type).acquire) {
         part.set("settings", {});
     }
     for (auto& input : part.find("inputs")->as_list()) {
@@ -25,8 +28,15 @@ std::string lasting_part(const PlannedModule& module, const Registry& registry) 
         part.set("output", Value::list({spec.output->live, spec.inputs.empty() ? spec.output->most_sources() : 0}));
     }
     part.add("process", module.process);
+    part.add("host", module.host);
     part.add("restartable", module.on_failure == OnFailure::restart);  // The launcher must know.
     return part.dump();
+}
+
+bool has_same_hosts(const Plan& old, const Plan& plan) {
+    const auto text = [](const HostEntry& host) { return host.name + host.write().dump(); };
+    return std::ranges::equal(old.hosts, plan.hosts, {}, text, text) &&
+           old.ports.write().dump() == plan.ports.write().dump();
 }
 
 bool fits_same_nodes(const Plan& old, const Plan& plan) {
@@ -52,8 +62,13 @@ bool Controller::reconfigure(Plan plan) {
     plan.name = plan_.name;
     plan.topology.set("name", plan.name);
     const Busy busy{*this, "configuring"};
-    if (!is_damaged() && fits_same_nodes(plan_, plan) && retune(plan)) {
-        return false;
+    if (!is_damaged() && has_same_hosts(plan_, plan)) {
+        if (fleet_) {
+            fleet_->place(plan);
+        }
+        if (fits_same_nodes(plan_, plan) && retune(plan)) {
+            return false;
+        }
     }
     if (options_.launch == Launch::external && !launcher_.start) {
         throw Error{"this change needs new processes, and the system has no launcher for them"};
@@ -74,8 +89,8 @@ bool Controller::reconfigure(Plan plan) {
 }
 
 bool Controller::is_damaged() const {
-    return state_ == State::error ||
-           std::ranges::any_of(plan_.modules, [this](const auto& module) { return links_.has_died(module.process); });
+    return state_ == State::error || !links_ ||
+           std::ranges::any_of(plan_.modules, [this](const auto& module) { return links_->has_died(module.process); });
 }
 
 void Controller::repair() {
@@ -90,13 +105,23 @@ void Controller::repair() {
 }
 
 bool Controller::retune(const Plan& plan) {
-    if (!links_.ask("retune", specs_by_process(plan), options_.patience).empty()) {
+    if (!links().ask("retune", specs_by_process(plan), options_.patience).empty()) {
         state_ = State::error;  // Some nodes may have the new settings.
         return false;
     }
-    const std::scoped_lock board{board_mutex_};
-    plan_ = plan;
-    monitor_ = std::make_unique<Monitor>(plan_, workspace_);
+    {
+        const std::scoped_lock board{board_mutex_};
+        plan_ = plan;
+    }
+    try {
+        if (fleet_) {
+            fleet_->brief(plan_);
+        }
+        watch_modules();
+    } catch (const std::exception&) {
+        state_ = State::error;
+        throw;
+    }
     return true;
 }
 
@@ -116,9 +141,7 @@ void Controller::relaunch(Plan plan) {
             std::filesystem::remove(workspace_.status(module.spec.name));
         }
         plan_ = std::move(plan);
-        links_.reset(plan_.processes);
-        require_shared_memory(plan_, options_.shared_memory);
-        start_embedded_nodes();
+        await_nodes();
         lock.unlock();
         if (launcher_.start) {
             launcher_.start();

@@ -121,6 +121,8 @@ void FailureWatch::watch_restartable(std::size_t index, std::span<const ModuleSn
         record_.borne_deaths.emplace(index, process.cause);
     } else if (process.stage == Stage::down && links_.has_successor(index)) {
         rejoin(index, modules, moment);
+    } else if (is_restarting(index) && !links_.loss_of_host(index).empty()) {
+        give_up(index, death_of(index));
     } else if (is_restarting(index) && moment.now - process.since > patience_) {
         stop_restarting(index, fmt::format(R"(process "{}" was not back after {:.3g} s. Before that: {})",
                                            plan_.processes[index], to_seconds(patience_), process.cause));
@@ -137,7 +139,9 @@ void FailureWatch::take_down(std::size_t index, std::span<const ModuleSnapshot> 
     process.futile_restarts = is_futile ? process.futile_restarts + 1 : 0;
     const bool is_too_often = restarts >= first_of(index).max_restarts;
     const bool is_hopeless = is_too_often || process.futile_restarts >= most_futile_restarts;
-    const char* outcome = is_hopeless || moment.is_stopping ? "it is not restarted" : "it is restarted";
+    const char* outcome = is_hopeless || moment.is_stopping || !links_.loss_of_host(index).empty()
+                              ? "it is not restarted"
+                              : "it is restarted";
 
     process.cause.clear();
     for (const auto module : process.modules) {
@@ -195,7 +199,9 @@ void FailureWatch::rejoin(std::size_t index, std::span<const ModuleSnapshot> mod
 
 void FailureWatch::give_up(std::size_t index, const std::string& failure) {
     processes_[index].stage = Stage::lost;
-    record_.failures.push_back(failure);
+    if (std::ranges::count(record_.failures, failure) == 0) {  // A host's processes all have the same.
+        record_.failures.push_back(failure);
+    }
     must_stop_ = true;
 }
 
@@ -256,7 +262,12 @@ bool FailureWatch::has_lost_any() const {
 }
 
 std::string FailureWatch::death_of(std::size_t index) const {
-    return fmt::format(R"(process "{}" (pid {}) died)", plan_.processes[index], links_.pid(index));
+    if (std::string loss = links_.loss_of_host(index); !loss.empty()) {
+        return loss;
+    }
+    const std::string where =
+        plan_.hosts.empty() ? "" : fmt::format(R"( on host "{}")", plan_.hosts[first_of(index).host].name);
+    return fmt::format(R"(process "{}" (pid {}){} died)", plan_.processes[index], links_.pid(index), where);
 }
 
 const PlannedModule& FailureWatch::first_of(std::size_t index) const {

@@ -6,55 +6,28 @@
 
 namespace daqling {
 
-void require_shared_memory(const Plan& plan, const std::filesystem::path& folder) {
-    const std::uint64_t needed = plan.shared_bytes();
-    const auto space = std::filesystem::space(folder);
-    // A tmpfs without a limit reports no size at all.
-    if (needed <= space.available || space.capacity == 0) {
-        return;
-    }
-    const auto& largest = *std::ranges::max_element(plan.modules, {}, [](const auto& m) { return m.spec.ring_bytes; });
-    throw Error{"{0}: ring needs {1}, and the whole system {2} ({3} bytes), but {4} has {5} ({6} bytes) free. {7} {4}.",
-                largest.spec.name,
-                Size{largest.spec.ring_bytes}.text(),
-                Size{needed}.text(),
-                needed,
-                folder.string(),
-                Size{space.available}.text(),
-                space.available,
-                largest.ring_advice.empty() ? "Enlarge" : largest.ring_advice + ", or enlarge"};
-}
-
-Monitor::Monitor(const Plan& plan, const Workspace& workspace) : plan_{plan} {
+Monitor::Monitor(const Plan& plan, std::shared_ptr<Gauges> gauges) : plan_{plan}, gauges_{std::move(gauges)} {
     std::map<std::string, std::size_t> indices;
-    std::map<std::string, std::size_t> in_line;
     for (const auto& module : plan.modules) {
         indices.emplace(module.spec.name, indices.size());
-        auto& producers = producers_.emplace_back();
+        auto& writers = writers_.emplace_back();
         for (const auto& input : module.spec.inputs) {
-            producers.push_back(indices.at(input.from));
-            in_line[input.from] += module.spec.is_in_line() ? 1 : 0;
+            writers.push_back(indices.at(input.writer()));
         }
-        statuses_.push_back(Status::open(workspace.status(module.spec.name), module.spec));
-        rings_.push_back(module.spec.output ? Ring::open(workspace.ring(module.spec.name)) : nullptr);
     }
-    // A tap finds this beside the ring.
-    for (const auto& module : plan.modules) {
-        if (const ModuleSpec& spec = module.spec; spec.output) {
-            const std::size_t around = in_line[spec.name];
-            Value stream = spec.output->write();
-            stream.add("bypasses_ring", around > 0 && around == spec.readers.size() + spec.samplers.size());
-            replace_file(workspace.ring(spec.name).replace_extension("stream"), stream.dump());
-        }
+    for (const auto& crossing : plan.crossings) {
+        crossings_[crossing.receiver] = crossing;
     }
 }
 
 std::vector<LinkLoad> Monitor::links(std::span<const ModuleSnapshot> modules) const {
+    std::vector<RingLevels> levels;
     std::vector<LinkLoad> all;
     for (std::size_t to = 0; to < modules.size(); ++to) {
-        for (std::size_t index = 0; index < producers_[to].size(); ++index) {
+        levels.push_back(gauges_->levels(to));
+        for (std::size_t index = 0; index < writers_[to].size(); ++index) {
             const InputSpec& input = plan_.modules[to].spec.inputs[index];
-            const std::size_t from = producers_[to][index];
+            const std::size_t from = writers_[to][index];
             const auto [read, skipped] = modules[to].inputs.at(index);
             // The consumer's counts are the later ones.
             const std::uint64_t written = std::max(modules[from].count("records_out"), read + skipped);
@@ -63,20 +36,38 @@ std::vector<LinkLoad> Monitor::links(std::span<const ModuleSnapshot> modules) co
             if (!input.cursor) {
                 continue;
             }
-            const Ring& ring = *rings_[from];
-            const auto capacity = static_cast<double>(ring.capacity());
-            const Position cursor = ring.cursor(*input.cursor);
-            link.fill = std::min(1.0, static_cast<double>(saturating_subtract(ring.shared().head, cursor)) / capacity);
+            const auto capacity = static_cast<double>(plan_.modules[from].spec.ring_bytes);
+            link.fill = std::min(1.0, static_cast<double>(levels[from].unreleased.at(*input.cursor)) / capacity);
             const auto stride = record_stride(modules[from].count("bytes_out") / std::max<std::uint64_t>(written, 1));
             link.backlog = std::min(link.fill, static_cast<double>((written - read - skipped) * stride) / capacity);
         }
+    }
+    for (const auto& crossing : plan_.crossings) {
+        const ModuleSnapshot& sender = modules[crossing.sender];
+        const std::uint64_t read = modules[crossing.receiver].count("records_out");
+        const double fill = std::min(1.0, static_cast<double>(sender.count(link_counter::queued_bytes)) /
+                                              static_cast<double>(crossing.queue_bytes));
+        all.push_back({.from = crossing.sender,
+                       .to = crossing.receiver,
+                       .written = std::max(sender.count(link_counter::sent), read),
+                       .read = read,
+                       .fill = fill,
+                       .backlog = fill});
     }
     return all;
 }
 
 Value Monitor::describe_links(std::span<const ModuleSnapshot> modules) const {
     Value list = Value::list();
-    for (const auto& link : links(modules)) {
+    for (auto link : links(modules)) {
+        if (plan_.modules[link.to].spec.is_link_end()) {
+            continue;
+        }
+        if (const auto found = crossings_.find(link.from); found != crossings_.end()) {
+            link.from = found->second.producer;
+            link.skipped += left_behind_by(modules[found->second.sender]);
+            link.written = std::max(modules[link.from].count("records_out"), link.read + link.skipped);
+        }
         list.push(Value::object({{"from", plan_.modules[link.from].spec.name},
                                  {"to", plan_.modules[link.to].spec.name},
                                  {"sampling", link.sampling},
@@ -90,8 +81,10 @@ Value Monitor::describe_links(std::span<const ModuleSnapshot> modules) const {
 
 std::vector<ModuleSnapshot> Monitor::snapshots() const {
     std::vector<ModuleSnapshot> all;
-    all.reserve(statuses_.size());
-    std::ranges::transform(statuses_, std::back_inserter(all), &Status::snapshot);
+    all.reserve(writers_.size());
+    for (std::size_t module = 0; module < writers_.size(); ++module) {
+        all.push_back(gauges_->snapshot(module));
+    }
     return all;
 }
 
@@ -116,45 +109,51 @@ void Monitor::describe(std::size_t module, const ModuleSnapshot& snapshot, Value
     if (plan_.modules[module].spec.inputs.empty()) {
         entry.set("sources", write_sources(snapshot));
     }
-    if (const auto& ring = rings_[module]) {
-        entry.set("ring", Value::object({{"bytes", ring->capacity()},
-                                         {"used", ring->used_bytes()},
-                                         {"path", ring->file().path().string()}}));
+    if (const ModuleSpec& spec = plan_.modules[module].spec; spec.output) {
+        const RingLevels levels = gauges_->levels(module);
+        const std::uint64_t used = levels.unreleased.empty() ? 0 : std::ranges::max(levels.unreleased);
+        entry.set("ring", Value::object({{"bytes", spec.ring_bytes}, {"used", used}, {"path", levels.path}}));
     }
 }
 
-Value Monitor::plots() const {
-    Value all = Value::object();
-    for (std::size_t module = 0; module < statuses_.size(); ++module) {
-        Value own = Value::object();
-        for (const auto& plot : statuses_[module]->plots()) {
-            own.add(plot.name, Value::object({{"x_label", plot.x_label},
-                                              {"y_label", plot.y_label},
-                                              {"x", Value::list_of(plot.x)},
-                                              {"y", Value::list_of(plot.y)}}));
-        }
-        if (!own.as_object().empty()) {
-            all.add(plan_.modules[module].spec.name, std::move(own));
+void Monitor::refresh(Value::Members& entries) const {
+    auto entry = entries.begin();
+    for (std::size_t module = 0; module < writers_.size() && entry != entries.end(); ++module) {
+        if (!plan_.modules[module].spec.is_link_end()) {
+            describe(module, gauges_->snapshot(module), (entry++)->value);
         }
     }
-    return all;
+}
+
+std::string Monitor::slowest_reader(std::size_t module) const {
+    const auto unreleased = gauges_->levels(module).unreleased;
+    const auto slowest = std::ranges::max_element(unreleased) - unreleased.begin();
+    return plan_.modules[module].spec.readers.at(static_cast<std::size_t>(slowest));
 }
 
 std::string Monitor::explain_deadlock(std::span<const ModuleSnapshot> modules) const {
+    const auto is_full = [&](std::size_t module) {
+        return is_active(modules[module].phase) && modules[module].activity == Activity::waiting_for_space;
+    };
     std::size_t full = 0;
-    while (!is_active(modules[full].phase) || modules[full].activity != Activity::waiting_for_space) {
+    while (!is_full(full)) {
         ++full;
     }
-    const Ring& ring = *rings_[full];
-    std::uint32_t slowest = 0;
-    for (std::uint32_t cursor = 1; cursor < ring.cursors(); ++cursor) {
-        slowest = ring.cursor(cursor) < ring.cursor(slowest) ? cursor : slowest;
+    std::size_t producer = full;
+    for (const auto& crossing : plan_.crossings) {
+        const bool holds_it = crossing.producer == full && is_full(crossing.receiver) &&
+                              slowest_reader(full) == plan_.modules[crossing.sender].spec.name;
+        if (holds_it || crossing.receiver == full) {
+            producer = crossing.producer;
+            full = crossing.receiver;
+        }
     }
     const ModuleSpec& spec = plan_.modules[full].spec;
-    const std::string& farm = plan_.modules[full].replica_of;
+    const PlannedModule& named = plan_.modules[producer];
     return fmt::format(
         R"({0}: its ring of {1} is full, "{2}" holds it, and every module waits. Raise "ring" of "{3}".)", spec.name,
-        Size{spec.ring_bytes}.text(), spec.readers.at(slowest), farm.empty() ? spec.name : farm);
+        Size{spec.ring_bytes}.text(), slowest_reader(full),
+        named.replica_of.empty() ? named.spec.name : named.replica_of);
 }
 
 }  // namespace daqling

@@ -5,43 +5,37 @@
 #include <vector>
 
 #include "daqling_core/control/flow_watch.hpp"
-#include "daqling_core/module/status.hpp"
-#include "daqling_core/node/workspace.hpp"
-#include "daqling_core/ring/ring.hpp"
+#include "daqling_core/control/site.hpp"
 #include "daqling_core/topology/plan.hpp"
 
 namespace daqling {
 
-/// Throws unless the plan's rings fit the file system of `folder`. The message says what to change.
-void require_shared_memory(const Plan& plan, const std::filesystem::path& folder);
-
-/// The controller's view of the modules' status blocks and rings. It needs no answer from any node, so it works when
-/// one is frozen or dead. Modules are known by their index in the plan.
+/// What the gauges mean for a plan's links. Modules are known by their index in the plan.
 class Monitor {
 public:
-    Monitor(const Plan& plan, const Workspace& workspace);
+    Monitor(const Plan& plan, std::shared_ptr<Gauges> gauges);
 
-    [[nodiscard]] Phase phase(std::size_t module) const { return statuses_[module]->shared().phase; }
-    /// Whether it has come through its start in this run, whatever has become of it since.
-    [[nodiscard]] bool has_run(std::size_t module) const { return statuses_[module]->shared().has_run; }
+    [[nodiscard]] const std::shared_ptr<Gauges>& gauges() const { return gauges_; }
     [[nodiscard]] std::vector<ModuleSnapshot> snapshots() const;
 
-    /// One for each input of each module, in the plan's order.
+    /// One for each input of each module, in the plan's order. Then one for each crossing, whose ring is its queue.
     [[nodiscard]] std::vector<LinkLoad> links(std::span<const ModuleSnapshot> modules) const;
-    /// The same, as the status has them.
+    /// The links as the topology and the status have them: from end to end, across hosts too.
     [[nodiscard]] Value describe_links(std::span<const ModuleSnapshot> modules) const;
     /// What the module's entry in the system's status says beyond its state and process.
     void describe(std::size_t module, const ModuleSnapshot& snapshot, Value& entry) const;
-    /// The plots of all modules that have any, by module and name.
-    [[nodiscard]] Value plots() const;
+    /// The same for all, whose `entries` are in the plan's order, without the ends of links.
+    void refresh(Value::Members& entries) const;
     /// Names the first full ring of a deadlock, and who holds it.
     [[nodiscard]] std::string explain_deadlock(std::span<const ModuleSnapshot> modules) const;
 
 private:
+    [[nodiscard]] std::string slowest_reader(std::size_t module) const;
+
     const Plan& plan_;
-    std::vector<std::shared_ptr<Status>> statuses_;
-    std::vector<std::shared_ptr<Ring>> rings_;
-    std::vector<std::vector<std::size_t>> producers_;  ///< For each input of each module.
+    std::shared_ptr<Gauges> gauges_;
+    std::vector<std::vector<std::size_t>> writers_;  ///< For each input of each module.
+    std::map<std::size_t, Crossing> crossings_;      ///< By receiver.
 };
 
 }  // namespace daqling

@@ -1,40 +1,22 @@
 #include "daqling_core/control/node_links.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
 
-#include "daqling_core/config/json.hpp"
-#include "daqling_core/node/zeromq.hpp"
 #include "daqling_core/platform/installation.hpp"
 
 namespace daqling {
-NodeLinks::NodeLinks(std::string endpoint, std::vector<std::string> names, const Workspace& workspace)
-    : endpoint_{std::move(endpoint)}, workspace_{workspace} {
-    reset(std::move(names));
-}
+namespace {
 
-void NodeLinks::reset(std::vector<std::string> names) {
-    names_ = std::move(names);
-    pids_.assign(names_.size(), 0);
-    successors_.clear();
-    refusals_.clear();
-    socket_.reset();
-    context_ = std::make_unique<zmq::context_t>(1, static_cast<int>(names_.size()) + 16);
-    socket_ = std::make_unique<zmq::socket_t>(*context_, zmq::socket_type::router);
-    socket_->set(zmq::sockopt::rcvtimeo, 10);
-    socket_->set(zmq::sockopt::linger, 200);
-    socket_->set(zmq::sockopt::router_handover, true);  // A successor has its predecessor's address.
-    socket_->bind(endpoint_);
-}
+constexpr Duration longest_wait_for_a_letter = std::chrono::milliseconds{10};
 
-NodeLinks::~NodeLinks() = default;
+}  // namespace
 
 std::vector<std::string> NodeLinks::await_hellos(Duration timeout) {
     const auto deadline = Clock::now() + timeout;
     while (std::ranges::count(pids_, 0) > 0 && Clock::now() < deadline) {
-        receive();
+        if (const auto letter = post_.receive(longest_wait_for_a_letter)) {
+            open(*letter);
+        }
     }
     std::vector<std::string> silent;
     for (std::size_t node = 0; node < names_.size(); ++node) {
@@ -46,23 +28,15 @@ std::vector<std::string> NodeLinks::await_hellos(Duration timeout) {
 }
 
 bool NodeLinks::has_died(std::size_t node) const {
-    if (pid(node) == 0) {
-        return false;
-    }
-    // A successor takes the lock before its hello comes, but only after its predecessor has been reaped.
-    return has_successor(node) || !workspace_.node_alive(static_cast<std::uint32_t>(node)) ||
-           (::kill(pid(node), 0) != 0 && errno == ESRCH);
+    return pid(node) != 0 && (has_successor(node) || !post_.is_alive(node, pid(node)));
 }
 
-bool NodeLinks::kill(std::size_t node) const {
-    return pid(node) > 0 && pid(node) != ::getpid() && !has_died(node) && ::kill(pid(node), SIGKILL) == 0;
-}
+bool NodeLinks::kill(std::size_t node) const { return pid(node) > 0 && !has_died(node) && post_.kill(node, pid(node)); }
 
 void NodeLinks::listen() {
-    while ((despite_signals([&] { return socket_->get(zmq::sockopt::events); }) & ZMQ_POLLIN) != 0) {
-        const auto message = receive();
-        if (message && message->body.find("error") != nullptr) {
-            refusals_[message->node] = message->body.at("error").as_text();
+    while (const auto letter = post_.receive({})) {
+        if (open(*letter) && letter->body.find("error") != nullptr) {
+            refusals_[letter->node] = letter->body.at("error").as_text();
         }
     }
 }
@@ -87,11 +61,11 @@ std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std
     std::vector<std::string> faults;
     const auto deadline = Clock::now() + timeout;
     while (!awaited.empty()) {
-        if (const auto message = receive()) {
+        if (const auto message = post_.receive(longest_wait_for_a_letter)) {
             const Value* id = message->body.find("id");
             const Value* error = message->body.find("error");
             const bool is_answer = id == nullptr || id->as_integer<std::uint64_t>() == last_id_;
-            if (!is_answer || awaited.erase(message->node) == 0) {
+            if (!open(*message) || !is_answer || awaited.erase(message->node) == 0) {
                 continue;
             }
             if (error != nullptr) {
@@ -104,7 +78,11 @@ std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std
         const bool overdue = Clock::now() > deadline;
         std::erase_if(awaited, [&](const auto& entry) {
             const auto& name = names_[entry.first];
-            if (has_died(entry.first)) {
+            if (const std::string loss = loss_of_host(entry.first); !loss.empty()) {
+                if (std::ranges::count(faults, loss) == 0) {
+                    faults.push_back(loss);
+                }
+            } else if (has_died(entry.first)) {
                 faults.push_back(fmt::format(R"(process "{}" died before it answered "{}")", name, command));
             } else if (overdue) {
                 faults.push_back(
@@ -141,36 +119,20 @@ void NodeLinks::tell(std::size_t node, const std::string& command, Value argumen
 void NodeLinks::send(std::size_t node, const std::string& command, Value arguments) {
     arguments.add("id", last_id_);
     arguments.add("command", command);
-    const std::string address = std::to_string(node);
-    const std::string text = arguments.dump();
-    // A router never waits: it drops what it has no peer for, and the deadline then names that node.
-    despite_signals([&] { return socket_->send(zmq::buffer(address), zmq::send_flags::sndmore); });
-    despite_signals([&] { return socket_->send(zmq::buffer(text), zmq::send_flags::none); });
+    post_.send(node, std::move(arguments));
 }
 
-std::optional<NodeLinks::Message> NodeLinks::receive() {
-    zmq::message_t address;
-    zmq::message_t text;
-    if (!despite_signals([&] { return socket_->recv(address); }) ||
-        !despite_signals([&] { return socket_->recv(text); })) {
-        return std::nullopt;
-    }
-    // What a node had sent when its successor took its address comes from one that ZeroMQ has made up.
-    if (address.to_string_view().starts_with('\0')) {
-        return std::nullopt;
-    }
-    Message message{std::stoul(address.to_string()), parse_json(text.to_string())};
-    const Value* hello = message.body.find("hello");
+bool NodeLinks::open(const Letter& letter) {
+    const Value* hello = letter.body.find("hello");
     if (hello == nullptr) {
-        return has_successor(message.node) ? std::nullopt : std::optional{std::move(message)};
+        return !has_successor(letter.node);
     }
     if (!hello->is(version())) {
-        throw Error{R"(process "{}" is of version {}, and the controller of {})", names_.at(message.node),
+        throw Error{R"(process "{}" is of version {}, and the controller of {})", names_.at(letter.node),
                     hello->as_text(), version()};
     }
-    (pid(message.node) == 0 ? pids_[message.node] : successors_[message.node]) =
-        message.body.at("pid").as_integer<int>();
-    return std::nullopt;
+    (pid(letter.node) == 0 ? pids_[letter.node] : successors_[letter.node]) = letter.body.at("pid").as_integer<int>();
+    return false;
 }
 
 }  // namespace daqling

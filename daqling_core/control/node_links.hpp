@@ -1,40 +1,26 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
-#include "daqling_core/config/value.hpp"
-#include "daqling_core/node/workspace.hpp"
-#include "daqling_core/platform/clock.hpp"
-
-namespace zmq {
-class context_t;
-class socket_t;
-}  // namespace zmq
+#include "daqling_core/control/site.hpp"
 
 namespace daqling {
 
 /// The controller's end of the command sockets. Nodes are known by their index in `names`.
 class NodeLinks {
 public:
-    NodeLinks(std::string endpoint, std::vector<std::string> names, const Workspace& workspace);
-    NodeLinks(const NodeLinks&) = delete;
-    NodeLinks& operator=(const NodeLinks&) = delete;
-    ~NodeLinks();
+    NodeLinks(std::vector<std::string> names, NodePost& post)
+        : names_{std::move(names)}, post_{post}, pids_(names_.size()) {}
 
-    [[nodiscard]] const std::string& endpoint() const { return endpoint_; }
-    [[nodiscard]] zmq::context_t& context() const { return *context_; }
-
-    /// Starts afresh with other nodes. Those that there were must be gone.
-    void reset(std::vector<std::string> names);
     /// Waits up to `timeout` for all nodes to have said hello. Returns the names of those that have not.
     std::vector<std::string> await_hellos(Duration timeout);
     /// 0 until the node has said hello.
     [[nodiscard]] int pid(std::size_t node) const { return pids_.at(node); }
     /// It stays dead until its successor is adopted.
     [[nodiscard]] bool has_died(std::size_t node) const;
+    [[nodiscard]] std::string loss_of_host(std::size_t node) const { return post_.loss_of_host(node); }
     /// Returns false for a node that is dead already, or a thread of this process.
     [[nodiscard]] bool kill(std::size_t node) const;
     /// Takes in what nodes have sent, and does not wait.
@@ -56,23 +42,15 @@ public:
     void tell(std::size_t node, const std::string& command, Value arguments = Value::object());
 
 private:
-    struct Message {
-        std::size_t node = 0;
-        Value body;
-    };
-
     void send(std::size_t node, const std::string& command, Value arguments);
-    /// Waits a few milliseconds at most. Hellos are dealt with here.
-    std::optional<Message> receive();
+    /// Deals with a hello. Returns whether the letter is for the caller.
+    bool open(const Letter& letter);
 
-    std::string endpoint_;
     std::vector<std::string> names_;
-    const Workspace& workspace_;
+    NodePost& post_;
     std::vector<int> pids_;
     std::map<std::size_t, int> successors_;  ///< Their pids.
     std::map<std::size_t, std::string> refusals_;
-    std::unique_ptr<zmq::context_t> context_;
-    std::unique_ptr<zmq::socket_t> socket_;
     std::uint64_t last_id_ = 0;
 };
 

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
+#include "daqling_core/control/run_folder.hpp"
 #include "daqling_core/platform/installation.hpp"
 #include "daqling_core/platform/thread.hpp"
 
@@ -108,7 +110,10 @@ void account_for_sources(const std::string& name, const ModuleSnapshot& module, 
 void account_for_module(const PlannedModule& planned, const ModuleSnapshot& module, const RunRecord& run,
                         Findings& findings) {
     const ModuleSpec& spec = planned.spec;
-    if (const auto death = run.borne_deaths.find(planned.process); death != run.borne_deaths.end()) {
+    const auto death = run.borne_deaths.find(planned.process);
+    // The loss of a whole host is told of the user's own modules.
+    const auto is_told = [&] { return std::ranges::count(run.borne_deaths | std::views::values, death->second) > 1; };
+    if (death != run.borne_deaths.end() && !(spec.is_link_end() && is_told())) {
         findings.add_borne_failure(spec, fmt::format("{}: {}, and the run went on", spec.name, death->second));
     }
     std::set<std::string_view> said;
@@ -127,7 +132,7 @@ void account_for_module(const PlannedModule& planned, const ModuleSnapshot& modu
             findings.add(counter.effect, fmt::format("{}: {} {}", spec.name, counter.value, counter.meaning));
         }
     }
-    if (spec.inputs.empty()) {
+    if (spec.is_source()) {
         account_for_sources(spec.name, module, findings);
     }
 }
@@ -151,9 +156,12 @@ Findings account_for_modules(const Plan& plan, const RunRecord& run, std::span<c
     return findings;
 }
 
-Value write_module_entry(const PlannedModule& planned, const ModuleSnapshot& module) {
+Value write_module_entry(const Plan& plan, const PlannedModule& planned, const ModuleSnapshot& module) {
     const ModuleSpec& spec = planned.spec;
     Value entry = Value::object({{"type", spec.type}, {"counters", write_counters(module)}});
+    if (!plan.hosts.empty()) {
+        entry.add("host", plan.hosts[planned.host].name);
+    }
     if (planned.on_failure == OnFailure::restart) {
         entry.add("restarts", module.restarts);
     }
@@ -166,10 +174,34 @@ Value write_module_entry(const PlannedModule& planned, const ModuleSnapshot& mod
     return entry;
 }
 
+/// What has become of a producer's records on their way to another host.
+struct Passage {
+    std::uint64_t left_behind = 0;
+    bool is_broken = false;
+};
+
+/// By the receiver's name. Any other name has a passage in which nothing happens.
+using Passages = std::unordered_map<std::string, Passage>;
+
+Passages find_passages(const Plan& plan, std::span<const ModuleSnapshot> modules) {
+    const auto is_broken = [](const ModuleSnapshot& end) {
+        return has_failed(end) || end.count(link_counter::gave_up) > 0;
+    };
+    Passages passages;
+    for (const auto& crossing : plan.crossings) {
+        passages[plan.modules[crossing.receiver].spec.name] = {
+            left_behind_by(modules[crossing.sender]),
+            is_broken(modules[crossing.sender]) || is_broken(modules[crossing.receiver])};
+    }
+    return passages;
+}
+
 /// Each end of a link counts for itself, so that a record that vanished between them shows. A link `was_cut` if its
 /// ends may have missed each other in a restart.
 Value account_for_link(const InputSpec& input, const ModuleSnapshot& producer, const std::string& to,
-                       const ModuleSnapshot& consumer, ModuleSnapshot::Link link, bool was_cut, Findings& findings) {
+                       const ModuleSnapshot& consumer, ModuleSnapshot::Link link, Passage passage, bool was_cut,
+                       Findings& findings) {
+    link.skipped += passage.left_behind;
     std::uint64_t written = producer.count("records_out");
     if (was_cut) {
         link.skipped = std::min(link.skipped, saturating_subtract(written, link.read));
@@ -177,7 +209,8 @@ Value account_for_link(const InputSpec& input, const ModuleSnapshot& producer, c
     if (producer.phase == Phase::failed || was_cut) {
         written = std::max(written, link.read + link.skipped);  // It may have died before it counted its last batch.
     }
-    const bool is_excused = was_cut || findings.failed() || has_failed(producer) || has_failed(consumer);
+    const bool is_excused =
+        was_cut || passage.is_broken || findings.failed() || has_failed(producer) || has_failed(consumer);
     if (is_excused && link.read + link.skipped < written) {
         if (input.cursor) {
             findings.add(Effect::loss, fmt::format("{}: never read {} of the {} records from {}", to,
@@ -204,7 +237,8 @@ Value account_for_link(const InputSpec& input, const ModuleSnapshot& producer, c
 
 /// What each replica skips, another must have read.
 void account_for_shares(const Plan& plan, std::span<const ModuleSnapshot> modules,
-                        const std::unordered_map<std::string, const ModuleSnapshot*>& by_name, Findings& findings) {
+                        const std::unordered_map<std::string, const ModuleSnapshot*>& by_name, Passages& passages,
+                        Findings& findings) {
     struct Sum {
         std::uint64_t read = 0;
         bool is_excused = false;
@@ -217,8 +251,8 @@ void account_for_shares(const Plan& plan, std::span<const ModuleSnapshot> module
             if (input.share.rule != Share::Rule::all && input.cursor && input.sources.empty()) {
                 Sum& sum = sums[{module.replica_of, input.from}];
                 sum.read += modules[index].inputs.at(link).read;
-                sum.is_excused =
-                    sum.is_excused || findings.failed() || has_failed(modules[index]) || modules[index].restarts > 0;
+                sum.is_excused = sum.is_excused || findings.failed() || has_failed(modules[index]) ||
+                                 modules[index].restarts > 0 || passages[input.via].is_broken;
             }
         }
     }
@@ -232,34 +266,6 @@ void account_for_shares(const Plan& plan, std::span<const ModuleSnapshot> module
                             farm, from, producer.count("records_out"), sum.read));
         }
     }
-}
-
-/// From the folders themselves, so that the files of a module that died are listed too.
-Value list_files(const Plan& plan, const std::filesystem::path& run_folder, std::span<const ModuleSnapshot> modules) {
-    std::error_code ignored;
-    std::set<std::filesystem::path> paths;
-    const auto look_in = [&](const std::filesystem::path& folder, const std::string& prefix) {
-        for (const auto& entry : std::filesystem::directory_iterator{folder, ignored}) {
-            if (entry.is_regular_file(ignored) && entry.path().filename().native().starts_with(prefix)) {
-                paths.insert(entry.path());
-            }
-        }
-    };
-    look_in(run_folder, "");
-    paths.erase(run_folder / "topology.json");
-    paths.erase(run_folder / "notes.jsonl");  // It grows after the run.
-    for (std::size_t index = 0; index < modules.size(); ++index) {
-        for (const auto& folder : modules[index].folders) {
-            look_in(folder, plan.modules[index].spec.name + ".");  // Another system may use that folder too.
-        }
-    }
-    Value files = Value::list();
-    for (const auto& path : paths) {
-        files.push(Value::object({{"path", (path.parent_path() == run_folder ? path.filename() : path).string()},
-                                  {"host", host_name()},
-                                  {"bytes", std::uint64_t{std::filesystem::file_size(path, ignored)}}}));
-    }
-    return files;
 }
 
 }  // namespace
@@ -297,6 +303,27 @@ Value write_sources(const ModuleSnapshot& module) {
     return sources;
 }
 
+std::uint64_t left_behind_by(const ModuleSnapshot& sender) {
+    return sender.count(link_counter::unwanted) + (sender.inputs.empty() ? 0 : sender.inputs.front().skipped);
+}
+
+Value write_crossings(const Plan& plan, std::span<const ModuleSnapshot> modules) {
+    Value all = Value::object();
+    for (const auto& crossing : plan.crossings) {
+        const ModuleSnapshot& sender = modules[crossing.sender];
+        const ModuleSnapshot& receiver = modules[crossing.receiver];
+        Value entry = plan.describe(crossing);
+        entry.add("sent", sender.count(link_counter::sent));
+        entry.add("received", receiver.count("records_out"));
+        entry.add("bytes", receiver.count("bytes_out"));
+        entry.add("queued", sender.count(link_counter::queued_bytes));
+        entry.add("resent_batches", sender.count(link_counter::resent));
+        entry.add("cpu_seconds", to_seconds(sender.cpu_time + receiver.cpu_time));
+        all.add(plan.modules[crossing.sender].spec.name, std::move(entry));
+    }
+    return all;
+}
+
 std::vector<Alarm> alarms_of_modules(const Plan& plan, std::span<const ModuleSnapshot> modules) {
     std::vector<Alarm> all;
     for (std::size_t index = 0; index < modules.size(); ++index) {
@@ -330,43 +357,53 @@ Value make_report(const Plan& plan, const RunRecord& run, std::span<const Module
     std::unordered_map<std::string, const ModuleSnapshot*> by_name;
     for (std::size_t index = 0; index < modules.size(); ++index) {
         const ModuleSpec& spec = plan.modules[index].spec;
-        entries.add(spec.name, write_module_entry(plan.modules[index], modules[index]));
+        if (!spec.is_link_end()) {
+            entries.add(spec.name, write_module_entry(plan, plan.modules[index], modules[index]));
+        }
         by_name[spec.name] = &modules[index];
         if (const auto found = run.restarts.find(plan.modules[index].process);
             found != run.restarts.end() && found->second.is_interrupted) {
             interrupted.insert(spec.name);
         }
     }
+    Passages passages = find_passages(plan, modules);
     Value links = Value::list();
     for (std::size_t index = 0; index < modules.size(); ++index) {
         const ModuleSpec& spec = plan.modules[index].spec;
-        for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
+        for (std::size_t input = 0; input < spec.inputs.size() && !spec.is_link_end(); ++input) {
             const bool was_cut =
                 interrupted.contains(spec.inputs[input].from) || (spec.is_in_line() && modules[index].restarts > 0);
             links.push(account_for_link(spec.inputs[input], *by_name.at(spec.inputs[input].from), spec.name,
-                                        modules[index], modules[index].inputs.at(input), was_cut, findings));
+                                        modules[index], modules[index].inputs.at(input),
+                                        passages[spec.inputs[input].via], was_cut, findings));
         }
     }
     if (interrupted.empty()) {
-        account_for_shares(plan, modules, by_name, findings);
+        account_for_shares(plan, modules, by_name, passages, findings);
     }
     constexpr std::array endings{"request", "limit", "sources", "failure"};
-    return Value::object({{"run", run.info.number},
-                          {"name", plan.name},
-                          {"status", findings.status()},
-                          {"started", iso_time(run.started)},
-                          {"stopped", iso_time(run.stopped)},
-                          {"seconds", to_seconds(run.stopped - run.started)},
-                          {"ended_by", endings.at(static_cast<std::size_t>(run.ended_by))},
-                          {"ended_because", run.ended_because},
-                          {"reproducible", findings.reproducible()},
-                          {"version", std::string{version()}},
-                          {"problems", findings.problems()},
-                          {"remarks", findings.remarks()},
-                          {"alarms", write_alarms(plan, modules, book)},
-                          {"modules", std::move(entries)},
-                          {"links", std::move(links)},
-                          {"files", list_files(plan, run.info.folder, modules)}});
+    Value report = Value::object(
+        {{"run", run.info.number},
+         {"name", plan.name},
+         {"status", findings.status()},
+         {"started", iso_time(run.started)},
+         {"stopped", iso_time(run.stopped)},
+         {"seconds", to_seconds(run.stopped - run.started)},
+         {"ended_by", endings.at(static_cast<std::size_t>(run.ended_by))},
+         {"ended_because", run.ended_because},
+         {"reproducible", findings.reproducible()},
+         {"version", std::string{version()}},
+         {"problems", findings.problems()},
+         {"remarks", findings.remarks()},
+         {"alarms", write_alarms(plan, modules, book)},
+         {"modules", std::move(entries)},
+         {"links", std::move(links)},
+         {"files", run.files.is_null() ? list_files(plan, run.info.folder, modules, host_name()) : run.files}});
+    if (!plan.hosts.empty()) {
+        report.add("hosts", run.hosts.is_null() ? Value::object() : run.hosts);
+        report.add("crossings", write_crossings(plan, modules));
+    }
+    return report;
 }
 
 }  // namespace daqling

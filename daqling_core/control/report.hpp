@@ -32,6 +32,10 @@ struct RunRecord {
         bool is_interrupted = false;  ///< The run was told to stop during the last.
     };
     std::map<std::size_t, Restarts> restarts;  ///< By process.
+
+    /// What the agents of several hosts have told of the run: the report's "hosts" and "files". Else null.
+    Value hosts;
+    Value files;
 };
 
 /// Such as "2026-01-05T10:00:00Z".
@@ -44,6 +48,12 @@ bool has_failed(const ModuleSnapshot& module);
 Value write_counters(const ModuleSnapshot& module);
 
 Value write_sources(const ModuleSnapshot& module);
+
+/// The data records that the sender of a link between hosts has not taken, or found nobody to want.
+std::uint64_t left_behind_by(const ModuleSnapshot& sender);
+
+/// The links between hosts, as the report and the status show them.
+Value write_crossings(const Plan& plan, std::span<const ModuleSnapshot> modules);
 
 /// Draws up a run's accounts. `modules` go with those of the plan.
 Value make_report(const Plan& plan, const RunRecord& run, std::span<const ModuleSnapshot> modules,

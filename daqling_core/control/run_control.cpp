@@ -18,11 +18,12 @@ bool is_unfinished(const ModuleSnapshot& module) { return is_active(module.phase
 
 }  // namespace
 
-RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, AlarmActions& actions, RunInfo info,
-                       Duration patience)
+RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, Fleet* fleet, AlarmActions& actions,
+                       RunInfo info, Duration patience)
     : plan_{plan},
       links_{links},
       monitor_{monitor},
+      fleet_{fleet},
       patience_{patience},
       record_{.info = std::move(info), .started = std::chrono::system_clock::now()},
       alarms_{plan, record_.info, actions},
@@ -54,17 +55,17 @@ bool RunControl::start_group(const std::vector<std::size_t>& group) {
     bool all_started = faults.empty();
     for (const auto index : group) {
         const auto& module = plan_.modules[index];
-        while (monitor_.phase(index) == Phase::starting && !links_.has_died(module.process) &&
+        while (monitor_.gauges()->phase(index) == Phase::starting && !links_.has_died(module.process) &&
                Clock::now() < deadline) {
             std::this_thread::sleep_for(std::chrono::microseconds{200});
         }
-        const Phase phase = monitor_.phase(index);
+        const Phase phase = monitor_.gauges()->phase(index);
         if (phase == Phase::starting && !links_.has_died(module.process)) {
             faults.push_back(fmt::format("{}: did not start in {:.3g} s", module.spec.name, to_seconds(patience_)));
         }
         const bool is_down = phase == Phase::failed || links_.has_died(module.process);
         // One that has got going, and failed at once, is dealt with as at any other time.
-        const bool has_run = phase == Phase::running || monitor_.has_run(index);
+        const bool has_run = phase == Phase::running || monitor_.gauges()->has_run(index);
         if (is_down && !has_run && module.on_failure == OnFailure::restart) {
             faults.push_back(fmt::format("{}: did not start, so there is no run to restart it in", module.spec.name));
         }
@@ -136,12 +137,36 @@ std::vector<ModuleSnapshot> RunControl::look() {
         fail({});
     }
     failures_.correct(modules);
+    sever_links(modules);
     return modules;
+}
+
+void RunControl::sever_links(const std::vector<ModuleSnapshot>& modules) {
+    for (const auto& crossing : plan_.crossings) {
+        const bool is_sending = is_unfinished(modules[crossing.sender]);
+        const std::size_t end = is_sending ? crossing.sender : crossing.receiver;
+        if (is_sending != is_unfinished(modules[crossing.receiver]) && severed_.insert(end).second) {
+            const PlannedModule& module = plan_.modules[end];
+            links_.tell(module.process, "sever", Value::object({{"module", module.spec.name}}));
+        }
+    }
+}
+
+void RunControl::judge_hosts(Clock::time_point now) {
+    for (std::size_t host = 0; fleet_ != nullptr && host < plan_.hosts.size(); ++host) {
+        const std::string absence = fleet_->absence_of(host);
+        const AlarmBook::Key alarm{plan_.hosts[host].name, alarm_name::absent_host};
+        alarms_.book().follow(alarm, !absence.empty(), {}, now, [&] { return std::string{absence}; });
+        if (!absence.empty()) {
+            alarms_.book().reword(alarm, absence);
+        }
+    }
 }
 
 void RunControl::judge_alarms(const std::vector<ModuleSnapshot>& modules, bool is_last) {
     if (const auto now = Clock::now(); is_last || now - judged_at_ >= time_between_judgements) {
         judged_at_ = now;
+        judge_hosts(now);
         flow_.observe(modules, monitor_.links(modules), now);
         alarms_.judge({modules, flow_, now, !stopping() && !paused_at_, is_last});
     }
@@ -266,9 +291,13 @@ Value RunControl::conclude() {
     const auto modules = look();
     judge_alarms(modules, true);
     kill_stragglers(modules);
+    if (fleet_ != nullptr) {
+        record_.files = fleet_->close_run(record_.failures);
+        record_.hosts = fleet_->describe_hosts();
+    }
     Value report = draw_up_report(modules);
     try {
-        if (const Value plots = monitor_.plots(); !plots.as_object().empty()) {
+        if (const Value plots = monitor_.gauges()->plots(); !plots.as_object().empty()) {
             replace_file(record_.info.folder / "plots.json", plots.dump() + '\n');
         }
         replace_file(record_.info.folder / "report.json", report.dump(true) + '\n');

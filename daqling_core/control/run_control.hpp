@@ -1,10 +1,12 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "daqling_core/control/alarm_watch.hpp"
 #include "daqling_core/control/failure_watch.hpp"
+#include "daqling_core/control/fleet.hpp"
 #include "daqling_core/control/monitor.hpp"
 #include "daqling_core/control/node_links.hpp"
 #include "daqling_core/control/report.hpp"
@@ -15,8 +17,9 @@ namespace daqling {
 /// Takes one run from its start to its report.
 class RunControl {
 public:
-    RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, AlarmActions& actions, RunInfo info,
-               Duration patience);
+    /// `fleet` is null unless the nodes are behind agents.
+    RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, Fleet* fleet, AlarmActions& actions,
+               RunInfo info, Duration patience);
 
     /// Starts the modules in the plan's order. If one fails, tells the rest to stop and returns false.
     bool start();
@@ -45,6 +48,9 @@ private:
     bool start_group(const std::vector<std::size_t>& group);
     /// Deals with deaths and failures. Returns the modules' snapshots, in which those of dead processes have failed.
     std::vector<ModuleSnapshot> look();
+    /// Tells each end of a link between hosts, once, that the other has no part in the run any more.
+    void sever_links(const std::vector<ModuleSnapshot>& modules);
+    void judge_hosts(Clock::time_point now);
     void judge_alarms(const std::vector<ModuleSnapshot>& modules, bool is_last);
     /// Returns whether the run is over.
     bool steer(const std::vector<ModuleSnapshot>& modules);
@@ -62,11 +68,13 @@ private:
     const Plan& plan_;
     NodeLinks& links_;
     const Monitor& monitor_;
+    Fleet* fleet_;
     Duration patience_;
     RunRecord record_;
     Stage stage_ = Stage::running;
     StallWatch watch_;
     Clock::time_point aborted_at_;
+    std::set<std::size_t> severed_;
     bool readers_closed_ = false;
     std::uint64_t senders_steps_ = 0;
     Clock::time_point senders_moved_at_;

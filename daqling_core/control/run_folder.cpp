@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 #include <fstream>
+#include <set>
 
 #include "daqling_core/config/json.hpp"
 
@@ -21,7 +22,18 @@ std::uint64_t leading_number(std::string_view text) {
     return number;
 }
 
-std::uint64_t highest_number(const std::filesystem::path& output) {
+/// The lock comes first, so that a topology that can be read and is not locked is that of a run that is over.
+File write_and_lock(const std::filesystem::path& path, std::string_view content) {
+    File file{path, O_WRONLY | O_CREAT | O_EXCL};
+    (void)file.try_lock(locked_byte);  // A file system without locks is no reason to take no data.
+    file.write_at(0, std::as_bytes(std::span{content}));
+    file.sync();
+    return file;
+}
+
+}  // namespace
+
+std::uint64_t highest_run_number(const std::filesystem::path& output) {
     std::string noted;
     std::ifstream{output / bookkeeping_name} >> noted;
     std::uint64_t highest = leading_number(noted);
@@ -34,26 +46,15 @@ std::uint64_t highest_number(const std::filesystem::path& output) {
     return highest;
 }
 
-/// The lock comes first, so that a topology that can be read and is not locked is that of a run that is over.
-File write_and_lock(const std::filesystem::path& path, std::string_view content) {
-    File file{path, O_WRONLY | O_CREAT | O_EXCL};
-    (void)file.try_lock(locked_byte);  // A file system without locks is no reason to take no data.
-    file.write_at(0, std::as_bytes(std::span{content}));
-    file.sync();
-    return file;
-}
-
-}  // namespace
-
 RunFolder create_run_folder(const std::filesystem::path& output, const Value& topology, std::uint64_t above) {
     if (!parse_json(quote(output)).is(output.native())) {
         throw Error{"cannot make a run's folder in {}: its name is not UTF-8", output.string()};
     }
     try {
         std::filesystem::create_directories(output);
-        RunFolder run{{.number = std::max(above, highest_number(output)), .topology = topology}, {}};
+        RunFolder run{{.number = std::max(above, highest_run_number(output)), .topology = topology}, {}};
         do {
-            run.folder = std::filesystem::canonical(output) / fmt::format("run{:06}", ++run.number);
+            run.folder = std::filesystem::canonical(output) / run_folder_name(++run.number);
         } while (!std::filesystem::create_directory(run.folder));
         replace_file(output / bookkeeping_name, fmt::format("{}\n", run.number));
         std::filesystem::create_directory(run.folder / "logs");
@@ -62,6 +63,34 @@ RunFolder create_run_folder(const std::filesystem::path& output, const Value& to
     } catch (const std::filesystem::filesystem_error& error) {
         throw Error{"cannot make a run's folder in {}: {}", output.string(), error.code().message()};
     }
+}
+
+Value list_files(const Plan& plan, const std::filesystem::path& run_folder, std::span<const ModuleSnapshot> modules,
+                 const std::string& host) {
+    std::error_code ignored;
+    std::set<std::filesystem::path> paths;
+    const auto look_in = [&](const std::filesystem::path& folder, const std::string& prefix) {
+        for (const auto& entry : std::filesystem::directory_iterator{folder, ignored}) {
+            if (entry.is_regular_file(ignored) && entry.path().filename().native().starts_with(prefix)) {
+                paths.insert(entry.path());
+            }
+        }
+    };
+    look_in(run_folder, "");
+    paths.erase(run_folder / "topology.json");
+    paths.erase(run_folder / "notes.jsonl");  // It grows after the run.
+    for (std::size_t index = 0; index < modules.size(); ++index) {
+        for (const auto& folder : modules[index].folders) {
+            look_in(folder, plan.modules[index].spec.name + ".");  // Another system may use that folder too.
+        }
+    }
+    Value files = Value::list();
+    for (const auto& path : paths) {
+        files.push(Value::object({{"path", (path.parent_path() == run_folder ? path.filename() : path).string()},
+                                  {"host", host},
+                                  {"bytes", std::uint64_t{std::filesystem::file_size(path, ignored)}}}));
+    }
+    return files;
 }
 
 }  // namespace daqling

@@ -102,6 +102,7 @@ bool Context::end_step() {
     const std::scoped_lock turn{turns_};
     if (output_) {
         output_->writer_.publish();
+        pass_on_delay();
     }
     bool moved = false;
     for (auto& input : inputs_) {
@@ -109,6 +110,17 @@ bool Context::end_step() {
     }
     update_counters();
     return moved;
+}
+
+void Context::pass_on_delay() {
+    std::uint8_t delay = 0;
+    for (const auto& input : inputs_) {
+        delay |= input.delays() & Ring::by_network;
+    }
+    auto& shown = output_->writer_.ring().shared().delays;
+    if (!inputs_.empty() && shown.load(std::memory_order_relaxed) != delay) {
+        shown = delay;
+    }
 }
 
 void Context::publish() {
@@ -211,6 +223,7 @@ void Context::Driver::set_paused(bool paused) {
 }
 
 void Context::Driver::abandon_inputs() {
+    context_.is_aborted_ = true;
     for (auto& input : context_.inputs_) {
         reader_of(input).abandon();
     }

@@ -86,6 +86,7 @@ public:
     class Driver;
 
 private:
+    friend class LinkEnd;
     friend class PacketProcessor;
     friend class Workers;
 
@@ -96,6 +97,7 @@ private:
     void begin_step();
     bool end_step();
     void publish();
+    void pass_on_delay();
     void update_counters();
 
     const ModuleSpec& spec_;
@@ -113,6 +115,7 @@ private:
     Counter records_out_;
     Counter bytes_out_;
     bool stopping_ = false;
+    bool is_aborted_ = false;
     Clock::time_point started_;
     std::optional<Clock::time_point> paused_at_;
     std::mutex turns_;

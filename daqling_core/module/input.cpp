@@ -16,10 +16,8 @@ Input::Input(const InputSpec& spec, std::shared_ptr<Ring> ring, std::uint64_t ru
     : spec_{spec},
       reader_{std::make_unique<RingReader>(std::move(ring), run, spec.cursor, writer)},
       is_contiguous_{spec.cursor && spec.sources.empty() && spec.share.rule == Share::Rule::all},
-      batch_bytes_{std::min<std::uint64_t>(reader_->ring().capacity() / 8, 1U << 20U)} {
-    if (spec.share.rule == Share::Rule::by_source) {
-        known_sources_ = spec.stream.sources();
-    }
+      batch_bytes_{std::min<std::uint64_t>(reader_->ring().capacity() / 8, 1U << 20U)},
+      selection_{spec} {
     if (is_sampling() && is_framed(spec.stream.content)) {
         sampler_.emplace(*reader_);
     }
@@ -90,12 +88,9 @@ std::uint64_t Input::skipped() const {
 
 const Record* Input::select() {
     while (const Record* record = peek_any()) {
-        if (is_in_share(*record) && has_source_of(*record)) {
+        if (selection_.shows(*record)) {
             selected_ = record;
             return record->kind == Kind::event_close && !spec_.sources.empty() ? &narrow_closing(*record) : record;
-        }
-        if (record->kind == Kind::event_open || record->kind == Kind::event_close) {
-            within_others_event_ = record->kind == Kind::event_open;
         }
         passed_over_ += record->is_data() ? 1 : 0;
         pop_any(*record);
@@ -119,33 +114,12 @@ const Record* Input::peek_any() {
 }
 
 void Input::pop_any(const Record& record) {
+    selection_.pass(record);
     if (sampler_) {
         sampler_->pop(record);
     } else {
         reader_->pop(record);
     }
-}
-
-bool Input::is_in_share(const Record& record) const {
-    if (spec_.share.rule != Share::Rule::by_number || record.kind == Kind::watermark) {
-        return true;
-    }
-    if (record.kind != Kind::event_open && (within_event_ || within_others_event_)) {
-        return within_event_;
-    }
-    return spec_.share.part.takes(record.sequence);
-}
-
-bool Input::has_source_of(const Record& record) const {
-    if (record.kind == Kind::watermark || record.kind == Kind::event_open || record.kind == Kind::event_close) {
-        return true;
-    }
-    if (!spec_.sources.empty()) {
-        return std::ranges::binary_search(spec_.sources, record.source);
-    }
-    const Share& share = spec_.share;
-    return share.rule != Share::Rule::by_source || std::ranges::binary_search(known_sources_, record.source) ||
-           (share.part.takes_learned(record.source) && !std::ranges::binary_search(share.others, record.source));
 }
 
 const Record& Input::narrow_closing(const Record& closing) {

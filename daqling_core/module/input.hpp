@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "daqling_core/module/event_sampler.hpp"
+#include "daqling_core/module/selection.hpp"
 #include "daqling_core/module/spec.hpp"
 #include "daqling_core/platform/clock.hpp"
 #include "daqling_core/ring/ring_reader.hpp"
@@ -81,7 +82,7 @@ public:
     /// A record that has been popped or passed over, and is held.
     [[nodiscard]] const Record& held_at(Position position) const { return Record::at(reader_->ring().at(position)); }
     /// Whether the record's source is this module's, or it has none. Another replica's event does not show in this.
-    [[nodiscard]] bool picks(const Record& record) const { return is_contiguous_ || has_source_of(record); }
+    [[nodiscard]] bool picks(const Record& record) const { return is_contiguous_ || selection_.has_source_of(record); }
     /// Where what the producer had written at the start of this step ends.
     [[nodiscard]] Position head() const { return reader_->head(); }
     /// Whether all that has been popped or passed over.
@@ -94,12 +95,15 @@ public:
     [[nodiscard]] bool is_held_back() const {
         return !stream().live && reader_->ring().used_bytes() + record_stride(stream().max_payload) > ring_bytes();
     }
+    /// Whether records are known to be held up on another host, or on their way from it. Its quiet then means nothing.
+    [[nodiscard]] bool is_delayed() const { return delays() != 0; }
     [[nodiscard]] std::uint64_t ring_bytes() const { return reader_->ring().capacity(); }
     /// What it holds, and what it has yet to read.
     [[nodiscard]] std::uint64_t unreleased_bytes() const { return head() - std::min(held_, position()); }
 
 private:
     friend class Context;
+    friend class LinkEnd;
     friend class PacketProcessor;
 
     /// For a restarted module, whose predecessors have `read` this many. All else before the head is skipped.
@@ -109,14 +113,15 @@ private:
     /// Returns whether it has moved on.
     bool end_step();
     [[nodiscard]] std::uint64_t skipped() const;
+    [[nodiscard]] std::uint8_t delays() const {
+        return reader_->has_last_batch() ? 0 : reader_->ring().shared().delays.load(std::memory_order_relaxed);
+    }
 
     const Record* select();
     void pop_selected();
     /// These two give all records, whosever they are.
     const Record* peek_any();
     void pop_any(const Record& record);
-    [[nodiscard]] bool is_in_share(const Record& record) const;
-    [[nodiscard]] bool has_source_of(const Record& record) const;
     const Record& narrow_closing(const Record& closing);
     [[nodiscard]] bool has_sampled_event() const { return sampler_ && sampler_->has_event(); }
 
@@ -134,11 +139,10 @@ private:
     bool seeks_opening_ = false;  ///< It may have joined in the middle of an event.
 
     // For an input that is not contiguous:
-    std::vector<SourceId> known_sources_;
+    Selection selection_;
     const Record* selected_ = nullptr;  ///< What `peek` has found, before a closing is narrowed.
     std::vector<std::byte> closing_;
     std::uint64_t passed_over_ = 0;
-    bool within_others_event_ = false;
     bool has_popped_ = false;
 
     // For a sampling input:

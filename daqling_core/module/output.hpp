@@ -121,6 +121,7 @@ public:
 
 private:
     friend class Context;
+    friend class LinkEnd;
 
     void count(const Header& header) {
         if (header.is_data()) {

@@ -94,6 +94,9 @@ bool QuietWatch::is_overdue(Watched& watched, Duration now) {
             watched.suspected_at = now;
         }
     }
+    if (input.is_delayed()) {
+        watched.suspected_at.reset();
+    }
     return watched.suspected_at && now - *watched.suspected_at >= time_to_follow;
 }
 

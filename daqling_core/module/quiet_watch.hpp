@@ -11,7 +11,8 @@ namespace daqling {
 ///
 /// An input from the network is *silent* once nothing at all has come from it for 2 s of wall time while another went
 /// on past it, or sooner if that other is about to overflow. It is taken back with its next record. Nothing is judged
-/// in a pause, when all are quiet together, or of an input whose producer is held back.
+/// in a pause, when all are quiet together, or of an input whose producer is held back. Only an overflow ends the wait
+/// for one that is delayed between hosts.
 class QuietWatch {
 public:
     /// Watches the `inputs`, and knows them by their index there.

@@ -24,6 +24,32 @@ Value write_share(const Share& share) {
 
 }  // namespace
 
+InputSpec InputSpec::read(const Value& value) {
+    return {.from = value.at("from").as_text(),
+            .stream = Stream::read(value.at("stream")),
+            .cursor = OptionalNumber::read(value.at("cursor")),
+            .sources = Numbers::read(value.at("sources")),
+            .fed_live = value.at("fed_live").as_bool(),
+            .replica_of = value.at("replica_of").as_text(),
+            .to_every_replica = value.at("to_every_replica").as_bool(),
+            .share = read_share(value.at("share")),
+            .in_line_workers = value.at("in_line_workers").as_integer<std::uint32_t>(),
+            .via = value.at("via").as_text()};
+}
+
+Value InputSpec::write() const {
+    return Value::object({{"from", from},
+                          {"stream", stream.write()},
+                          {"cursor", OptionalNumber::write(cursor)},
+                          {"sources", Numbers::write(sources)},
+                          {"fed_live", fed_live},
+                          {"replica_of", replica_of},
+                          {"to_every_replica", to_every_replica},
+                          {"share", write_share(share)},
+                          {"in_line_workers", in_line_workers},
+                          {"via", via}});
+}
+
 ModuleSpec ModuleSpec::read(const Value& value) {
     ModuleSpec spec{
         .name = value.at("name").as_text(),
@@ -45,11 +71,7 @@ ModuleSpec ModuleSpec::read(const Value& value) {
         .findings = value.at("findings"),
         .plot_points = value.at("plot_points").as_integer<std::uint32_t>()};
     for (const auto& input : value.at("inputs").as_list()) {
-        spec.inputs.push_back({input.at("from").as_text(), Stream::read(input.at("stream")),
-                               OptionalNumber::read(input.at("cursor")), Numbers::read(input.at("sources")),
-                               input.at("fed_live").as_bool(), input.at("replica_of").as_text(),
-                               input.at("to_every_replica").as_bool(), read_share(input.at("share")),
-                               input.at("in_line_workers").as_integer<std::uint32_t>()});
+        spec.inputs.push_back(InputSpec::read(input));
     }
     if (!value.at("output").is_null()) {
         spec.output = Stream::read(value.at("output"));
@@ -60,15 +82,7 @@ ModuleSpec ModuleSpec::read(const Value& value) {
 Value ModuleSpec::write() const {
     Value list = Value::list();
     for (const auto& input : inputs) {
-        list.push(Value::object({{"from", input.from},
-                                 {"stream", input.stream.write()},
-                                 {"cursor", OptionalNumber::write(input.cursor)},
-                                 {"sources", Numbers::write(input.sources)},
-                                 {"fed_live", input.fed_live},
-                                 {"replica_of", input.replica_of},
-                                 {"to_every_replica", input.to_every_replica},
-                                 {"share", write_share(input.share)},
-                                 {"in_line_workers", input.in_line_workers}}));
+        list.push(input.write());
     }
     return Value::object({{"name", name},
                           {"type", type},

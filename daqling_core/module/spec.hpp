@@ -54,7 +54,19 @@ struct InputSpec {
     std::uint32_t in_line_workers = 0;
     /// Only for the plan: the module needs no order of time from this input.
     bool in_any_order = false;
+    /// If `from` is on another host: the receiver that brings its records to this one.
+    std::string via;
+
+    /// The module whose ring it reads.
+    [[nodiscard]] const std::string& writer() const { return via.empty() ? from : via; }
+
+    static InputSpec read(const Value& value);
+    [[nodiscard]] Value write() const;
 };
+
+/// The types of the two ends of a link between hosts, which only the plan can make.
+inline constexpr const char* link_sender_type = "link-sender";
+inline constexpr const char* link_receiver_type = "link-receiver";
 
 /// One module as planned: all that a node needs to host it.
 struct ModuleSpec {
@@ -93,6 +105,8 @@ struct ModuleSpec {
     std::uint32_t plot_points = default_plot_points;
 
     [[nodiscard]] bool is_in_line() const { return !inputs.empty() && inputs.front().in_line_workers > 0; }
+    [[nodiscard]] bool is_link_end() const { return type == link_sender_type || type == link_receiver_type; }
+    [[nodiscard]] bool is_source() const { return inputs.empty() && !is_link_end(); }
 
     static ModuleSpec read(const Value& value);
     [[nodiscard]] Value write() const;

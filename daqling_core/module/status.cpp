@@ -95,7 +95,7 @@ std::uint64_t ModuleSnapshot::count(std::string_view name) const {
 }
 
 std::uint64_t Status::file_bytes(const ModuleSpec& spec) {
-    const std::size_t sources = spec.inputs.empty() && spec.output ? spec.output->most_sources() : 0;
+    const std::size_t sources = spec.is_source() && spec.output ? spec.output->most_sources() : 0;
     return round_up(sizeof(Body) + spec.inputs.size() * sizeof(Link) + spec.plot_points * sizeof(Plot::Point) +
                         sources * sizeof(SourceSlot),
                     page_bytes);

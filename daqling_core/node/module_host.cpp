@@ -17,7 +17,7 @@ void check_end(const ModuleSpec& spec, Context& context) {
     if (context.stopping()) {
         return;
     }
-    if (spec.inputs.empty() && !spec.finite) {
+    if (spec.is_source() && !spec.finite) {
         throw Error{"ended before the run was stopped. A source that ends by itself calls `set_finite` in its `plan`"};
     }
     for (const Input& input : context.inputs()) {
@@ -97,7 +97,7 @@ void ModuleHost::prepare(std::shared_ptr<const RunInfo> run, const Restartable& 
     is_restartable_ = restartable.contains(spec_.name);
     restartable_producers_.clear();
     for (const auto& input : spec_.inputs) {
-        restartable_producers_.push_back(restartable.contains(input.from));
+        restartable_producers_.push_back(restartable.contains(input.writer()));
     }
     if (restart) {
         status_->resume(restart->number);

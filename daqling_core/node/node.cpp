@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "daqling_core/config/json.hpp"
-#include "daqling_core/node/zeromq.hpp"
+#include "daqling_core/link/zeromq.hpp"
 #include "daqling_core/platform/installation.hpp"
 #include "daqling_core/platform/preferred_node.hpp"
 
@@ -70,9 +70,20 @@ bool Node::serve(zmq::context_t& context, const std::string& endpoint, const std
 void Node::execute(const Value& request, Value& reply) {
     const Value& command = request.at("command");
     if (command.is("allocate")) {
+        if (const Value* terms = request.find("link_terms")) {
+            link_ends_.emplace(LinkTerms::read(*terms));
+        }
         allocate(request.at("modules"), false);
+        reply.add("answers", link_ends_ ? Value::list({link_ends_->endpoints()}) : Value::list());
     } else if (command.is("connect")) {
         connect();
+        if (link_ends_) {
+            link_ends_->connect(request.at("endpoints"));
+        }
+    } else if (command.is("sever")) {
+        const std::string& name = request.at("module").as_text();
+        link_ends().sever(name);
+        doorbell_of(name)->ring(Doorbell::command);
     } else if (command.is("retune")) {
         for (const auto& spec : request.at("modules").as_list()) {
             hosts_.at(spec.at("name").as_text())->retune(ModuleSpec::read(spec));
@@ -141,6 +152,9 @@ void Node::prepare(const Value& request) {
     for (const auto& [name, host] : hosts_) {
         host->prepare(run, restartable);
     }
+    if (link_ends_) {
+        link_ends_->begin_run();
+    }
 }
 
 void Node::rejoin(const Value& request) {
@@ -179,7 +193,8 @@ void Node::allocate(const Value& specs, bool exist) {
                 const auto cursors = static_cast<std::uint32_t>(spec.readers.size());
                 (rings_[spec.name] = Ring::create(workspace_.ring(spec.name), spec.ring_bytes, cursors))->prefault();
             }
-            hosts_[spec.name] = std::make_unique<ModuleHost>(spec, registry_.at(spec.type), status);
+            const ModuleType& type = spec.is_link_end() ? link_ends().add(spec) : registry_.at(spec.type);
+            hosts_[spec.name] = std::make_unique<ModuleHost>(spec, type, status);
             // Last, as the module's own memory may have to be locked, and the ring only gains by it.
             if (spec.output && spec.output->live) {
                 ring_of(spec.name)->lock_in_memory();
@@ -197,8 +212,9 @@ void Node::connect() {
         producers.reserve(spec.inputs.size());
         for (const auto& input : spec.inputs) {
             // A sampler races with the writer by design. Its own mapping keeps that from a race detector's sight.
-            producers.push_back({input.cursor ? ring_of(input.from) : Ring::open(workspace_.ring(input.from)),
-                                 doorbell_of(input.from)});
+            const std::string& writer = input.writer();
+            producers.push_back(
+                {input.cursor ? ring_of(writer) : Ring::open(workspace_.ring(writer)), doorbell_of(writer)});
         }
         std::vector<Doorbell*> consumers;
         for (const auto* names : {&spec.readers, &spec.samplers}) {
@@ -228,6 +244,13 @@ Doorbell* Node::doorbell_of(const std::string& module) {
         status = Status::open(workspace_.status(module));
     }
     return &status->shared().doorbell;
+}
+
+LinkEnds& Node::link_ends() {
+    if (!link_ends_) {
+        throw Error{"this process has no links to other hosts"};
+    }
+    return *link_ends_;
 }
 
 void Node::give_all(ModuleHost::Order order) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "daqling_core/link/link_ends.hpp"
 #include "daqling_core/module/registry.hpp"
 #include "daqling_core/node/module_host.hpp"
 #include "daqling_core/node/workspace.hpp"
@@ -38,6 +39,7 @@ private:
     void rejoin(const Value& request);
     void connect();
     void prepare(const Value& request);
+    LinkEnds& link_ends();
     void give_all(ModuleHost::Order order);
     bool wind_up();
     bool wait_until_inactive(Duration patience);
@@ -50,6 +52,7 @@ private:
     const Registry& registry_;
     std::map<std::string, std::shared_ptr<Ring>> rings_;
     std::map<std::string, std::shared_ptr<Status>> statuses_;
+    std::optional<LinkEnds> link_ends_;
     std::map<std::string, std::unique_ptr<ModuleHost>> hosts_;
     bool shutting_down_ = false;
     bool makes_way_ = false;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdio>
+#include <ranges>
 #include <zmq.hpp>
 
 #include "daqling_core/node/node.hpp"
@@ -55,6 +56,25 @@ int run_node(std::vector<std::string> arguments, Registry registry) {
 }
 
 }  // namespace
+
+std::vector<std::string> node_command(const Plan& plan, std::size_t process, const std::filesystem::path& workspace,
+                                      const std::string& endpoint) {
+    std::vector<std::string> command{installation_prefix() / "bin/daq-node"};
+    for (const auto& module : plan.modules) {
+        if (module.process != process || module.spec.is_link_end()) {
+            continue;
+        }
+        if (const auto& program = plan.registry->at(module.spec.type).host_program; !program.empty()) {
+            command = program;
+        }
+    }
+    command.insert(command.end(), {plan.processes.at(process), fmt::format("--number={}", process),
+                                   "--workspace=" + workspace.string(), "--controller=" + endpoint});
+    for (const auto& folder : plan.registry->folders() | std::views::reverse) {
+        command.push_back("--plugins=" + folder.string());
+    }
+    return command;
+}
 
 int run_node_program(std::vector<std::string> arguments, Registry registry) {
     try {

@@ -23,6 +23,12 @@ class Ring {
 public:
     static constexpr Position detached = std::numeric_limits<Position>::max();
 
+    /// Why records are on their way that a quiet ring does not show.
+    enum Delay : std::uint8_t {
+        held_back_afar = 1,  ///< Their producer, on another host, is held back.
+        by_network = 2,      ///< They, or what they are made from, wait at a link between hosts.
+    };
+
     /// What a writer has published in this run, as its successor needs to know it.
     struct Checkpoint {
         Position head = 0;
@@ -49,6 +55,8 @@ public:
 
         alignas(128) std::atomic<Position> claim;  ///< The writer may be writing anywhere before it.
         std::atomic<std::uint64_t> finished_run;   ///< The run whose last record ends at `head`.
+        std::atomic<std::uint64_t> broken_run;     ///< It is finished all the same, though records are missing.
+        std::atomic<std::uint8_t> delays;          ///< Bits of `Delay`.
 
         // For those who join during a run.
         alignas(128) std::atomic<std::uint64_t> records_before_run;

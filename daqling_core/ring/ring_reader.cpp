@@ -32,7 +32,7 @@ void RingReader::poll() {
     const bool finished = ring_->shared().finished_run.load() == run_;
     head_ = ring_->shared().head.load();
     last_batch_ = finished || abandoned_;
-    broken_off_ = last_batch_ && !finished;
+    broken_off_ = last_batch_ && (!finished || ring_->shared().broken_run.load() == run_);
 }
 
 bool RingReader::has_news() const {

@@ -28,6 +28,7 @@ void RingWriter::begin_run(bool may_be_succeeded) {
     auto& shared = ring_->shared();
     shared.records_before_run = records_;
     shared.watermark = 0;
+    shared.delays = 0;
     to_discard_ = 0;
     const Ring::Checkpoint first{.head = published_, .records = records_};
     shared.checkpoints.fill(first);

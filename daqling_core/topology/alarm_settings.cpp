@@ -17,6 +17,8 @@ const std::map<std::string, std::vector<std::string>>& built_in_alarms() {
     using namespace alarm_name;
     static const std::map<std::string, std::vector<std::string>> all{
         {dead_process, {}},
+        {absent_host, {}},
+        {"link down", {}},
         {failed_module, {}},
         {failed_run, {}},
         {stuck_module, {}},

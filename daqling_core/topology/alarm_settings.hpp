@@ -15,6 +15,7 @@ namespace daqling {
 /// The names of the controller's own alarms. Topologies and users' scripts rely on them.
 namespace alarm_name {
 inline constexpr const char* dead_process = "dead process";
+inline constexpr const char* absent_host = "absent host";
 inline constexpr const char* failed_module = "failed module";
 inline constexpr const char* failed_run = "failed run";
 inline constexpr const char* stuck_module = "stuck module";

@@ -26,6 +26,9 @@ std::string obstacle_to_in_line(const ModuleEntry& entry, const std::vector<Modu
     if (!entry.process.empty() && entry.process != source.process_name()) {
         return fmt::format(R"(it would be in the process of "{}". Leave out its "process")", source.name);
     }
+    if (!entry.hosts.empty() && entry.hosts != source.hosts) {
+        return fmt::format(R"(it would be on the host of "{}". Leave out its "host")", source.name);
+    }
     return {};
 }
 
@@ -38,6 +41,7 @@ void join_in_line(std::vector<ModuleEntry>& modules, Diagnostics& diagnostics) {
         }
         if (const std::string obstacle = obstacle_to_in_line(entry, modules); obstacle.empty()) {
             entry.process = modules[entry.inputs.front().module].process_name();
+            entry.hosts = modules[entry.inputs.front().module].hosts;
         } else {
             diagnostics.add(entry.place, R"({} cannot be "inline": {})", entry.subject(), obstacle);
             entry.faulty = true;

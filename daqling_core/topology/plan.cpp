@@ -5,9 +5,8 @@
 #include <unordered_map>
 
 #include "daqling_core/config/document.hpp"
-#include "daqling_core/module/setting_types.hpp"
-#include "daqling_core/module/status.hpp"
-#include "daqling_core/ring/ring.hpp"
+#include "daqling_core/platform/memory.hpp"
+#include "daqling_core/topology/crossings.hpp"
 #include "daqling_core/topology/order.hpp"
 #include "daqling_core/topology/overrides.hpp"
 #include "daqling_core/topology/placement.hpp"
@@ -34,6 +33,23 @@ std::uint64_t default_headroom(const Stream& stream) {
     }
 }
 
+RingSize size_ring(const ModuleEntry& entry, const Stream& stream, const Planner::Demand& demand, bool is_read) {
+    // A packet reader may keep its watermark back for up to half the ring.
+    const std::uint64_t held = demand.bytes * (stream.learns_sources ? 3 : 1);
+    // The extra quarter is for the batch that a reader has not released while it waits for its own output.
+    const std::uint64_t least = (held + 4 * record_stride(stream.max_payload)) / 4 * 5;
+    const std::uint64_t wanted =
+        entry.ring ? std::max(least, entry.ring->bytes) : least + (is_read ? default_headroom(stream) : 0);
+    RingSize ring{round_up(wanted, page_bytes)};
+    if (demand.bytes > wanted / 2) {
+        ring.advice = demand.advice;
+    } else if (wanted > least) {
+        ring.advice = fmt::format(R"({} "ring" of "{}")", entry.ring ? "Lower" : "Set a smaller",
+                                  entry.replica_of.empty() ? entry.name : entry.replica_of);
+    }
+    return ring;
+}
+
 std::string list_contents(const std::vector<Content>& contents) {
     std::string text;
     for (const auto content : contents) {
@@ -50,13 +66,14 @@ public:
           diagnostics_{diagnostics},
           modules_(topology_.modules.size()),
           splits_(modules_.size()),
-          demands_(modules_.size()) {}
+          needs_(modules_.size()) {}
 
     Plan make() {
         const auto order = flow_order(topology_, diagnostics_);
         for (const auto index : order) {
             plan_module(index);
         }
+        keep_processes_on_one_host();
         settle_failure_policies();
         refuse_futile_restarts();
         auto stages = start_order(topology_, live_modules(), diagnostics_);
@@ -66,6 +83,7 @@ public:
         diagnostics_.throw_if_any();
 
         Plan plan{.name = topology_.name, .topology = written_.write(), .alarms = written_.alarms};
+        FarRings far_rings;
         std::vector<std::size_t> planned_index(order.size());
         std::unordered_map<std::string, std::size_t> processes;
         for (const auto index : order) {
@@ -75,16 +93,37 @@ public:
             }
             modules_[index].process = process->second;
             planned_index[index] = plan.modules.size();
+            for (const auto& [host, need] : needs_[index]) {
+                far_rings[{plan.modules.size(), host}] = need.ring;
+            }
             plan.modules.push_back(std::move(modules_[index]));
         }
         for (auto& stage : stages) {
             std::ranges::transform(stage, stage.begin(), [&](std::size_t index) { return planned_index[index]; });
         }
         plan.start_order = std::move(stages);
+        spread_over_hosts(plan, topology_.hosts, far_rings);
         return plan;
     }
 
 private:
+    /// What the readers on one host need of a module's ring.
+    struct Need {
+        Planner::Demand demand;  ///< The largest.
+        RingSize ring;
+    };
+
+    void keep_processes_on_one_host() {
+        std::unordered_map<std::string, const ModuleEntry*> firsts;
+        for (const auto& entry : topology_.modules) {
+            const ModuleEntry& first = *firsts.emplace(entry.process_name(), &entry).first->second;
+            if (!entry.faulty && !first.faulty && topology_.host_of(first) != topology_.host_of(entry)) {
+                diagnostics_.add(entry.place, R"("{}" and "{}" share the process "{}", so they need the same "host")",
+                                 first.name, entry.name, entry.process_name());
+            }
+        }
+    }
+
     [[nodiscard]] std::vector<bool> live_modules() const {
         std::vector<bool> live(modules_.size());
         std::transform(modules_.begin(), modules_.end(), live.begin(),
@@ -194,15 +233,20 @@ private:
             spec.output = planner.merged();
         }
         for (const auto& demand : planner.demands()) {
-            auto& largest = demands_[links.at(demand.input).producer];
-            largest = demand.bytes > largest.bytes ? demand : largest;
+            // What a module needs with all of its inputs, each of its replicas needs on its own host.
+            for (const auto host : entry.hosts.empty() ? std::vector{topology_.host_of(entry)} : entry.hosts) {
+                auto& largest = needs_[links.at(demand.input).producer][host].demand;
+                largest = demand.bytes > largest.bytes ? demand : largest;
+            }
         }
         return spec;
     }
 
     /// Puts a module into the plan, and gives it its places in its producers' rings.
     void adopt(std::size_t index, ModuleSpec spec, const std::vector<Link>& links) {
+        const std::size_t host = modules_[index].host = topology_.host_of(topology_.modules[index]);
         for (std::size_t input = 0; input < links.size(); ++input) {
+            needs_[links[input].producer].try_emplace(host);
             ModuleSpec& producer = modules_[links[input].producer].spec;
             if (auto& cursor = spec.inputs[input].cursor) {
                 cursor = static_cast<std::uint32_t>(producer.readers.size());
@@ -287,7 +331,6 @@ private:
     void finish_module(std::size_t index) {
         const ModuleEntry& entry = topology_.modules[index];
         ModuleSpec& spec = modules_[index].spec;
-        std::string& advice = modules_[index].ring_advice;
         for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
             modules_[entry.inputs[input].module].spec.matched_by_time |=
                 spec.matched_by_time && !spec.inputs[input].in_any_order;
@@ -296,28 +339,22 @@ private:
         if (!spec.output) {
             return;
         }
-        // The extra quarter is for the batch that a reader has not released while it waits for its own output.
-        const auto& demand = demands_[index];
-        // A packet reader may keep its watermark back for up to half the ring.
-        const std::uint64_t held = demand.bytes * (spec.output->learns_sources ? 3 : 1);
-        const std::uint64_t least = (held + 4 * record_stride(spec.output->max_payload)) / 4 * 5;
-        std::uint64_t wanted = least;
-        if (entry.ring) {
-            wanted = std::max(least, entry.ring->bytes);
-        } else if (!spec.readers.empty() || !spec.samplers.empty() || is_framed(spec.output->content)) {
-            // Even if nobody reads them, whole events must fit, or a tap would never see one.
-            wanted += default_headroom(*spec.output);
+        // Even if nobody reads them, whole events must fit, or a tap would never see one.
+        const bool is_read = !spec.readers.empty() || !spec.samplers.empty() || is_framed(spec.output->content);
+        auto& needs = needs_[index];
+        Need& own = needs[modules_[index].host];
+        // Decisions stay in their own ring for as long as in any other.
+        const bool is_held_everywhere = spec.output->content == Content::decisions;
+        const Planner::Demand largest =
+            std::ranges::max(needs | std::views::values, {}, [](const Need& need) { return need.demand.bytes; }).demand;
+        for (auto& [host, need] : needs) {
+            need.ring = size_ring(entry, *spec.output, is_held_everywhere ? largest : need.demand, is_read);
         }
-        spec.ring_bytes = round_up(wanted, page_bytes);
-        if (demand.bytes > wanted / 2) {
-            advice = demand.advice;
-        } else if (wanted > least) {
-            advice = fmt::format(R"({} "ring" of "{}")", entry.ring ? "Lower" : "Set a smaller",
-                                 entry.replica_of.empty() ? entry.name : entry.replica_of);
-        }
-        if (spec.ring_bytes > max_ring_bytes) {
+        spec.ring_bytes = own.ring.bytes;
+        modules_[index].ring_advice = own.ring.advice;
+        if (const RingSize ring = size_ring(entry, *spec.output, largest, is_read); ring.bytes > max_ring_bytes) {
             diagnostics_.add(entry.place, "{} would need a ring of {}, and the limit is {}. {}", entry.subject(),
-                             Size{spec.ring_bytes}.text(), Size{max_ring_bytes}.text(), advice);
+                             Size{ring.bytes}.text(), Size{max_ring_bytes}.text(), ring.advice);
         }
     }
 
@@ -326,7 +363,7 @@ private:
     Diagnostics& diagnostics_;
     std::vector<PlannedModule> modules_;
     std::vector<Share::Rule> splits_;
-    std::vector<Planner::Demand> demands_;  ///< The largest on each module's ring.
+    std::vector<std::map<std::size_t, Need>> needs_;  ///< Of each module's ring, by host.
 };
 
 template <typename Load>
@@ -355,37 +392,10 @@ Plan plan_document(Load load, const Registry& base, const std::vector<std::strin
     topology.plugins = std::move(plugins);
     Plan plan = PlanMaker{topology, diagnostics}.make();
     plan.registry = registry;
-    place_modules(plan);
+    if (plan.hosts.empty()) {
+        place_modules(plan);
+    }
     return plan;
-}
-
-/// Of the packets that a source gives, or that another module takes. Null where only the wire will tell.
-Value largest_packet(const ModuleSpec& spec) {
-    std::uint32_t largest = 0;
-    const auto consider = [&](const Stream& stream) {
-        if (stream.content != Content::fragments) {
-            return;
-        }
-        for (const auto& group : stream.groups) {
-            largest =
-                std::max(largest, group.format.fixed_size.value_or(stream.learns_sources ? 0 : stream.max_payload));
-        }
-    };
-    if (spec.inputs.empty() && spec.output) {
-        consider(*spec.output);
-    }
-    for (const auto& input : spec.inputs) {
-        consider(input.stream);
-    }
-    return largest == 0 ? Value{} : Value{largest};
-}
-
-/// What a live reader gives when all its sources send. Null unless its format tells.
-Value live_bytes_per_second(const ModuleSpec& spec) {
-    if (!spec.listens || !spec.output || spec.output->volume.bytes_per_tick == 0) {
-        return {};
-    }
-    return spec.output->volume.bytes_per_tick * spec.output->clock_hz;
 }
 
 }  // namespace
@@ -410,63 +420,6 @@ std::vector<std::filesystem::path> plugin_folders_of(const std::filesystem::path
     auto folders = add_plugin_folders(document, registry, diagnostics);
     diagnostics.throw_if_any();
     return folders;
-}
-
-std::uint64_t Plan::shared_bytes() const {
-    std::uint64_t bytes = 0;
-    for (const auto& module : modules) {
-        const auto cursors = static_cast<std::uint32_t>(module.spec.readers.size());
-        bytes += Status::file_bytes(module.spec) +
-                 (module.spec.output ? Ring::file_bytes(module.spec.ring_bytes, cursors) : 0);
-    }
-    return bytes;
-}
-
-Value Plan::describe() const {
-    Value all = Value::object();
-    for (const auto& module : modules) {
-        const ModuleSpec& spec = module.spec;
-        Value inputs = Value::list();
-        for (const auto& input : spec.inputs) {
-            inputs.push(input.from);
-        }
-        all.add(spec.name,
-                Value::object({{"type", spec.type},
-                               {"replica_of", module.replica_of.empty() ? Value{} : Value{module.replica_of}},
-                               {"process", processes[module.process]},
-                               {"inputs", std::move(inputs)},
-                               {"output", spec.output ? name_of(spec.output->content) : Value{}},
-                               {"sources", spec.output ? spec.output->sources().size() : 0},
-                               {"ring_bytes", spec.ring_bytes},
-                               {"finite", spec.finite},
-                               {"listens", spec.listens},
-                               {"inline", spec.is_in_line()},
-                               {"settings", spec.settings},
-                               {"card", spec.card},
-                               {"memory", spec.findings.is_object() && spec.findings.find("memory") != nullptr
-                                              ? spec.findings.at("memory")
-                                              : Value::object()},
-                               {"workers", spec.workers},
-                               {"cpus", Value::list_of(spec.cpus)},
-                               {"numa_node", SettingType<std::optional<std::uint32_t>>::write(spec.numa_node)},
-                               {"largest_packet", largest_packet(spec)},
-                               {"bytes_per_second", live_bytes_per_second(spec)}}));
-    }
-    Value stages = Value::list();
-    for (const auto& stage : start_order) {
-        Value names = Value::list();
-        for (const auto index : stage) {
-            names.push(modules[index].spec.name);
-        }
-        stages.push(std::move(names));
-    }
-    return Value::object({{"name", name},
-                          {"modules", std::move(all)},
-                          {"processes", Value::list_of(processes)},
-                          {"start_order", std::move(stages)},
-                          {"shared_bytes", shared_bytes()},
-                          {"interrupt_cpus", Value::list_of(interrupt_cpus)},
-                          {"remarks", Value::list_of(remarks)}});
 }
 
 }  // namespace daqling

@@ -37,7 +37,7 @@ Topology spell_out_replicas(const Topology& topology, Diagnostics& diagnostics) 
             diagnostics.throw_if_any();
         }
     }
-    Topology result{topology.name, topology.description};
+    Topology result{.name = topology.name, .description = topology.description, .hosts = topology.hosts};
     for (const auto& entry : topology.modules) {
         for (std::uint32_t index = 0; index < entry.replica.count; ++index) {
             ModuleEntry& copy = result.modules.emplace_back(entry);

@@ -1,36 +1,16 @@
 #include "daqling_core/topology/topology.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <ranges>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "daqling_core/topology/in_line.hpp"
 #include "daqling_core/topology/module_keys.hpp"
+#include "daqling_core/topology/names.hpp"
 
 namespace daqling {
 namespace {
-
-constexpr std::size_t longest_name = 64;
-
-/// Names become file names and Supervisor's program names, so they stay plain.
-const std::string& checked_name(const Value& value, std::string_view also_allowed = "_") {
-    const std::string& name = value.as_text();
-    const auto allowed = [&](char c) {
-        return (c > 0 && std::isalnum(c) != 0) || also_allowed.find(c) != std::string_view::npos;
-    };
-    if (name.empty() || name.size() > longest_name || !std::ranges::all_of(name, allowed) ||
-        std::isalpha(name.front()) == 0) {
-        throw Invalid{value.place, "must be up to {} letters, digits and _, starting with a letter, not {}",
-                      longest_name, value.brief()};
-    }
-    return name;
-}
-
-[[noreturn]] void refuse_for_now(const Value& value, std::string_view instead) {
-    throw Invalid{value.place, "is not available in this version: {}", instead};
-}
 
 bool is_of_daqling(const Value& document) {
     const Value* wrapped = document.find("configuration");
@@ -41,16 +21,13 @@ bool is_of_daqling(const Value& document) {
 /// The file's name, unless a shell would make something else of it.
 std::string as_shell_word(const Place& place) {
     const std::string name = place.origin ? place.origin->name : "";
-    const auto is_plain = [](char c) {
-        return (c > 0 && std::isalnum(c) != 0) || std::string_view{"_-./"}.find(c) != std::string_view::npos;
-    };
-    return !name.empty() && name.front() != '-' && std::ranges::all_of(name, is_plain) ? name : "FILE";
+    return !name.empty() && name.front() != '-' && has_only_letters_digits_and("_-./", name) ? name : "FILE";
 }
 
 class TopologyReader {
 public:
-    TopologyReader(const Registry& registry, Diagnostics& diagnostics)
-        : registry_{registry}, diagnostics_{diagnostics} {}
+    TopologyReader(const Registry& registry, const Hosts& hosts, Diagnostics& diagnostics)
+        : registry_{registry}, hosts_{hosts}, diagnostics_{diagnostics} {}
 
     std::vector<ModuleEntry> read(const Value& modules) {
         std::vector<const Value*> bodies;
@@ -211,7 +188,6 @@ private:
                 entry.cpus.push_back(cpu.as_integer(0U, 1023U));
             }
         });
-        with_key(entry, body, "host", [](const Value& value) { refuse_for_now(value, "all modules run on one host"); });
         with_key(entry, body, "replicas", [&](const Value& value) {
             entry.replica.count = value.as_integer(1U, max_replicas);
             if (entry.replica.count > 1 && entry.type != nullptr && entry.type->accepts.empty()) {
@@ -220,6 +196,7 @@ private:
                     R"(is for modules that share their inputs, and a source has none. Write several, each with its own "sources")"};
             }
         });
+        with_key(entry, body, "host", [&](const Value& value) { read_hosts(entry, value); });
         with_key(entry, body, "on_failure", [&](const Value& value) {
             const auto* found = std::ranges::find(on_failure_names, value.as_text());
             if (found == on_failure_names.end()) {
@@ -230,6 +207,18 @@ private:
         });
         with_key(entry, body, "max_restarts",
                  [&](const Value& value) { entry.max_restarts = value.as_integer<std::uint32_t>(1); });
+    }
+
+    void read_hosts(ModuleEntry& entry, const Value& value) const {
+        for (const auto& name : value.is_list() ? value.as_list() : Value::List{value}) {
+            entry.hosts.push_back(hosts_.find(name));
+        }
+        if (entry.hosts.empty()) {
+            throw Invalid{value.place, "names no host"};
+        }
+        if (entry.hosts.size() > entry.replica.count) {
+            throw Invalid{value.place, R"(lists {0} hosts, which needs at least {0} "replicas")", entry.hosts.size()};
+        }
     }
 
     /// Empty for a module that is not enabled.
@@ -243,6 +232,7 @@ private:
     }
 
     const Registry& registry_;
+    const Hosts& hosts_;
     Diagnostics& diagnostics_;
     std::vector<ModuleEntry> entries_;
     std::vector<std::string> names_;
@@ -263,7 +253,8 @@ AlarmSettings::Modules names_for_alarms(const Value& written, const std::vector<
     return modules;
 }
 
-Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all) {
+Value write_module(const ModuleEntry& entry, const Topology& topology) {
+    const auto& all = topology.modules;
     Value inputs = Value::list();
     for (const auto& input : entry.inputs) {
         Value item = Value::object({{"from", all[input.module].name}, {"sampling", input.sampling}});
@@ -286,6 +277,13 @@ Value write_module(const ModuleEntry& entry, const std::vector<ModuleEntry>& all
     }
     if (entry.replica.count > 1) {
         module.add("replicas", entry.replica.count);
+    }
+    if (!entry.hosts.empty()) {
+        Value names = Value::list();
+        for (const auto host : entry.hosts) {
+            names.push(topology.hosts.entries[host].name);
+        }
+        module.add("host", entry.hosts.size() == 1 ? names.as_list().front() : names);
     }
     if (entry.on_failure) {
         module.add("on_failure", name_of(*entry.on_failure));
@@ -338,7 +336,8 @@ Topology read_topology(const Value& document, const Registry& registry, Diagnost
         return topology;
     }
     diagnostics.check_keys(
-        document, {"name", "description", "plugins", "modules", "alarms", "hosts", "$schema", "$defs", "definitions"},
+        document,
+        {"name", "description", "plugins", "modules", "alarms", "hosts", "network", "$schema", "$defs", "definitions"},
         "a topology");
     topology.name = document.place.origin ? std::filesystem::path{document.place.origin->name}.stem().string() : "";
     if (const Value* name = document.find("name")) {
@@ -347,9 +346,7 @@ Topology read_topology(const Value& document, const Registry& registry, Diagnost
     if (const Value* description = document.find("description")) {
         diagnostics.attempt(R"("description")", [&] { topology.description = description->as_text(); });
     }
-    if (const Value* hosts = document.find("hosts")) {
-        diagnostics.attempt(R"("hosts")", [&] { refuse_for_now(*hosts, "all modules run on one host"); });
-    }
+    topology.hosts = Hosts::read(document, diagnostics);
     const Value* modules = document.find("modules");
     if (modules == nullptr) {
         diagnostics.add(document.place, R"(a topology needs "modules")");
@@ -359,7 +356,7 @@ Topology read_topology(const Value& document, const Registry& registry, Diagnost
         if (modules->as_object().size() > max_modules) {
             throw Invalid{modules->place, "has more than {} entries", max_modules};
         }
-        topology.modules = TopologyReader{registry, diagnostics}.read(*modules);
+        topology.modules = TopologyReader{registry, topology.hosts, diagnostics}.read(*modules);
     });
     if (const Value* alarms = document.find("alarms"); alarms != nullptr && modules->is_object()) {
         topology.alarms = AlarmSettings::read(*alarms, names_for_alarms(*modules, topology.modules), diagnostics);
@@ -370,9 +367,10 @@ Topology read_topology(const Value& document, const Registry& registry, Diagnost
 Value Topology::write() const {
     Value all = Value::object();
     for (const auto& entry : modules) {
-        all.add(entry.name, write_module(entry, modules));
+        all.add(entry.name, write_module(entry, *this));
     }
     Value written = Value::object({{"name", name}, {"description", description}, {"modules", std::move(all)}});
+    hosts.write_to(written);
     if (!plugins.empty()) {
         written.add("plugins", SettingType<std::vector<std::filesystem::path>>::write(plugins));
     }

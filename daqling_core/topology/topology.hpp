@@ -8,6 +8,7 @@
 #include "daqling_core/config/diagnostics.hpp"
 #include "daqling_core/module/registry.hpp"
 #include "daqling_core/topology/alarm_settings.hpp"
+#include "daqling_core/topology/hosts.hpp"
 #include "daqling_core/topology/on_failure.hpp"
 
 namespace daqling {
@@ -37,6 +38,8 @@ struct ModuleEntry {
     std::vector<InputEntry> inputs;
     std::vector<Reference> depends_on;
     std::string process;  ///< Empty for one of its own.
+    /// Indices into the topology's hosts, which its replicas get in turn. Empty for the default host.
+    std::vector<std::size_t> hosts;
     Replica replica;
     std::string replica_of;  ///< The user's name, once replicas are spelled out.
     std::optional<OnFailure> on_failure;
@@ -63,6 +66,12 @@ struct Topology {
     std::vector<std::filesystem::path> plugins;
     std::vector<ModuleEntry> modules;
     AlarmSettings alarms;
+    Hosts hosts;
+
+    /// An index into the entries of `hosts`.
+    [[nodiscard]] std::size_t host_of(const ModuleEntry& entry) const {
+        return entry.hosts.empty() ? hosts.find(default_host) : entry.hosts[entry.replica.index % entry.hosts.size()];
+    }
 
     /// A topology that means the same and depends on no other JSON file, with every setting spelled out.
     [[nodiscard]] Value write() const;

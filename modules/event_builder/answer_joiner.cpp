@@ -142,7 +142,8 @@ bool AnswerJoiner::is_overdue(Buffer& buffer) {
         return false;
     }
     const Duration now = context_.elapsed();
-    if (std::exchange(buffer.last_position, input.position()) != input.position() || input.is_held_back()) {
+    if (std::exchange(buffer.last_position, input.position()) != input.position() || input.is_held_back() ||
+        input.is_delayed()) {
         buffer.quiet_since = now;
         buffer.has_timed_out = false;
     }

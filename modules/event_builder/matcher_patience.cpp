@@ -19,7 +19,7 @@ bool Matcher::may_give_up(Lane& lane) {
     }
     if (std::ranges::none_of(lanes_, &Lane::is_overflowing)) {
         const auto quiet = quiet_since(lane);
-        if (!quiet) {
+        if (!quiet || lane.input.is_delayed()) {
             return false;
         }
         const Duration deadline = std::max(*waiting, *quiet) + patience_with(lane);

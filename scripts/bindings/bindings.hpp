@@ -3,8 +3,10 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/set.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
@@ -25,6 +27,7 @@ Registry make_registry(const Folders& folders = {});
 ModuleType load_python_type(const std::filesystem::path& file, const std::string& name);
 
 void bind_embedding(nb::module_& module);
+void bind_hosts(nb::module_& module);
 
 /// The bytes of any object that has them in a row. It is made and destroyed with the GIL.
 class BufferOf {

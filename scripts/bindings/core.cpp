@@ -75,6 +75,7 @@ void bind_topology(nb::module_& module) {
                 plan.topology.set("name", name);
             })
         .def_ro("processes", &Plan::processes)
+        .def_prop_ro("has_hosts", [](const Plan& plan) { return !plan.hosts.empty(); })
         .def_prop_ro("restartable_processes",
                      [](const Plan& plan) {
                          std::set<std::string> names;
@@ -140,6 +141,22 @@ void bind_control(nb::module_& module) {
         .def_prop_ro("run_folder", &Controller::run_folder, WithoutGil{})
         .def("plan", &Controller::plan, WithoutGil{})
         .def("node_command", &Controller::node_command, WithoutGil{})
+        .def_prop_ro("keys", [](const Controller& self) { return self.keys().text(); })
+        .def(
+            "attach_hosts",
+            [](Controller& self, const std::string& text) {
+                std::map<std::string, HostContact> contacts;
+                const Value given = parse_json(text);
+                for (const auto& [name, host] : given.as_object()) {
+                    const Value& keys = host.at("keys");
+                    contacts[name] = {host.at("endpoint").as_text(), host.at("address").as_text(),
+                                      keys.is_null() ? std::nullopt : std::optional{Keys::read(keys.as_text())},
+                                      host.at("details")};
+                }
+                self.attach_hosts(contacts);
+            },
+            WithoutGil{})
+        .def("fleet", &Controller::fleet, WithoutGil{})
         .def(
             "use_launcher",
             [](Controller& self, const std::function<void()>& start, const std::function<void()>& stop) {
@@ -298,6 +315,7 @@ NB_MODULE(_core, module) {
     module.def("numa_node_of_card", numa_node_of_card);
     bind_topology(module);
     bind_document(module);
+    bind_hosts(module);
     bind_control(module);
     bind_embedding(module);
     ModuleLink::bind(module);

@@ -18,6 +18,7 @@ from typing import Any
 
 from daqling import _core
 from daqling.host_requests import Requests
+from daqling.hosts.launcher import Launcher
 from daqling.local_system import DEFAULT_PATIENCE, LocalSystem
 from daqling.logbook import Logbook
 from daqling.recipe import Recipe
@@ -41,6 +42,8 @@ class HostOptions:
     """A TCP endpoint for the stream."""
     journal: Path | None = None
     """A file for the controller's own log lines."""
+    launcher: Launcher | None = None
+    """For a topology with hosts."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Host(LocalSystem):
     """
 
     def __init__(self, recipe: Recipe, plan: _core.Plan, options: HostOptions) -> None:
-        super().__init__(plan, options.output, options.patience)
+        super().__init__(plan, options.output, options.patience, options.launcher)
         self.recipe = recipe
         self.options = options
         self.logbook = Logbook(plan.name, options.journal)

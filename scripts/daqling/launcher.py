@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import resource
 import select
 import shlex
 import signal
@@ -20,6 +21,7 @@ from daqling._core import Error
 
 _SECONDS_BEFORE_SIGKILL = 8
 _SECONDS_FOR_A_CALL = 2
+_MOST_OPEN_FILES = 65536
 
 _CONFIGURATION = """\
 [supervisord]
@@ -57,6 +59,12 @@ stdout_logfile=%(here)s/{name}.out
 stdout_logfile_maxbytes=256KB
 stdout_logfile_backups=1
 """
+
+
+def raise_limit_of_open_files() -> None:
+    """Each module and each link takes a few descriptors, here and in the processes that inherit this limit."""
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_OPEN_FILES), most_files))
 
 
 class _UnixConnection(HTTPConnection):
@@ -115,6 +123,9 @@ class Supervisor:
             name = process["name"]
             if process["statename"] in ("EXITED", "FATAL", "BACKOFF") or process["stop"]:
                 raise Error(f'process "{name}" ended at its start: {self.output(name) or process["spawnerr"]}')
+
+    def pids(self) -> set[int]:
+        return {process["pid"] for process in self._call("getAllProcessInfo") or []} - {0}
 
     def adopt(self, pids: set[int]) -> None:
         """Notes the running processes, so that `close` can end them even if Supervisor has died."""

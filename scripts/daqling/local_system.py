@@ -1,36 +1,38 @@
-"""A system on this host: the controller in this process, and its nodes under a private Supervisor."""
+"""A system whose controller is in this process. Its nodes run under a private Supervisor, here or on each host."""
 
 import contextlib
 import json
-import resource
-import time
 from pathlib import Path
 from typing import Any, Self
 
 from daqling import _core
-from daqling.launcher import Supervisor
+from daqling.hosts.cluster import Cluster
+from daqling.hosts.launcher import Launcher
+from daqling.launcher import raise_limit_of_open_files
+from daqling.processes import LocalProcesses
 
 DEFAULT_PATIENCE = 10.0
 _LEAST_SECONDS_TO_BOOT = 30
-_MOST_OPEN_FILES = 65536
 
 
 class LocalSystem:
     """As a context manager it is configured and ready on entry, and leaves nothing behind on exit.
 
     `patience` is how many seconds a command may go without an answer, and a stop without progress.
+    `launcher` starts the agents of a plan that has hosts. The default is that for SSH.
     """
 
-    def __init__(self, plan: _core.Plan, output: Path, patience: float = DEFAULT_PATIENCE) -> None:
+    def __init__(
+        self, plan: _core.Plan, output: Path, patience: float = DEFAULT_PATIENCE, launcher: Launcher | None = None
+    ) -> None:
         self._plan = plan
         self._output = output
         self._patience = patience
-        self._supervisor: Supervisor | None = None
+        self._launcher = launcher
+        self._processes: LocalProcesses | Cluster | None = None
 
     def __enter__(self) -> Self:
-        # Each module and each link takes a few descriptors, here and in the processes that inherit this limit.
-        most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, _MOST_OPEN_FILES), most_files))
+        raise_limit_of_open_files()
         with contextlib.ExitStack() as cleanup:
             self.controller = _core.Controller(self._plan, self._output, self._patience)
             cleanup.callback(self.controller.release)
@@ -51,17 +53,25 @@ class LocalSystem:
 
     def _start_processes(self) -> None:
         self._plan = self.controller.plan()
-        commands = {name: self.controller.node_command(index) for index, name in enumerate(self._plan.processes)}
-        self._supervisor = Supervisor(self.controller.workspace, commands, self._plan.restartable_processes)
-        deadline = time.monotonic() + max(self._patience, _LEAST_SECONDS_TO_BOOT)
-        while self.controller.await_processes(0.01) and time.monotonic() < deadline:
-            self._supervisor.check_alive()
-        self._supervisor.adopt({module["pid"] for module in self.status()["modules"].values()} - {0})
+        if self._plan.has_hosts:
+            from daqling.hosts.choice import launcher_for
+
+            self._launcher = self._launcher or launcher_for("ssh")
+            self._processes = Cluster(self.controller, self._launcher)
+        else:
+            self._processes = LocalProcesses(self.controller)
+        self._processes.start(max(self._patience, _LEAST_SECONDS_TO_BOOT))
 
     def _stop_processes(self) -> None:
-        supervisor, self._supervisor = self._supervisor, None
-        if supervisor:
-            supervisor.close()
+        processes, self._processes = self._processes, None
+        if processes:
+            processes.stop()
+
+    @property
+    def cluster(self) -> Cluster | None:
+        """None unless the system is up on several hosts."""
+        processes = self._processes
+        return processes if isinstance(processes, Cluster) else None
 
     def status(self) -> dict[str, Any]:
         status: dict[str, Any] = json.loads(self.controller.status())
@@ -78,13 +88,14 @@ class LocalSystem:
 
     def keep_process_output(self) -> list[str]:
         """Saves what the processes printed, and how any of them died, with the run's logs. Returns the deaths."""
-        if self._supervisor is None:
+        if self._processes is None:
             return []
         deaths = []
-        failed = any(module["state"] == "error" for module in self.status()["modules"].values())
-        for name in self._plan.processes:
-            cause = self._supervisor.cause_of_death(name) if failed else None
-            text = self._supervisor.output(name)
+        status = self.status()
+        failed = any(module["state"] == "error" for module in status["modules"].values())
+        # The processes of links between hosts have no entry among the modules.
+        failed = failed or ("hosts" in status and status["verdict"] != "clean")
+        for name, (text, cause) in self._processes.endings(with_causes=failed).items():
             if cause:
                 last_words = f". Its last words: {text.splitlines()[-1]}" if text else ""
                 deaths.append(f'process "{name}": {cause}{last_words}')

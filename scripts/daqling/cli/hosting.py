@@ -12,6 +12,7 @@ import typer
 from daqling import _core
 from daqling.cli.terminal import load_plan, printable, refuse
 from daqling.host import Host, HostOptions
+from daqling.hosts.launcher import Launcher
 from daqling.local_system import DEFAULT_PATIENCE
 from daqling.recipe import Recipe
 
@@ -29,6 +30,10 @@ PublishOption = Annotated[
         metavar="[ADDRESS:]PORT",
         help="Publish counters, logs and alarms over TCP too, for anybody who can connect. Default address: 127.0.0.1.",
     ),
+]
+LauncherOption = Annotated[
+    str | None,
+    typer.Option(metavar="ssh|kubernetes", help='What starts the processes on the topology\'s "hosts". Default: ssh.'),
 ]
 PATIENCE = f"{DEFAULT_PATIENCE:g}s"
 
@@ -54,10 +59,20 @@ def read_endpoint(text: str | None) -> str | None:
     return f"tcp://{address or '127.0.0.1'}:{int(port) or '*'}"
 
 
+def read_launcher(name: str | None) -> Launcher | None:
+    if name is None:
+        return None
+    from daqling.hosts.choice import launcher_for
+
+    return launcher_for(name)
+
+
 def make_host(file: Path, overrides: list[str] | None, name: str | None, options: HostOptions) -> Host:
     if name is not None and (not name.strip() or printable(name) != name):
         refuse("--name must be some printable text.")
     plan = load_plan(file, overrides)
+    if options.launcher and not plan.has_hosts:
+        refuse(f'--launcher is for a topology whose modules have a "host", and {file} has none.')
     plan.name = name or plan.name
     return Host(Recipe(file.absolute()).with_overrides(overrides or [], Path.cwd()), plan, options)
 

@@ -8,6 +8,7 @@ import typer
 from daqling import _core
 from daqling.cli.hosting import (
     PATIENCE,
+    LauncherOption,
     NewNameOption,
     OutputOption,
     PatienceOption,
@@ -15,6 +16,7 @@ from daqling.cli.hosting import (
     leaving_at_signals,
     make_host,
     read_endpoint,
+    read_launcher,
     read_patience,
 )
 from daqling.cli.limits import (
@@ -48,6 +50,7 @@ def run(
     name: NewNameOption = None,
     publish: PublishOption = None,
     patience: PatienceOption = PATIENCE,
+    launcher: LauncherOption = None,
     web: Annotated[bool, typer.Option("--web", help="Serve the web page, and print its links.")] = False,
     web_address: Annotated[
         str | None, typer.Option(metavar="IP", help=f"Where the page listens. Default: {LOOPBACK}. Implies --web.")
@@ -59,7 +62,13 @@ def run(
 ) -> None:
     """Take a run, until its finite sources end, it reaches a limit, or Ctrl-C."""
     limits = read_limits(duration, events, size, runs)
-    options = HostOptions(output, stays=False, patience=read_patience(patience), publish=read_endpoint(publish))
+    options = HostOptions(
+        output,
+        stays=False,
+        patience=read_patience(patience),
+        publish=read_endpoint(publish),
+        launcher=read_launcher(launcher),
+    )
     host = make_host(file, overrides, name, options)
     page = PageProcess(web_address or LOOPBACK, web_port) if web or web_address or web_port is not None else None
     if page and not page.is_local:

@@ -4,6 +4,7 @@ from pathlib import Path
 from daqling import _core
 from daqling.cli.hosting import (
     PATIENCE,
+    LauncherOption,
     NewNameOption,
     OutputOption,
     PatienceOption,
@@ -11,6 +12,7 @@ from daqling.cli.hosting import (
     leaving_at_signals,
     make_host,
     read_endpoint,
+    read_launcher,
     read_patience,
 )
 from daqling.cli.picking import command_for
@@ -27,12 +29,18 @@ def up(
     name: NewNameOption = None,
     publish: PublishOption = None,
     patience: PatienceOption = PATIENCE,
+    launcher: LauncherOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Bring a system up, ready for `start`. It stays until `down`, also when you log out."""
     journal = output.absolute() / "control.log"
     options = HostOptions(
-        output, stays=True, patience=read_patience(patience), publish=read_endpoint(publish), journal=journal
+        output,
+        stays=True,
+        patience=read_patience(patience),
+        publish=read_endpoint(publish),
+        launcher=read_launcher(launcher),
+        journal=journal,
     )
     host = make_host(file, overrides, name, options)
     try:

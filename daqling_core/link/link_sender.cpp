@@ -1,0 +1,138 @@
+#include "daqling_core/link/link_sender.hpp"
+
+namespace daqling {
+namespace {
+
+/// Under a rate limit, a batch is no longer than the throttle's burst.
+std::size_t batch_capacity(const LinkSettings& settings) {
+    const double most = static_cast<double>(std::min<std::uint64_t>(LinkEnd::batch_bytes, settings.queue_bytes / 8));
+    const double in_a_burst = settings.bytes_per_second.value_or(1e12) * to_seconds(Throttle::burst);
+    return static_cast<std::size_t>(std::clamp(in_a_burst, std::min(1024.0, most), most));
+}
+
+}  // namespace
+
+LinkSender::LinkSender(LinkRig& rig, Context& context)
+    : LinkEnd{rig, context},
+      input_{context.inputs().front()},
+      takers_(rig.settings.takers.begin(), rig.settings.takers.end()),
+      capacity_{batch_capacity(rig.settings)},
+      first_position_{input_.position()},
+      sent_{context.counter(link_counter::sent)},
+      unwanted_{context.counter(link_counter::unwanted)},
+      queued_bytes_{context.counter(link_counter::queued_bytes)},
+      resent_{context.counter(link_counter::resent)} {}
+
+Progress LinkSender::step(Context& /*context*/) {
+    bool has_moved = listen();
+    if (is_severed() || is_aborted()) {
+        return discard();
+    }
+    const Position position = input_.position();
+    const std::uint64_t passed = input_.records_passed();
+    take_in();
+    has_moved = has_moved || input_.position() != position || input_.records_passed() != passed;
+    has_moved = transmit() || has_moved;
+    has_moved = hold_decisions() || has_moved;
+    queued_bytes_.set(line().backlog_bytes());
+    resent_.set(line().resent());
+    if (has_posted_end_ && line().backlog() == 0) {
+        return Progress::done();
+    }
+    return has_moved ? Progress::busy() : wait();
+}
+
+bool LinkSender::has_room() { return line().backlog_bytes() + capacity_ <= rig().settings.queue_bytes; }
+
+void LinkSender::take_in() {
+    while (has_room()) {
+        const Record* record = input_.peek();
+        if (record == nullptr) {
+            break;
+        }
+        if (is_wanted(*record)) {
+            const auto bytes = record->bytes();
+            if (batch_ && batch_->room() < bytes.size()) {
+                post_batch();
+            }
+            batch_ = batch_ ? std::move(batch_) : line().blank(std::max(capacity_, bytes.size()));
+            batch_->append(bytes);
+            sent_ += record->is_data() ? 1 : 0;
+        } else {
+            unwanted_ += record->is_data() ? 1 : 0;
+        }
+        input_.pop(*record);
+    }
+    if (input_.ended() && !std::exchange(has_posted_end_, true)) {
+        post_batch();
+        line().post(
+            Parcel::of({}, static_cast<std::uint16_t>(input_.broken_off() ? BatchTag::broken_off : BatchTag::end)));
+    }
+}
+
+bool LinkSender::is_wanted(const Record& record) {
+    bool is_wanted = takers_.empty();
+    for (auto& taker : takers_) {
+        is_wanted = is_wanted || taker.shows(record);
+        taker.pass(record);
+    }
+    return is_wanted;
+}
+
+void LinkSender::post_batch() {
+    if (batch_) {
+        line().post(std::exchange(batch_, nullptr));
+    }
+}
+
+bool LinkSender::transmit() {
+    const auto admits = [this](std::size_t bytes) {
+        if (!rig().throttle) {
+            return true;
+        }
+        const auto now = Clock::now();
+        const auto turn = turn_ ? *turn_ : rig().throttle->book(bytes, now);
+        turn_ = turn > now ? std::optional{turn} : std::nullopt;
+        return turn <= now;
+    };
+    bool has_sent = line().transmit(admits);
+    // A batch goes on filling for as long as it could not be sent anyway, or more is at hand.
+    if (batch_ && !line().has_unsent() && line().is_window_open() && (input_.is_drained() || !takers_.empty())) {
+        post_batch();
+        has_sent = line().transmit(admits) || has_sent;
+    }
+    const bool is_held_back = input_.is_held_back() || (delays_of(input_) & Ring::held_back_afar) != 0;
+    const bool is_delayed = turn_.has_value() || (delays_of(input_) & Ring::by_network) != 0;
+    line().set_note((is_held_back && input_.is_drained() ? Ring::held_back_afar : 0) |
+                    (is_delayed ? Ring::by_network : 0));
+    return has_sent;
+}
+
+bool LinkSender::hold_decisions() {
+    if (input_.stream().content != Content::decisions || input_.is_sampling()) {
+        return false;
+    }
+    // The far ring has the same records, so the bytes that are released there count here.
+    const std::uint64_t released = std::clamp(line().far_note(), released_bytes_, input_.position() - first_position_);
+    input_.hold_from(first_position_ + released);
+    return std::exchange(released_bytes_, released) != released;
+}
+
+Progress LinkSender::wait() {
+    const bool can_take = has_room() && !has_posted_end_;
+    const bool is_at_work = turn_ || !line().is_level();
+    return rest(is_at_work ? Activity::working : Activity::waiting_for_input,
+                can_take ? Doorbell::data : Doorbell::command, turn_ ? *turn_ - Clock::now() : Line::pulse_period,
+                [&] { return can_take && has_news(input_); });
+}
+
+Progress LinkSender::discard() {
+    input_.hold_from(std::nullopt);
+    queued_bytes_.set(0);
+    while (const Record* record = input_.peek()) {
+        input_.pop(*record);
+    }
+    return input_.ended() ? Progress::done() : Progress::idle();
+}
+
+}  // namespace daqling

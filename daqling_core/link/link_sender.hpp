@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "daqling_core/link/batch.hpp"
+#include "daqling_core/link/link_end.hpp"
+#include "daqling_core/module/selection.hpp"
+
+namespace daqling {
+
+/// Copies from a ring what another host wants of it, into a queue of its own, and sends that in batches. So a slow
+/// host holds the ring only once its queue is full.
+///
+/// Decisions are the exception. They stay in the ring until the far host's readers have released them, as that is
+/// what a trigger's credits count.
+class LinkSender final : public LinkEnd {
+public:
+    LinkSender(LinkRig& rig, Context& context);
+
+    Progress step(Context& context) override;
+
+private:
+    [[nodiscard]] bool has_room();
+    void take_in();
+    bool is_wanted(const Record& record);
+    void post_batch();
+    bool transmit();
+    bool hold_decisions();
+    Progress wait();
+    Progress discard();
+
+    Input& input_;
+    std::vector<Selection> takers_;
+    std::size_t capacity_;  ///< Of a batch, unless one record is larger.
+    std::shared_ptr<Parcel> batch_;
+    bool has_posted_end_ = false;
+    std::optional<Clock::time_point> turn_;  ///< Booked for the next batch.
+    Position first_position_;
+    std::uint64_t released_bytes_ = 0;
+    Counter sent_;
+    Counter unwanted_;
+    Counter queued_bytes_;
+    Counter resent_;
+};
+
+}  // namespace daqling

@@ -1,0 +1,13 @@
+"""The launchers, by the names that users know."""
+
+from daqling._core import TopologyError
+from daqling.hosts.launcher import Launcher
+from daqling.hosts.local import LocalLauncher
+
+LAUNCHERS = ("ssh", "kubernetes")
+
+
+def launcher_for(name: str) -> Launcher:
+    if name not in LAUNCHERS:
+        raise TopologyError(f'There is no launcher "{name}". Choose from: {", ".join(LAUNCHERS)}.')
+    return LocalLauncher()
