@@ -241,7 +241,7 @@ const std::shared_ptr<Ring>& Node::ring_of(const std::string& module) {
 Doorbell* Node::doorbell_of(const std::string& module) {
     auto& status = statuses_[module];
     if (!status) {
-        status = Status::open(workspace_.status(module));
+        status = Status::open(workspace_.status(module), {.plot_points = 0});
     }
     return &status->shared().doorbell;
 }
