@@ -6,6 +6,7 @@
 #include "daqling_core/ring/prefetch.hpp"
 #include "modules/counter_packets/counter_packet.hpp"
 #include "modules/emulator/faulty_source.hpp"
+#include "modules/emulator/spills.hpp"
 #include "modules/emulator/tristan_settings.hpp"
 #include "modules/wib_frames/synthesizer.hpp"
 
@@ -15,7 +16,7 @@ namespace {
 /// Makes up the packets of some sources, a row at a time: one packet of each.
 class Emulator : public Source {
 public:
-    struct Settings : TristanSettings {
+    struct Settings : TristanSettings, SpillSettings {
         std::optional<PacketFormat> format;
         SourceList sources{{0}};
         SourceId source_offset = 0;
@@ -50,6 +51,7 @@ public:
             .at_most(4096);
         module.setting("tracks", &Settings::tracks, "For WIB formats: cosmic tracks per second of data time.");
         TristanSettings::describe(module);
+        SpillSettings::describe(module);
         module.setting(
             "faults", &Settings::faults,
             R"(Such as {"drop": 0.01, "reset": [5000]}. Each of "drop", "duplicate", "reorder", "truncate", )"
@@ -60,6 +62,7 @@ public:
     static void plan(const Settings& settings, Planner& planner) {
         const Shape shape{settings};
         settings.check_tristan(shape.format, settings.size, settings.sources, settings.source_offset, planner);
+        settings.check_spills(shape.format, planner);
         if (!is_tristan(shape.format) &&
             shape.format != read_format(shape.wib != nullptr ? shape.format.name : "counter")) {
             planner.refuse("format", R"(can only make the formats "counter", "tristan", "wibeth", "wib2", )"
@@ -81,7 +84,7 @@ public:
             plan_faults(*settings.faults, settings.sources, shape, stream, planner);
         }
         planner.set_output(std::move(stream));
-        if (settings.count) {
+        if (settings.count || settings.spills) {
             planner.set_finite();
         }
     }
@@ -89,7 +92,8 @@ public:
     Emulator(const Settings& settings, Context& context)
         : context_{context},
           shape_{settings},
-          count_{settings.count.value_or(std::numeric_limits<std::uint64_t>::max())},
+          spills_{settings, shape_.format.clock_hz, shape_.period},
+          count_{std::min(settings.count.value_or(spills_.count()), spills_.count())},
           start_{settings.start.ticks(shape_.format.clock_hz)},
           ids_{context.output().stream().sources()},
           rows_per_step_{
@@ -143,7 +147,7 @@ public:
             return Progress::idle();
         }
         // Waking the whole chain for each row would cost more than making it, so fast rows go out by the millisecond.
-        const double wait = static_cast<double>(row_) / shape_.rate - to_seconds(context_.elapsed());
+        const double wait = static_cast<double>(spills_.slot_of(row_)) / shape_.rate - to_seconds(context_.elapsed());
         return Progress::idle(from_seconds(std::clamp(wait, 1e-3, 1.0)));
     }
 
@@ -226,15 +230,16 @@ private:
             return count_;
         }
         const double rows = shape_.rate == 0 ? 0 : std::min(to_seconds(context_.elapsed()) * shape_.rate + 1, 0x1p63);
-        return std::min(count_, static_cast<std::uint64_t>(rows));
+        return std::min(count_, spills_.rows_before(static_cast<std::uint64_t>(rows)));
     }
 
     [[nodiscard]] Ticks time_of(std::uint64_t row) const {
+        const std::uint64_t slot = spills_.slot_of(row);
         const auto whole = static_cast<Ticks>(shape_.period);
         if (static_cast<double>(whole) == shape_.period) {
-            return start_ + row * whole;  // The same, and several times as fast.
+            return start_ + slot * whole;  // The same, and several times as fast.
         }
-        return start_ + static_cast<Ticks>(static_cast<long double>(row) * shape_.period);
+        return start_ + static_cast<Ticks>(static_cast<long double>(slot) * shape_.period);
     }
 
     /// Not the time of the next row: a stop may come before that row does.
@@ -289,6 +294,7 @@ private:
 
     Context& context_;
     Shape shape_;
+    Spills spills_;
     std::uint64_t count_;
     Ticks start_;
     std::vector<SourceId> ids_;

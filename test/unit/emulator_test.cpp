@@ -37,6 +37,25 @@ TEST_CASE("An emulator keeps its rate and ends all sources on the same sequence"
     CHECK(bench.records(Kind::watermark).back().timestamp == 99'000'001);
 }
 
+TEST_CASE("An emulator is quiet between its bursts", "[emulator]") {
+    TestBench bench{registry().at("emulator"),
+                    R"({"rate": "1kHz", "spill_length": "3ms", "spill_gap": "7ms", "spills": 2})"};
+    bench.advance_clock(std::chrono::microseconds{9'500});
+    bench.run();
+    CHECK(bench.records(Kind::fragment).size() == 3);
+    bench.advance_clock(std::chrono::milliseconds{1});
+    bench.run();
+    CHECK(bench.records(Kind::fragment).size() == 4);
+    bench.advance_clock(std::chrono::seconds{1});
+    CHECK(bench.run());
+    Numbers milliseconds;
+    for (const auto& fragment : bench.records(Kind::fragment)) {
+        milliseconds.push_back(fragment.timestamp / 1'000'000);
+    }
+    CHECK(milliseconds == Numbers{0, 1, 2, 10, 11, 12});
+    CHECK(keeps_its_watermarks(bench.records()));
+}
+
 TEST_CASE("The seed alone decides what an emulator makes", "[emulator]") {
     const auto make = [](int seed, const char* rate) {
         TestBench bench{
