@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numeric>
 
 #include "modules/pacer/pacer.hpp"
+#include "modules/recorder/gap_watch.hpp"
 #include "modules/recorder/on_command.hpp"
 #include "modules/recorder/recorder_settings.hpp"
 
@@ -41,6 +43,14 @@ public:
         } else if (settings.history.ticks(1e9) > 0) {
             planner.refuse("history", R"(has a "history", which only the "mode" "on_command" uses)");
         }
+        if (settings.max_file_gap) {
+            if (settings.is_on_command() || !planner.inputs_with(Content::histograms).empty()) {
+                planner.refuse("max_file_gap", R"(cannot use "max_file_gap" on command, or with histograms)");
+            }
+            std::vector<std::size_t> all(planner.inputs().size());
+            std::iota(all.begin(), all.end(), 0);
+            (void)planner.merged(all);  // It refuses different clocks.
+        }
     }
 
     Recorder(const Settings& settings, Context& context)
@@ -52,6 +62,9 @@ public:
             on_command_.emplace(settings.history, files_, chunkers_, context);
         } else {
             files_.current();
+        }
+        if (settings.max_file_gap) {
+            gaps_.emplace(settings.max_file_gap->ticks(context.inputs().front().stream().clock_hz), context.inputs());
         }
         if (context.restarts() > 0) {
             count_what_was_left(context);
@@ -70,6 +83,10 @@ public:
             }
             return Progress::done();
         }
+        const bool has_crossed = gaps_ && gaps_->cross(context.elapsed());
+        if (has_crossed && gaps_->has_data()) {
+            files_.retire();
+        }
         if (now >= next_flush_) {
             std::ranges::for_each(chunkers_, &StreamChunker::flush);
             next_flush_ = now + flush_period;
@@ -80,7 +97,7 @@ public:
         files_.tend(taken == 0 && !has_news ? std::chrono::milliseconds{1} : Duration{});
         release(context);
         files_.close_unused();
-        if (taken > 0) {
+        if (taken > 0 || has_crossed) {
             return Progress::busy();
         }
         // The framework steps an idle module several times a second, which is enough for the flush.
@@ -119,17 +136,19 @@ private:
     /// Takes a batch of each input, but no more than about `budget` bytes of it. Returns the bytes taken.
     std::uint64_t take(std::uint64_t budget, Context& context) {
         std::uint64_t total = 0;
-        auto chunker = chunkers_.begin();
-        for (auto& input : context.inputs()) {
+        for (std::size_t index = 0; index < chunkers_.size(); ++index) {
+            Input& input = context.inputs()[index];
             std::uint64_t taken = 0;
             while (const Record* record = taken < budget ? input.peek() : nullptr) {
-                chunker->add(*record, input.position());
+                if (gaps_ && !gaps_->admits(index, *record)) {
+                    break;
+                }
+                chunkers_[index].add(*record, input.position());
                 taken += record->bytes().size();
                 input.pop(*record);
-                chunker->flush_if_full();
+                chunkers_[index].flush_if_full();
             }
             total += taken;
-            ++chunker;
         }
         return total;
     }
@@ -152,6 +171,7 @@ private:
     FileSeries files_;
     std::deque<StreamChunker> chunkers_;
     std::optional<OnCommand> on_command_;
+    std::optional<GapWatch> gaps_;
     Pacer pacer_;
     Clock::time_point next_flush_ = Clock::now() + flush_period;
 };

@@ -35,6 +35,7 @@ struct RecorderSettings {
     std::optional<Size> max_file_size;
     std::optional<Duration> max_file_duration;
     std::optional<std::uint64_t> max_file_events;
+    std::optional<DataSpan> max_file_gap;
     std::optional<Size> min_free_space;
     Rate max_rate;
     std::string io = "direct";
@@ -58,6 +59,10 @@ struct RecorderSettings {
         module
             .setting("max_file_events", &Self::max_file_events,
                      "Begin a new file after this many events; or records, if no input has events.")
+            .at_least(1);
+        module
+            .setting("max_file_gap", &Self::max_file_gap,
+                     "Begin a new file where all inputs have no data for longer than this: one file for each burst.")
             .at_least(1);
         module.setting("min_free_space", &Self::min_free_space,
                        "The floor: below it a run does not start, and goes on in another directory or ends. Without "

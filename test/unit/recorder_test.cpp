@@ -126,6 +126,33 @@ TEST_CASE("Files of records come close to their size, and never pass it", "[reco
     CHECK(rig.bench.status().count("file_bytes") == bytes);
 }
 
+TEST_CASE("Each burst gets a file, though one input is ahead or has nothing", "[recorder]") {
+    Rig rig{R"({"max_file_gap": 100})", {any_events, any_events}};
+    const auto give = [&](std::size_t input, std::uint64_t number, Ticks time) {
+        rig.bench.input(input).open_event(number, time, {});
+        rig.bench.input(input).close_event(number, time, {});
+        rig.bench.run();
+    };
+    give(0, 0, 1000);
+    give(0, 2, 1150);  // Only the other input shows that there is no gap before this one.
+    give(0, 4, 2000);
+    give(1, 1, 1050);
+    give(1, 3, 1250);
+    give(1, 5, 2010);
+    give(0, 6, 3000);
+    CHECK(rig.bench.status().count("file_events") == 6);
+    rig.bench.advance_clock(std::chrono::seconds{5});
+    rig.bench.run();
+    CHECK(rig.bench.status().count("file_events") == 7);
+    const auto files = rig.finish();
+    REQUIRE(files.size() == 3);
+    CHECK(files[0].sequences(Kind::event_open, 0) == Numbers{0, 2});
+    CHECK(files[0].sequences(Kind::event_open, 1) == Numbers{1, 3});
+    CHECK(files[1].sequences(Kind::event_open, 0) == Numbers{4});
+    CHECK(files[1].sequences(Kind::event_open, 1) == Numbers{5});
+    CHECK(files[2].sequences(Kind::event_open, 0) == Numbers{6});
+}
+
 TEST_CASE("A file is closed on time, also when nothing more comes", "[recorder]") {
     Rig rig{R"({"max_file_duration": "1 min"})"};
     rig.bench.advance_clock(std::chrono::minutes{5});
