@@ -83,7 +83,7 @@ public:
     void mark(const Record& marker, Output& output) override {
         if (marker.kind == Kind::event_open) {
             torn_ += open_ ? 1 : 0;
-            open_.emplace();
+            open_ = Event{};
         }
         if (marker.kind != Kind::event_close) {
             process(marker, output);

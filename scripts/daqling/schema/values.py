@@ -71,6 +71,7 @@ _TYPES: dict[str, Schema] = {
     "layout": {"type": ["string", "object"]},
     "field": {"type": ["object", "array"]},
     "faults": {"type": "object"},
+    "servers": {"type": "object"},
     "IP address": TEXT,
     "MAC address": TEXT,
     "ids by address": {"type": "object"},
