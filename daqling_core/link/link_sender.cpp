@@ -3,6 +3,9 @@
 namespace daqling {
 namespace {
 
+/// A quiet stream may have thousands of watermarks a second, and a message costs the same however small.
+constexpr Duration time_between_bare_watermarks = std::chrono::milliseconds{1};
+
 /// Under a rate limit, a batch is no longer than the throttle's burst.
 std::size_t batch_capacity(const LinkSettings& settings) {
     const double most = static_cast<double>(std::min<std::uint64_t>(LinkEnd::batch_bytes, settings.queue_bytes / 8));
@@ -57,6 +60,7 @@ void LinkSender::take_in() {
             }
             batch_ = batch_ ? std::move(batch_) : line().blank(std::max(capacity_, bytes.size()));
             batch_->append(bytes);
+            is_urgent_ = is_urgent_ || record->kind != Kind::watermark;
             sent_ += record->is_data() ? 1 : 0;
         } else {
             unwanted_ += record->is_data() ? 1 : 0;
@@ -82,7 +86,17 @@ bool LinkSender::is_wanted(const Record& record) {
 void LinkSender::post_batch() {
     if (batch_) {
         line().post(std::exchange(batch_, nullptr));
+        is_urgent_ = false;
+        posted_at_ = Clock::now();
     }
+}
+
+bool LinkSender::could_send_batch() { return batch_ && !line().has_unsent() && line().is_window_open(); }
+
+Duration LinkSender::until_batch_is_due() const {
+    // Whoever is held back may be waiting for just that watermark.
+    const bool is_urgent = is_urgent_ || input_.is_held_back();
+    return is_urgent ? Duration{} : posted_at_ + time_between_bare_watermarks - Clock::now();
 }
 
 bool LinkSender::transmit() {
@@ -97,7 +111,7 @@ bool LinkSender::transmit() {
     };
     bool has_sent = line().transmit(admits);
     // A batch goes on filling for as long as it could not be sent anyway, or more is at hand.
-    if (batch_ && !line().has_unsent() && line().is_window_open() && (input_.is_drained() || !takers_.empty())) {
+    if (could_send_batch() && (input_.is_drained() || !takers_.empty()) && until_batch_is_due() <= Duration{}) {
         post_batch();
         has_sent = line().transmit(admits) || has_sent;
     }
@@ -120,10 +134,11 @@ bool LinkSender::hold_decisions() {
 
 Progress LinkSender::wait() {
     const bool can_take = has_room() && !has_posted_end_;
-    const bool is_at_work = turn_ || !line().is_level();
+    const bool is_at_work = turn_ || could_send_batch() || !line().is_level();
+    Duration longest = could_send_batch() ? until_batch_is_due() : Line::pulse_period;
+    longest = turn_ ? *turn_ - Clock::now() : longest;
     return rest(is_at_work ? Activity::working : Activity::waiting_for_input,
-                can_take ? Doorbell::data : Doorbell::command, turn_ ? *turn_ - Clock::now() : Line::pulse_period,
-                [&] { return can_take && has_news(input_); });
+                can_take ? Doorbell::data : Doorbell::command, longest, [&] { return can_take && has_news(input_); });
 }
 
 Progress LinkSender::discard() {

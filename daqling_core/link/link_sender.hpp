@@ -25,6 +25,8 @@ private:
     void take_in();
     bool is_wanted(const Record& record);
     void post_batch();
+    [[nodiscard]] bool could_send_batch();
+    [[nodiscard]] Duration until_batch_is_due() const;
     bool transmit();
     bool hold_decisions();
     Progress wait();
@@ -34,6 +36,8 @@ private:
     std::vector<Selection> takers_;
     std::size_t capacity_;  ///< Of a batch, unless one record is larger.
     std::shared_ptr<Parcel> batch_;
+    bool is_urgent_ = false;  ///< The batch has more than watermarks.
+    Clock::time_point posted_at_;
     bool has_posted_end_ = false;
     std::optional<Clock::time_point> turn_;  ///< Booked for the next batch.
     Position first_position_;

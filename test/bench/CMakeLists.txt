@@ -2,7 +2,7 @@ add_executable(daq-bench builder_bench.cpp main.cpp reception.cpp recorder_bench
                          tpg_rig.cpp udp_bench.cpp)
 target_link_libraries(daq-bench PRIVATE daqling::core hit_finder packet_path wib_frames Boost::headers
                                         PkgConfig::zeromq)
-target_sources(daq-bench PRIVATE histogram_bench.cpp)
+target_sources(daq-bench PRIVATE histogram_bench.cpp link_bench.cpp)
 target_link_libraries(daq-bench PRIVATE histogram_table)
 install(TARGETS daq-bench RUNTIME DESTINATION bin)
 

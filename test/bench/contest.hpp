@@ -56,6 +56,7 @@ inline void hold_contest(const std::string& work, const std::string& unit, const
 
 void bench_builder(const Options& options);
 void bench_histogram(const Options& options);
+void bench_link(const Options& options);
 void bench_recorder(const Options& options);
 void bench_ring(const Options& options);
 void bench_tpg(const Options& options);

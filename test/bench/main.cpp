@@ -9,13 +9,10 @@ int main(int argc, char** argv) {
     using namespace daqling::bench;
     try {
         const std::map<std::string, void (*)(const Options&)> parts{
-            {"builder", bench_builder},
-            {"recorder", bench_recorder},
-            {"ring", bench_ring},
-            {"tpg", bench_tpg},
-            {"tpg-peer", bench_tpg_peer},
-            {"udp", bench_udp},
-            {"histogram", bench_histogram},
+            {"builder", bench_builder},   {"link", bench_link},
+            {"recorder", bench_recorder}, {"ring", bench_ring},
+            {"tpg", bench_tpg},           {"tpg-peer", bench_tpg_peer},
+            {"udp", bench_udp},           {"histogram", bench_histogram},
 #ifdef HAVE_XDP
             {"xdp", bench_xdp},
 #endif

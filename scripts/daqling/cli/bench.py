@@ -10,6 +10,7 @@ import typer
 
 from daqling import _core
 from daqling.cli.terminal import JsonOption, install_missing_parts, say
+from daqling.hosts_bench import measure_hosts
 from daqling.in_line_bench import measure_in_line
 from daqling.page_bench import measure_page
 from daqling.startup_bench import measure_startup
@@ -28,6 +29,8 @@ class Part(StrEnum):
     UDP = "udp"
     XDP = "xdp"
     DPDK = "dpdk"
+    LINK = "link"
+    HOSTS = "hosts"
     SYSTEM = "system"
     PAGE = "page"
     STARTUP = "startup"
@@ -78,6 +81,8 @@ def _why_missing(part: Part) -> str | None:
 def _measure(part: Part, quick: bool, tpg_peer: Path | None, directory: Path) -> Iterator[Result]:
     if part is Part.STARTUP:
         return measure_startup(quick)
+    if part is Part.HOSTS:
+        return measure_hosts(quick)
     if part is Part.PAGE:
         return measure_page(quick)
     if part is Part.INLINE:
@@ -132,6 +137,8 @@ def _measure_system(quick: bool, tpg_peer: Path | None) -> Iterator[Result]:
 def _print(result: Result) -> None:
     if "note" in result:
         say(result["note"] + "\n", "dim")
+    elif "cost" in result and result["limit"] is None:
+        say(f"{result['work']:44}{result['cost']:8.2f} {result['unit']}")
     elif "cost" in result:
         _print_judged(
             f"{result['work']:44}{result['cost']:8.2f} {result['unit']:13}",
