@@ -15,6 +15,7 @@ class UdpSender : public PacketSender {
 public:
     struct Settings : SenderSettings {
         IpAddress address = IpAddress::read("127.0.0.1");
+        std::optional<IpAddress> source_address;
         std::optional<bool> gso;
     };
 
@@ -22,13 +23,20 @@ public:
         module.summary("Sends the packets of its inputs as UDP datagrams.");
         module.setting("address", &Settings::address, "Where to send them.");
         SenderSettings::describe(module);
+        module.setting("source_address", &Settings::source_address,
+                       "This host's address that they come from. Without it, the route decides.");
         module
             .setting("gso", &Settings::gso,
                      R"(Hand the kernel trains of packets. "auto": unless the route is by a veth, tap or bridge.)")
             .or_word("auto");
     }
 
-    static void plan(const Settings& settings, Planner& planner) { settings.check(planner); }
+    static void plan(const Settings& settings, Planner& planner) {
+        settings.check(planner);
+        if (settings.source_address && settings.source_address->is_v4() != settings.address.is_v4()) {
+            planner.refuse("source_address", R"(needs "source_address" and "address" to be both IPv4 or both IPv6)");
+        }
+    }
 
     UdpSender(const Settings& settings, Context& context)
         : PacketSender{settings, context},
@@ -39,6 +47,13 @@ public:
           log_{context.log()} {
         if (socket_.descriptor() < 0) {
             throw Error{"cannot make a socket for {}: {}", settings.address.text(), system_message()};
+        }
+        if (settings.source_address) {
+            const sockaddr_in6 own = to_socket_address({*settings.source_address, 0});
+            if (::bind(socket_.descriptor(), reinterpret_cast<const sockaddr*>(&own), sizeof own) != 0) {
+                throw Error{R"(cannot send from {}: {}. "source_address" must be one of this host's)",
+                            settings.source_address->text(), system_message()};
+            }
         }
         if (!(settings.gso ? *settings.gso : !passes_trains_on(interface_towards({settings.address, settings.port})))) {
             too_long_for_trains_ = 0;

@@ -70,3 +70,12 @@ def test_the_checker_finds_one_wrong_bit(daq):
     )
     assert run.report["modules"]["checker"]["counters"]["corrupt"] == 2
     assert "packet 3 of source 0 is wrong from byte 100" in (run.path / "logs/checker.log").read_text()
+
+
+def test_a_sender_refuses_an_address_that_it_cannot_send_from(daq):
+    sender = {"type": "udp_sender", "inputs": ["gen"], "settings": {"port": Sender().port, "source_address": "::1"}}
+    file = daq.topology({"gen": emulator(count=1), "sender": sender})
+    assert "both IPv4 or both IPv6" in " ".join(daq("check", file, status=2).stderr.split())
+    network = [*in_private_network(), "sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "sh"]
+    errors = daq("run", file, "--set", "sender.source_address=192.0.2.9", status=1, prefix=network).stderr
+    assert "cannot send from 192.0.2.9" in errors
