@@ -34,6 +34,8 @@ class _Row:
 
 def tally(counters: dict[str, Any]) -> str:
     """The one count that says most about a module's work, if it has one."""
+    if "bits_per_second" in counters:
+        return with_prefix(counters["bits_per_second"], "b/s")
     return next((f"{counters[name]:,} {name}" for name in _TALLIES if name in counters), "")
 
 
