@@ -1,0 +1,1 @@
+"""Modules in Python for the samples. This file is only for the type checker: a plug-in folder needs none."""
