@@ -27,6 +27,7 @@ _COMMANDS = {
     "systems": "status.systems",
     "logs": "logs.logs",
     "web": "web.web",
+    "dqdk": "dqdk.dqdk",
     "tap": "tap.tap",
     "scan": "scan.scan",
     "check": "check.check",
