@@ -103,6 +103,15 @@ def test_a_client_ends_its_own_run_and_no_other_and_hears_of_a_failure(daq):
             assert json.loads(client.read())["status"] == "failed"
 
 
+def test_a_duration_ends_the_run_and_close_still_gives_its_totals(daq):
+    with staying(daq, recording(emulator(rate=100))) as system, gateway("--duration", "50ms") as connect:
+        client = connect()
+        assert greeted(client) == b"STARTED\nREADY\n"
+        assert system.wait()["ended_by"] == "limit"
+        assert ask(client, b"CLOSE\n") == b"CLOSED\n"
+        assert json.loads(client.read())["dqdk_runtime_ms"] >= 50
+
+
 def test_commands_are_found_however_tcp_cuts_or_joins_them():
     chunks = [b"QU", b"ERYQUERY\0", b"\xff\xfe\nQUERY\n", b"QUIT", b"CLOS", b"E"]
     assert list(dqdk.commands(iter(chunks))) == [b"QUERY", b"QUERY", None, b"QUERY", None, b"CLOSE"]
