@@ -8,11 +8,12 @@ from harness import ROOT
 from wire import free_port
 
 
-def sample(daq, name, emulator, settings, **more):
+def sample(daq, name, emulator, settings, *, host=None, **more):
     """A topology and its options. The sample's `emulator` is also recorded, and so are the modules in `more`."""
     file = ROOT / f"configs/{name}.json"
-    truth = {"type": "recorder", "inputs": [emulator, *more]}
-    modules = {"$ref": f"{file}#/modules", **more, "truth": truth}
+    more["truth"] = {"type": "recorder", "inputs": [emulator, *more]}
+    modules = {"$ref": f"{file}#/modules"}
+    modules |= {key: module | ({"host": host} if host else {}) for key, module in more.items()}
     (daq.folder / "lab.json").write_text(json.dumps({"$ref": str(file), "modules": modules}))
     return ["lab.json", *(f"--set={key}={json.dumps(value)}" for key, value in settings.items())]
 

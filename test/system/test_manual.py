@@ -90,4 +90,6 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            assert re.search(rf"^#+ {anchor.replace('-', '[.,:]? ')}$", target.read_text(), re.MULTILINE | re.IGNORECASE)
+            assert re.search(
+                rf"^#+ {anchor.replace('-', '[.,:]? ')}$", target.read_text(), re.MULTILINE | re.IGNORECASE
+            )

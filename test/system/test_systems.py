@@ -68,6 +68,29 @@ def test_dune_builds_the_events_of_three_triggers_and_records_raw_data_on_comman
     assert (last + 1 - first) * 2048 == pytest.approx(2 * TICKS_PER_MS, abs=2 * 2048)
 
 
+@pytest.mark.parametrize("mirrored", ["wibs", "soc"])
+def test_a_smartnic_sends_on_only_hits_and_the_server_builds_events_from_the_mirror(daq, mirrored):
+    settings = own_memif("wire", "soc") | own_memif("mirror", "raw")
+    settings |= {"wibs.count": None, "wibs.tracks": "1kHz", "mirror.inputs": [mirrored], "soc.ring": "128MB"}
+    file, *options = sample(daq, "smartnic", "wibs", settings, host="card", direct={"type": "tpg", "inputs": ["wibs"]})
+    with staying(daq, file, *options) as system:
+        system.start()
+        wait_until(lambda: counter(system, "builder", "events") >= 3)
+        # All readers stop together, so one that is behind a mirror must have caught up by then.
+        system.pause()
+        wait_until(lambda: counter(system, "raw", "records_out") == counter(system, "wibs", "records_out"))
+        modules = system.status()["modules"]
+        assert modules["tpg"]["pid"] == modules["soc"]["pid"]
+        report = system.stop()
+    assert report["problems"] == []
+    assert [(each["from"], each["to_host"]) for each in report["crossings"].values()] == [("tpg", "server")]
+    run = daq.last_run()
+    assert len(report["modules"]["soc"]["sources"]) == 12
+    assert run.hits("tpg").tolist() == run.hits("direct").tolist()
+    events = assert_events_hold_their_windows(run, "wibs")
+    assert [event.timestamp for event in events] == coincidences(run.hits("direct"))
+
+
 def assert_spectra(run, events, bins):
     table = run.snapshot("spectra")
     assert (table.final, table.shape) == (True, (1494, 4, bins))
@@ -190,5 +213,5 @@ def test_the_test_beam_keeps_the_single_electrons_across_a_wrap_of_the_trigger_n
 
 def test_the_manual_draws_them_as_they_are(daq):
     page = (ROOT / "docs/systems.md").read_text()
-    for name in ("dune", "tristan-histogram", "lhcb", "test-beam"):
+    for name in ("dune", "tristan-histogram", "lhcb", "smartnic", "test-beam"):
         assert daq("graph", ROOT / f"configs/{name}.json").stdout in page
