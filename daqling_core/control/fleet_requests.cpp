@@ -169,8 +169,9 @@ Value Fleet::close_run(std::vector<std::string>& failures) {
             const bool is_report = name.starts_with("report.") && name.ends_with(".json");
             if (owner != host_of_module_.end()
                     ? owner->second == host
-                    : !is_report && seen.insert(name + '/' + file.at("bytes").dump()).second) {
-                files.push(file);
+                    : !is_report && seen.insert(name + '/' + file.at("identity").as_text()).second) {
+                files.push(
+                    Value::object({{"path", file.at("path")}, {"host", file.at("host")}, {"bytes", file.at("bytes")}}));
             }
         }
     }

@@ -1,6 +1,7 @@
 #include "daqling_core/control/host_steward.hpp"
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "daqling_core/control/abandoned_run.hpp"
@@ -114,12 +115,19 @@ Value HostSteward::files() const {
             modules[module] = gauges_->snapshot(module);
         }
     }
-    return list_files(*plan_, run_->folder, modules, host_);
+    Value files = list_files(*plan_, run_->folder, modules, host_);
+    for (auto& file : files.as_list()) {
+        // The same on all hosts that share the disk.
+        struct stat status{};
+        (void)::stat((run_->folder / file.at("path").as_text()).c_str(), &status);
+        file.add("identity", fmt::format("{} {}.{}", status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec));
+    }
+    return files;
 }
 
 void HostSteward::pass_on(std::size_t node, Value letter) {
     if (node >= pids_.size()) {
-        throw Error{"there is no node {} here", node};
+        return;  // The plan was refused, so there are none.
     }
     const bool prepares = letter.at("command").is("prepare");
     if (prepares || letter.at("command").is("rejoin")) {

@@ -20,6 +20,8 @@ struct LinkRig {
     std::shared_ptr<Throttle> throttle;
     /// The controller says that the far end has no part in this run any more.
     std::atomic<bool> is_severed = false;
+    /// Its node is leaving, and no controller will say that.
+    std::atomic<bool> is_on_its_own = false;
 };
 
 /// What the sender and the receiver of a link between hosts share. Each is a module that waits by itself, as it has a
@@ -38,7 +40,9 @@ protected:
     /// Reads the socket, and gives the far end up if that has been quiet for too long. Returns whether there is news.
     bool listen();
     /// Whether nothing more will be heard.
-    [[nodiscard]] bool is_severed() const { return has_given_up_ || rig_.is_severed; }
+    [[nodiscard]] bool is_severed() const {
+        return has_given_up_ || rig_.is_severed || (rig_.is_on_its_own && is_cut());
+    }
     [[nodiscard]] bool is_aborted() const { return context_.is_aborted_; }
     /// Whether the far end has missed several pulses.
     [[nodiscard]] bool is_cut() const { return line_.quiet_for() > 3 * Line::pulse_period; }

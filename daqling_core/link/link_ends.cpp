@@ -88,6 +88,12 @@ void LinkEnds::begin_run() {
     }
 }
 
+void LinkEnds::wind_up() {
+    for (const auto& [name, rig] : state_->rigs) {
+        rig->is_on_its_own = true;
+    }
+}
+
 void LinkEnds::sever(const std::string& name) { state_->rigs.at(name)->is_severed = true; }
 
 }  // namespace daqling

@@ -41,6 +41,8 @@ public:
     void begin_run();
     /// Tells an end that the other has no part in this run any more.
     void sever(const std::string& name);
+    /// From now on, each end gives the other up as soon as that falls quiet.
+    void wind_up();
 
 private:
     struct State;

@@ -260,6 +260,9 @@ void Node::give_all(ModuleHost::Order order) {
 }
 
 bool Node::wind_up() {
+    if (link_ends_) {
+        link_ends_->wind_up();
+    }
     give_all(ModuleHost::quit);
     give_all(ModuleHost::stop);
     give_all(ModuleHost::close);

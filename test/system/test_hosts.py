@@ -214,6 +214,7 @@ def test_a_lost_host_is_named_and_the_next_run_has_it_again(daq, on_failure, sta
         assert [record.sequence for record in kept.records()] == list(range(written))
         system.start()
         assert system.stop()["status"] == "clean"
+    wait_until(lambda: not daq.processes())  # The lost host's leave by themselves.
 
 
 def test_the_loss_of_a_producers_host_breaks_its_stream_off(daq):

@@ -39,11 +39,11 @@ TEST_CASE("the plan has one link for each producer and each other host that read
     std::ranges::sort(links);
     CHECK(links == std::vector<std::string>{R"(buffer-0-to-right["builder-0"])", R"(buffer-1-to-left["builder-1"])",
                                             R"(builder-0-to-local["disk"])", R"(builder-1-to-local["disk"])",
-                                            R"(trigger-to-left["buffer-0","builder-1"])",
-                                            R"(trigger-to-right["buffer-1","builder-0"])", R"(wib-to-left["buffer-0"])",
-                                            R"(wib-to-right["buffer-1"])"});
+                                            R"(trigger-to-left["buffer-0", "builder-1"])",
+                                            R"(trigger-to-right["buffer-1", "builder-0"])",
+                                            R"(wib-to-left["buffer-0"])", R"(wib-to-right["buffer-1"])"});
     CHECK(described.at("hosts").as_object().size() == 4);
-    CHECK(described.at("hosts").at("left").at("processes").dump() == R"(["buffer-0","builder-1","links.left"])");
+    CHECK(described.at("hosts").at("left").at("processes").dump() == R"(["links.left", "buffer-0", "builder-1"])");
     CHECK(described.at("modules").as_object().size() == 7);
     // What a buffer holds takes room where the buffer is.
     CHECK(described.at("modules").at("wib").at("ring_bytes").as_number() <
@@ -100,7 +100,7 @@ TEST_CASE("a chain across hosts balances from end to end, run after run") {
         CHECK(count("builder-0", "events") + count("builder-1", "events") == count("trigger", "decisions"));
         CHECK(report.at("crossings").at("wib-to-left").at("received").as_number() == 600);
         const Value& link = report.at("links").as_list().at(1);
-        CHECK(link.dump() == R"({"from":"wib","to":"buffer-0","written":1200,"read":600,"skipped":600})");
+        CHECK(link.dump() == R"({"from": "wib", "to": "buffer-0", "written": 1200, "read": 600, "skipped": 600})");
     }
 }
 

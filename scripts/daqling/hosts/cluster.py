@@ -51,7 +51,7 @@ class Cluster:
             self._launcher.stop()
 
     def endings(self, with_causes: bool) -> dict[str, Ending]:
-        answers = self.ask(dict.fromkeys(self._hosts, {"command": "endings", "with_causes": with_causes}))
+        answers = self.ask({host: {"command": "endings", "with_causes": with_causes} for host in self._hosts})
         return {
             process: Ending(*ending)
             for host, answer in answers.items()

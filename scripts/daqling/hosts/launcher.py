@@ -23,7 +23,7 @@ class Launcher(Protocol):
         """The hosts that are known to be gone, each with words that follow "was lost, as". It never waits."""
 
     def describe(self, host: str) -> Json:
-        """For the status and the report. An "output" in it is the host's folder for runs, unless the topology has one."""
+        """For the status and the report. An "output" in it is the default for the host's folder for runs."""
 
     def stop(self) -> None:
         """The agents have been dismissed, or `start` has failed. Returns once nothing is left."""
