@@ -9,6 +9,13 @@ namespace {
 /// ZeroMQ encrypts on these, so a large host gets several.
 int count_io_threads() { return static_cast<int>(std::clamp(std::thread::hardware_concurrency() / 4, 1U, 8U)); }
 
+/// ZeroMQ allocates each batch that it receives, and glibc would give that memory back to the kernel after every few.
+/// Once it has seen a large block freed, it keeps twice as much.
+void have_malloc_keep_batches() {
+    void* volatile block = ::operator new(std::size_t{24} << 20U);
+    ::operator delete(block);
+}
+
 SocketTerms terms_of(const LinkSettings& settings) {
     return {settings.encrypts, std::max<std::uint64_t>(LinkEnd::batch_bytes, settings.ring_bytes)};
 }
@@ -35,7 +42,7 @@ struct LinkEnds::State {
     std::deque<ModuleType> types;
 };
 
-LinkEnds::LinkEnds(LinkTerms terms) : state_{std::make_unique<State>(std::move(terms))} {}
+LinkEnds::LinkEnds(LinkTerms terms) : state_{std::make_unique<State>(std::move(terms))} { have_malloc_keep_batches(); }
 
 LinkEnds::~LinkEnds() = default;
 
