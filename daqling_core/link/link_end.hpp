@@ -28,7 +28,7 @@ struct LinkRig {
 /// socket to watch besides its ring.
 class LinkEnd : public Module {
 public:
-    static constexpr std::size_t batch_bytes = 256U << 10U;
+    static constexpr std::size_t batch_bytes = 1U << 20U;
 
     LinkEnd(const LinkEnd&) = delete;
     LinkEnd& operator=(const LinkEnd&) = delete;

@@ -58,7 +58,9 @@ void LinkSender::take_in() {
             if (batch_ && batch_->room() < bytes.size()) {
                 post_batch();
             }
-            batch_ = batch_ ? std::move(batch_) : line().blank(std::max(capacity_, bytes.size()));
+            if (!batch_ || batch_->room() < bytes.size()) {
+                batch_ = line().blank(std::max(capacity_, bytes.size()));
+            }
             batch_->append(bytes);
             is_urgent_ = is_urgent_ || record->kind != Kind::watermark;
             sent_ += record->is_data() ? 1 : 0;
@@ -84,14 +86,15 @@ bool LinkSender::is_wanted(const Record& record) {
 }
 
 void LinkSender::post_batch() {
-    if (batch_) {
-        line().post(std::exchange(batch_, nullptr));
+    if (has_batch()) {
+        // A few records do not keep all that memory while they are under way.
+        line().post(batch_->size() < capacity_ / 8 ? batch_->split_off() : std::exchange(batch_, nullptr));
         is_urgent_ = false;
         posted_at_ = Clock::now();
     }
 }
 
-bool LinkSender::could_send_batch() { return batch_ && !line().has_unsent() && line().is_window_open(); }
+bool LinkSender::could_send_batch() { return has_batch() && !line().has_unsent() && line().is_window_open(); }
 
 Duration LinkSender::until_batch_is_due() const {
     // Whoever is held back may be waiting for just that watermark.

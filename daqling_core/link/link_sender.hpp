@@ -24,6 +24,7 @@ private:
     [[nodiscard]] bool has_room();
     void take_in();
     bool is_wanted(const Record& record);
+    [[nodiscard]] bool has_batch() const { return batch_ && batch_->size() > 0; }
     void post_batch();
     [[nodiscard]] bool could_send_batch();
     [[nodiscard]] Duration until_batch_is_due() const;

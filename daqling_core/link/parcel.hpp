@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 
 namespace daqling {
 
@@ -19,6 +20,13 @@ public:
         auto parcel = std::make_shared<Parcel>(text.size());
         parcel->append(std::as_bytes(std::span{text}));
         parcel->tag = tag;
+        return parcel;
+    }
+
+    /// Moves what it holds into a parcel of just that size, and is empty again.
+    std::shared_ptr<Parcel> split_off() {
+        auto parcel = std::make_shared<Parcel>(size_);
+        parcel->append({bytes_.get(), std::exchange(size_, 0)});
         return parcel;
     }
 
