@@ -37,7 +37,7 @@ Progress LinkSender::step(Context& /*context*/) {
     has_moved = has_moved || input_.position() != position || input_.records_passed() != passed;
     has_moved = transmit() || has_moved;
     has_moved = hold_decisions() || has_moved;
-    queued_bytes_.set(line().backlog_bytes());
+    queued_bytes_.set(queued());
     resent_.set(line().resent());
     if (has_posted_end_ && line().backlog() == 0) {
         return Progress::done();
@@ -45,7 +45,7 @@ Progress LinkSender::step(Context& /*context*/) {
     return has_moved ? Progress::busy() : wait();
 }
 
-bool LinkSender::has_room() { return line().backlog_bytes() + capacity_ <= rig().settings.queue_bytes; }
+std::uint64_t LinkSender::queued() { return line().backlog_bytes() + (batch_ ? batch_->size() : 0); }
 
 void LinkSender::take_in() {
     while (has_room()) {

@@ -21,7 +21,8 @@ public:
     Progress step(Context& context) override;
 
 private:
-    [[nodiscard]] bool has_room();
+    [[nodiscard]] std::uint64_t queued();
+    [[nodiscard]] bool has_room() { return queued() < rig().settings.queue_bytes; }
     void take_in();
     bool is_wanted(const Record& record);
     [[nodiscard]] bool has_batch() const { return batch_ && batch_->size() > 0; }
