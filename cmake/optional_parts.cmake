@@ -1,5 +1,5 @@
 # The readers that need large libraries. AUTO builds a part if its libraries are there; ON insists on them.
-set(DAQLING_DPDK AUTO CACHE STRING "Build dpdk_reader and dpdk_sender: ON, OFF or AUTO")
+set(DAQLING_DPDK AUTO CACHE STRING "Build dpdk_reader, dpdk_sender and lossless_switch: ON, OFF or AUTO")
 set(DAQLING_XDP AUTO CACHE STRING "Build xdp_reader: ON, OFF or AUTO")
 
 if(DAQLING_DPDK)
@@ -33,6 +33,7 @@ function(daqling_optional_part part needs packages types)
     endif()
 endfunction()
 
-daqling_optional_part(dpdk "DPDK 22.11 or later" libdpdk-dev "dpdk_reader;dpdk_sender" dpdk_FOUND)
+daqling_optional_part(dpdk "DPDK 22.11 or later" libdpdk-dev "dpdk_reader;dpdk_sender;lossless_switch"
+                      dpdk_FOUND)
 daqling_optional_part(xdp "libxdp, libbpf and clang" "clang libbpf-dev libxdp-dev" xdp_reader
                       xdp_FOUND AND bpf_FOUND AND DAQLING_CLANG)

@@ -14,6 +14,9 @@ add_library_of_folder(trigger_window)
 add_library_of_folder(tristan_packets)
 add_library_of_folder(wib_frames)
 
+add_library_of_folder(switch_fabric)
+target_link_libraries(switch_fabric PUBLIC packet_path Boost::headers)
+
 add_library_of_folder(hit_finder)
 target_link_libraries(hit_finder PUBLIC PkgConfig::highway)
 set(highway_targets HWY_WANT_AVX3_DL "HWY_DISABLED_TARGETS=HWY_SSE4")

@@ -31,6 +31,7 @@ if(DAQLING_SANITIZE STREQUAL "thread")
 endif()
 add_executable(unit_tests EXCLUDE_FROM_ALL ${sources})
 target_link_libraries(unit_tests PRIVATE daqling::core histogram_table hit_finder packet_path wib_frames Catch2::Catch2)
+target_link_libraries(unit_tests PRIVATE switch_fabric)
 # Optimizing Catch2's macros takes longer than running them.
 target_compile_options(unit_tests PRIVATE -O0)
 target_compile_definitions(unit_tests PRIVATE TEST_PLUGINS="${PROJECT_BINARY_DIR}/test/plugins")

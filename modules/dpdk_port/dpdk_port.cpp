@@ -56,13 +56,13 @@ std::set<std::uint16_t>& ports_in_use() {
 
 }  // namespace
 
-DpdkPort::DpdkPort(const DpdkSettings& settings, bool receives)
+DpdkPort::DpdkPort(const DpdkSettings& settings, bool receives, SharedPool* shared)
     : name_{settings.device_name()},
       is_client_{name_.starts_with("net_memif") && settings.argument("role") != "server"} {
     const auto lock = dpdk::lock_control();
     dpdk::start(settings);
     open(settings);
-    configure(settings, receives);
+    configure(settings, receives, shared);
     mtu_ = usable_mtu(settings);
     if (is_client_) {
         connect();
@@ -124,7 +124,7 @@ bool DpdkPort::deals_by_itself() const {
         driver());
 }
 
-void DpdkPort::configure(const DpdkSettings& settings, bool receives) {
+void DpdkPort::configure(const DpdkSettings& settings, bool receives, SharedPool* shared) {
     const std::uint16_t most = receives ? info_.max_rx_queues : info_.max_tx_queues;
     if (most == 0) {
         throw Error{"{} has no queue to {} on", name_, receives ? "receive" : "send"};
@@ -139,7 +139,9 @@ void DpdkPort::configure(const DpdkSettings& settings, bool receives) {
     if (!settings.is_virtual()) {
         config.rxmode.mtu = settings.mtu;
     }
-    const std::uint64_t hashed = info_.flow_type_rss_offloads & (RTE_ETH_RSS_IP | RTE_ETH_RSS_UDP);
+    // Fragments show no ports. A hash of those would part them from the rest of a flow that is forwarded.
+    const std::uint64_t hashed =
+        info_.flow_type_rss_offloads & (RTE_ETH_RSS_IP | (shared != nullptr ? 0 : RTE_ETH_RSS_UDP));
     has_rss_ = receives && queues_ > 1 && hashed != 0;
     if (has_rss_) {
         config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
@@ -148,9 +150,16 @@ void DpdkPort::configure(const DpdkSettings& settings, bool receives) {
     check(::rte_eth_dev_configure(id_, receiving, sending, &config), "configure");
 
     std::uint16_t to_receive = receives ? settings.descriptors : DpdkSettings::few_descriptors;
-    std::uint16_t to_send = receives ? DpdkSettings::few_descriptors : settings.descriptors;
+    std::uint16_t to_send = receives && shared == nullptr ? DpdkSettings::few_descriptors : settings.descriptors;
     check(::rte_eth_dev_adjust_nb_rx_tx_desc(id_, &to_receive, &to_send), "size the queues of");
-    make_pool(settings, std::uint32_t{to_receive} + to_send);
+    if (shared == nullptr) {
+        make_pool(settings, settings.buffers_for(queues_, std::uint32_t{to_receive} + to_send));
+    } else if (shared->pool) {
+        pool_ = shared->pool;
+    } else {
+        make_pool(settings, shared->buffers);
+        shared->pool = pool_;
+    }
     const auto node = static_cast<unsigned>(::rte_eth_dev_socket_id(id_));
     for (std::uint16_t queue = 0; queue < receiving; ++queue) {
         check(::rte_eth_rx_queue_setup(id_, queue, to_receive, node, nullptr, pool()), "set up a queue of");
@@ -160,19 +169,18 @@ void DpdkPort::configure(const DpdkSettings& settings, bool receives) {
     }
 }
 
-void DpdkPort::make_pool(const DpdkSettings& settings, std::uint32_t descriptors) {
-    const std::uint32_t count = settings.buffers_for(queues_, descriptors);
+void DpdkPort::make_pool(const DpdkSettings& settings, std::uint32_t count) {
     const auto bytes = static_cast<std::uint16_t>(RTE_PKTMBUF_HEADROOM + settings.frame_room());
     // On the card's node if there is room, and else anywhere.
     for (const int node : {::rte_eth_dev_socket_id(id_), SOCKET_ID_ANY}) {
         pool_.reset(::rte_pktmbuf_pool_create(fmt::format("port{}", id_).c_str(), count, DpdkSettings::cached_buffers,
-                                              0, bytes, node));
+                                              0, bytes, node), ::rte_mempool_free);
         if (pool_) {
             return;
         }
     }
-    throw Error{R"(DPDK has no room for {} of buffers: {}. Lower "descriptors", or raise {})",
-                Size{std::uint64_t{count} * bytes}.text(), dpdk::explain(rte_errno),
+    throw Error{R"(DPDK has no room for {} of buffers: {}. Lower "{}", or raise {})",
+                Size{std::uint64_t{count} * bytes}.text(), dpdk::explain(rte_errno), settings.queued_buffers > 0 ? "depth" : "descriptors",
                 dpdk::uses_huge_pages() ? "vm.nr_hugepages" : R"("memory" of the first DPDK module in its process)"};
 }
 

@@ -16,7 +16,16 @@ namespace daqling {
 class DpdkPort {
 public:
     /// `receives` says which direction gets the descriptors, and whether to ask for RSS.
-    DpdkPort(const DpdkSettings& settings, bool receives);
+    DpdkPort(const DpdkSettings& settings, bool receives) : DpdkPort{settings, receives, nullptr} {}
+
+    /// For ports that send each other's buffers, and so must keep them until the last has closed.
+    struct SharedPool {
+        std::uint32_t buffers = 0;
+        /// The first port makes it.
+        std::shared_ptr<rte_mempool> pool;
+    };
+    /// One that forwards: both directions get the descriptors.
+    DpdkPort(const DpdkSettings& settings, SharedPool& shared) : DpdkPort{settings, true, &shared} {}
     DpdkPort(const DpdkPort&) = delete;
     DpdkPort& operator=(const DpdkPort&) = delete;
 
@@ -46,11 +55,12 @@ public:
     void send(Bytes frame);
 
 private:
+    DpdkPort(const DpdkSettings& settings, bool receives, SharedPool* shared);
     void open(const DpdkSettings& settings);
     void close();
     void safe_from_peer(const std::function<void()>& work) const;
-    void configure(const DpdkSettings& settings, bool receives);
-    void make_pool(const DpdkSettings& settings, std::uint32_t descriptors);
+    void configure(const DpdkSettings& settings, bool receives, SharedPool* shared);
+    void make_pool(const DpdkSettings& settings, std::uint32_t count);
     void check(int result, std::string_view what) const;
 
     std::string name_;
@@ -61,7 +71,7 @@ private:
     bool has_rss_ = false;
     rte_eth_dev_info info_{};
     MacAddress mac_;
-    std::unique_ptr<rte_mempool, void (*)(rte_mempool*)> pool_{nullptr, ::rte_mempool_free};
+    std::shared_ptr<rte_mempool> pool_;
     std::atomic<bool> started_ = false;
     Clock::time_point started_at_;
     std::shared_mutex restarting_;

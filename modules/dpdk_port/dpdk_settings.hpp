@@ -15,6 +15,8 @@ struct DpdkSettings {
     std::optional<bool> huge_pages;
     std::optional<Size> memory;
     std::vector<std::string> eal;
+    /// No setting: what a module that queues frames needs, beside the buffers of this device.
+    std::uint64_t queued_buffers = 0;
 
     static constexpr std::uint16_t longest_burst = 512;
     /// For the direction that it hardly uses.
@@ -68,10 +70,13 @@ struct DpdkSettings {
         return queue_count * (both_ways + burst) + (queue_count + 2) * 2 * cached_buffers;
     }
 
+    [[nodiscard]] std::uint64_t all_buffers() const {
+        return buffers_for(queues, descriptors + few_descriptors) + queued_buffers;
+    }
+
     /// What DPDK takes, with room for its own tables.
     [[nodiscard]] std::uint64_t needed_bytes() const {
-        const std::uint64_t pool =
-            std::uint64_t{buffers_for(queues, descriptors + few_descriptors)} * (frame_room() + 512);
+        const std::uint64_t pool = all_buffers() * (frame_room() + 512);
         return pool + pool / 4 + (32U << 20U);
     }
 
@@ -80,13 +85,18 @@ struct DpdkSettings {
         return memory.value_or(Size{std::max<std::uint64_t>(512U << 20U, 2 * needed_bytes())}).bytes;
     }
 
-    void plan_device(Planner& planner) const {
-        const std::string name = device_name();
-        if (!is_virtual() && name.find(':') == std::string::npos) {
-            planner.refuse("device",
+    /// `setting` is the one in which the user has named it.
+    void check_device(const Planner& planner, std::string_view setting) const {
+        if (!is_virtual() && device_name().find(':') == std::string::npos) {
+            planner.refuse(setting,
                            R"(needs a "device" such as "0000:3b:00.0" or "net_af_packet0,iface=NAME", not {})",
                            Value{device}.brief());
         }
+    }
+
+    void plan_device(Planner& planner) const {
+        check_device(planner, "device");
+        const std::string name = device_name();
         if (!is_virtual()) {
             planner.use_card(name.find(':') == name.rfind(':') ? "0000:" + name : name);
         } else if (!name.starts_with("net_tap")) {  // That one makes its interface.

@@ -4,7 +4,7 @@
 
 #include "daqling_core/platform/thread.hpp"
 #include "modules/dpdk_port/environment.hpp"
-#include "modules/dpdk_reader/steering.hpp"
+#include "modules/dpdk_port/steering.hpp"
 
 namespace daqling {
 namespace {
@@ -94,7 +94,11 @@ std::vector<IpAddress> addresses_to_steer(const DpdkReaderSettings& settings) {
 }  // namespace
 
 DpdkDevice::DpdkDevice(const DpdkReaderSettings& settings) : settings_{settings}, port_{settings, true} {
-    steering_ = steer(port_, addresses_to_steer(settings));
+    std::vector<FlowRule> rules;
+    for (const auto& board : addresses_to_steer(settings)) {
+        rules.push_back({.address = board.number(), .queue = static_cast<std::uint16_t>(rules.size() % port_.queues())});
+    }
+    steering_ = steer(port_, SteerBy::source, {rules});
     if (!settings.is_virtual()) {
         (void)::rte_eth_allmulticast_enable(port_.id());
     }

@@ -38,7 +38,7 @@ def xdp(host: Host, needs: Needs) -> Iterator[Finding]:
 
 
 def dpdk(host: Host, needs: Needs) -> Iterator[Finding]:
-    for module in needs.modules:
+    for module in needs.by_device():
         if module.uses_dpdk and module.largest_packet:
             mtu, least = module.settings["mtu"], module.largest_packet + 28
             text = f'{module.name}: packets of {module.largest_packet} bytes need an "mtu" of {least}, and it is {mtu}.'

@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,7 +30,14 @@ class Module:
 
     @property
     def uses_dpdk(self) -> bool:
-        return self.type in ("dpdk_reader", "dpdk_sender")
+        return self.type in ("dpdk_reader", "dpdk_sender", "lossless_switch")
+
+    def by_device(self) -> list[Self]:
+        """Itself, or a switch once for each of its ports."""
+        if self.type != "lossless_switch":
+            return [self]
+        devices = [port["device"] for port in self.settings["ports"]]
+        return [replace(self, card=_card_of(device), settings={**self.settings, "device": device}) for device in devices]
 
     @property
     def pci_address(self) -> str | None:
@@ -48,6 +55,15 @@ class Module:
         address = ip_address(self.kernel_card)
         name = self.kernel_card if address is None else interface_with(address, host)
         return name if name in host.links else None
+
+
+def _card_of(device: str) -> str:
+    """The PCI address, or the interface, that a DPDK device needs. A tap makes its own."""
+    name, *arguments = device.split(",")
+    if not name.startswith(("net_", "eth_")):
+        return name
+    interfaces = [each.removeprefix("iface=") for each in arguments if each.startswith("iface=")]
+    return interfaces[0] if interfaces and not name.startswith("net_tap") else ""
 
 
 IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -82,6 +98,9 @@ class Needs:
             for name, module in plan["modules"].items()
         ]
         return cls(output, modules, plan["shared_bytes"], plan["remarks"], run_command)
+
+    def by_device(self) -> list[Module]:
+        return [each for module in self.modules for each in module.by_device()]
 
     def of_type(self, name: str) -> list[Module]:
         return [module for module in self.modules if module.type == name]

@@ -16,7 +16,7 @@ def cards(host: Host, needs: Needs) -> Iterator[Finding]:
             if host.device_of(name):
                 state = "is up" if link.carrier else "has no link" if link.up else "is down"
                 yield Finding(Level.OK, "card", f"{_describe(host, name)} {state}, with an MTU of {link.mtu}.")
-    for module in needs.modules:
+    for module in needs.by_device():
         if module.kernel_card:
             yield from _card_of(host, module)
 
@@ -47,7 +47,7 @@ def _card_of(host: Host, module: Module) -> Iterator[Finding]:
         yield Finding(Level.FAILS, "card", text)
     else:
         yield _state(host, module, interface)
-        if interface != "lo" and module.type != "tcp_reader":
+        if interface != "lo" and module.type not in ("tcp_reader", "lossless_switch"):
             yield _mtu(host, module, interface, 48 if address and address.version == 6 else 28)
 
 

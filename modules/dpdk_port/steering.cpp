@@ -1,4 +1,4 @@
-#include "modules/dpdk_reader/steering.hpp"
+#include "modules/dpdk_port/steering.hpp"
 
 #include <rte_flow.h>
 
@@ -7,15 +7,20 @@
 namespace daqling {
 namespace {
 
-/// Returns why not, if it cannot.
-std::optional<std::string> add_rule(const DpdkPort& port, const IpAddress& sender, std::uint16_t queue) {
+/// If it cannot, it takes back all the rules, and returns why.
+std::optional<std::string> add_rule(const DpdkPort& port, SteerBy by, const FlowRule& rule) {
     rte_flow_attr attributes{};
     attributes.ingress = 1;
     rte_flow_item_ipv4 wanted{};
     rte_flow_item_ipv4 mask{};
-    wanted.hdr.src_addr = htonl(sender.number());
-    mask.hdr.src_addr = ~std::uint32_t{0};
-    const rte_flow_action_queue target{queue};
+    if (by == SteerBy::source) {
+        wanted.hdr.src_addr = htonl(rule.address);
+        mask.hdr.src_addr = htonl(rule.mask);
+    } else {
+        wanted.hdr.dst_addr = htonl(rule.address);
+        mask.hdr.dst_addr = htonl(rule.mask);
+    }
+    const rte_flow_action_queue target{rule.queue};
     const std::array pattern{rte_flow_item{RTE_FLOW_ITEM_TYPE_ETH},
                              rte_flow_item{RTE_FLOW_ITEM_TYPE_IPV4, &wanted, nullptr, &mask},
                              rte_flow_item{RTE_FLOW_ITEM_TYPE_END}};
@@ -33,17 +38,18 @@ std::optional<std::string> add_rule(const DpdkPort& port, const IpAddress& sende
 
 }  // namespace
 
-std::string steer(const DpdkPort& port, const std::vector<IpAddress>& senders) {
+std::string steer(const DpdkPort& port, SteerBy by, const std::vector<std::vector<FlowRule>>& choices) {
     if (port.queues() == 1) {
         return "on one queue";
     }
     const auto lock = dpdk::lock_control();
     std::optional<std::string> refusal;
-    for (std::size_t index = 0; index < senders.size() && !refusal; ++index) {
-        refusal = add_rule(port, senders[index], static_cast<std::uint16_t>(index % port.queues()));
-    }
-    if (!senders.empty() && !refusal) {
-        return fmt::format("on {} queues, steered by source address", port.queues());
+    for (const auto& rules : choices) {
+        const auto is_taken = [&](const FlowRule& rule) { return !(refusal = add_rule(port, by, rule)); };
+        if (!rules.empty() && std::ranges::all_of(rules, is_taken)) {
+            return fmt::format("on {} queues, steered by {} address", port.queues(),
+                               by == SteerBy::source ? "source" : "destination");
+        }
     }
     const std::string why = refusal ? fmt::format(". It takes no flow rules: {}", *refusal) : "";
     if (port.has_rss() || port.deals_by_itself()) {
