@@ -174,13 +174,15 @@ void DpdkPort::make_pool(const DpdkSettings& settings, std::uint32_t count) {
     // On the card's node if there is room, and else anywhere.
     for (const int node : {::rte_eth_dev_socket_id(id_), SOCKET_ID_ANY}) {
         pool_.reset(::rte_pktmbuf_pool_create(fmt::format("port{}", id_).c_str(), count, DpdkSettings::cached_buffers,
-                                              0, bytes, node), ::rte_mempool_free);
+                                              0, bytes, node),
+                    ::rte_mempool_free);
         if (pool_) {
             return;
         }
     }
     throw Error{R"(DPDK has no room for {} of buffers: {}. Lower "{}", or raise {})",
-                Size{std::uint64_t{count} * bytes}.text(), dpdk::explain(rte_errno), settings.queued_buffers > 0 ? "depth" : "descriptors",
+                Size{std::uint64_t{count} * bytes}.text(), dpdk::explain(rte_errno),
+                settings.queued_buffers > 0 ? "depth" : "descriptors",
                 dpdk::uses_huge_pages() ? "vm.nr_hugepages" : R"("memory" of the first DPDK module in its process)"};
 }
 

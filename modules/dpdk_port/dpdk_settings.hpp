@@ -88,8 +88,7 @@ struct DpdkSettings {
     /// `setting` is the one in which the user has named it.
     void check_device(const Planner& planner, std::string_view setting) const {
         if (!is_virtual() && device_name().find(':') == std::string::npos) {
-            planner.refuse(setting,
-                           R"(needs a "device" such as "0000:3b:00.0" or "net_af_packet0,iface=NAME", not {})",
+            planner.refuse(setting, R"(needs a "device" such as "0000:3b:00.0" or "net_af_packet0,iface=NAME", not {})",
                            Value{device}.brief());
         }
     }

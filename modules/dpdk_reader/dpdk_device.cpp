@@ -96,7 +96,8 @@ std::vector<IpAddress> addresses_to_steer(const DpdkReaderSettings& settings) {
 DpdkDevice::DpdkDevice(const DpdkReaderSettings& settings) : settings_{settings}, port_{settings, true} {
     std::vector<FlowRule> rules;
     for (const auto& board : addresses_to_steer(settings)) {
-        rules.push_back({.address = board.number(), .queue = static_cast<std::uint16_t>(rules.size() % port_.queues())});
+        rules.push_back(
+            {.address = board.number(), .queue = static_cast<std::uint16_t>(rules.size() % port_.queues())});
     }
     steering_ = steer(port_, SteerBy::source, {rules});
     if (!settings.is_virtual()) {

@@ -178,9 +178,9 @@ Clock::time_point Forwarder::transmit(std::uint32_t port, Clock::time_point now)
     if (outbox.empty()) {
         return due;
     }
-    const std::uint16_t taken =
-        device.is_started() ? ::rte_eth_tx_burst(device.id(), 0, outbox.data(), static_cast<std::uint16_t>(outbox.size()))
-                            : 0;
+    const std::uint16_t taken = device.is_started() ? ::rte_eth_tx_burst(device.id(), 0, outbox.data(),
+                                                                         static_cast<std::uint16_t>(outbox.size()))
+                                                    : 0;
     forwarded += taken;
     outbox.erase(outbox.begin(), outbox.begin() + taken);
     if (!outbox.empty()) {

@@ -11,9 +11,9 @@ namespace {
 using std::chrono::milliseconds;
 
 constexpr Duration counting_period = milliseconds{100};
-constexpr Duration quiet_before_end = milliseconds{200};
-constexpr Duration longest_wait_for_quiet = milliseconds{1000};
-/// More than ARP's patience, and less than a stop's.
+constexpr Duration quiet_before_end = milliseconds{500};
+constexpr Duration longest_wait_for_quiet = milliseconds{2000};
+/// More than ARP's patience.
 constexpr Duration longest_drain = milliseconds{4000};
 
 /// Routes other programs' IPv4 between DPDK ports, with a deep queue for each destination.
@@ -50,7 +50,8 @@ public:
         module.setting("release_after", &Settings::release_after, "How long a spare queue stays bound while empty.")
             .at_most(1e6);
         module.setting("data_size", &Settings::data_size, "A packet with less payload is control traffic.");
-        module.setting("control_ports", &Settings::control_ports, "TCP and UDP ports whose packets are control traffic.")
+        module
+            .setting("control_ports", &Settings::control_ports, "TCP and UDP ports whose packets are control traffic.")
             .at_least(1);
         module.setting("receive_workers", &Settings::receive_workers, "Threads, which share out the devices' queues.")
             .at_least(1)
@@ -82,7 +83,7 @@ public:
                            Size{first.needed_bytes()}.text());
         }
         first.plan_device(planner);
-        planner.set_listening();
+        // It is not `set_listening`: the system's own readers must go on until its queues have been emptied.
         planner.set_workers(settings.receive_workers + settings.transmit_workers);
     }
 
@@ -118,11 +119,13 @@ public:
         const auto now = Clock::now();
         stopping_since_ = stopping_since_.value_or(now);
         const Duration waited = now - *stopping_since_;
-        if (!end_ && (std::min(waited, forwarder_->quiet_for()) >= quiet_before_end || waited > longest_wait_for_quiet)) {
+        if (!end_ &&
+            (std::min(waited, forwarder_->quiet_for()) >= quiet_before_end || waited > longest_wait_for_quiet)) {
             end_ = now;
         }
         if (!end_ || (forwarder_->fabric().holds_any_from(*end_) && now < *end_ + longest_drain)) {
-            return Progress::idle(milliseconds{10});
+            // Every other step counts as progress, so that the controller waits. The wait has an end of its own.
+            return ++steps_of_stop_ % 2 == 0 ? Progress::busy() : Progress::idle(milliseconds{10});
         }
         finish(*end_);
         return Progress::done();
@@ -136,7 +139,8 @@ private:
             const DpdkSettings own = settings.device_of(port);
             own.check_device(planner, "ports");
             if (!names.insert(own.device_name()).second) {
-                planner.refuse("ports", R"(has two "ports" on {}. Virtual devices need a number each, as in net_memif1)",
+                planner.refuse("ports",
+                               R"(has two "ports" on {}. Virtual devices need a number each, as in net_memif1)",
                                Value{own.device_name()}.brief());
             }
             if (const auto name = own.argument("iface"); !name.empty() && !interfaces.insert(name).second) {
@@ -181,6 +185,7 @@ private:
     SwitchCounters counters_;
     std::optional<Clock::time_point> stopping_since_;
     std::optional<Clock::time_point> end_;
+    std::uint64_t steps_of_stop_ = 0;
     Workers workers_;
 };
 

@@ -23,7 +23,8 @@ constexpr std::array<CounterOfCount, 15> counters_of_counts{{
     {Count::expired, "expired", Effect::loss, "packets had no time to live left. Look for a loop in the routes"},
     {Count::malformed, "malformed", Effect::loss, R"(packets had a wrong header, or were cut. See its "mtu")"},
     {Count::too_long, "too_long", Effect::loss, R"(packets were longer than the "mtu" of the port that they were for)"},
-    {Count::unsent, "unsent", Effect::loss, "packets were still waiting 4 s after the end of the run, and were given up"},
+    {Count::unsent, "unsent", Effect::loss,
+     "packets were still waiting 4 s after the end of the run, and were given up"},
     {Count::shared, "shared", Effect::none,
      R"(packets shared a queue with other destinations, as none was free. Raise "spare_queues")"},
     {Count::bindings, "bindings"},
@@ -88,11 +89,10 @@ void SwitchCounters::report(const std::vector<QueueAccount>& queues) {
     for (const auto& queue : queues) {
         if (queue.dropped > 0 && named++ < most_queues_in_the_report) {
             const bool is_shared = queue.binding == QueueAccount::Binding::shared;
-            context_.report(Effect::loss,
-                            fmt::format(R"(the {} {} holds {} packets, and dropped {}. Raise "{}")",
-                                        is_shared ? "shared queue of the port" : "queue for",
-                                        to_address(queue.destination).text(), queue.capacity, queue.dropped,
-                                        is_shared ? "spare_queues" : "depth"));
+            context_.report(Effect::loss, fmt::format(R"(the {} {} holds {} packets, and dropped {}. Raise "{}")",
+                                                      is_shared ? "shared queue of the port" : "queue for",
+                                                      to_address(queue.destination).text(), queue.capacity,
+                                                      queue.dropped, is_shared ? "spare_queues" : "depth"));
         }
     }
 }

@@ -65,7 +65,8 @@ Egress::Egress(const FabricSettings& settings, std::uint32_t port, MacAddress ma
 
 Egress::Queue Egress::make_queue(Ipv4 destination, Binding binding, const FixedQueues::Limits& limits) const {
     return {{destination, binding, limits.depth.value_or(settings_.depth)},
-            {limits.rate.value_or(settings_.rate).per_second, settings_.rate_burst.bytes}, Line{}};
+            {limits.rate.value_or(settings_.rate).per_second, settings_.rate_burst.bytes},
+            Line{}};
 }
 
 void Egress::fix_queue(Ipv4 destination, const FixedQueues::Limits& limits) {
@@ -83,7 +84,8 @@ bool Egress::add(const RoutedPacket& packet) {
     }
     const bool is_known = standing == Neighbours::Standing::known;
     Line& line = is_known ? bypass_ : held_;
-    if (line.size() >= (is_known ? bypass_depth : most_held) || bypass_.size() + held_.size() >= bypass_depth + most_held) {
+    if (line.size() >= (is_known ? bypass_depth : most_held) ||
+        bypass_.size() + held_.size() >= bypass_depth + most_held) {
         ++tally_[is_known ? Count::dropped : Count::unresolved];
         return false;
     }
@@ -261,7 +263,8 @@ void Egress::release_idle_queues(Clock::time_point now) {
 
 bool Egress::holds_any_from(Clock::time_point before) const {
     const auto is_early = [&](const RoutedPacket& packet) { return packet.arrived < before; };
-    return earliest_in_batch_ < before || std::ranges::any_of(bypass_, is_early) || std::ranges::any_of(held_, is_early) ||
+    return earliest_in_batch_ < before || std::ranges::any_of(bypass_, is_early) ||
+           std::ranges::any_of(held_, is_early) ||
            std::ranges::any_of(turns_, [&](const Queue* queue) { return is_early(queue->line.front()); });
 }
 

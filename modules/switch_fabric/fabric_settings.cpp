@@ -61,9 +61,10 @@ SwitchPort SwitchPort::read(const Value& value) {
                    own && own->length < 32 && own->has_host(own->address)) {
             port.address = *own;
         } else {
-            throw Invalid{member.place,
-                          R"(must be the switch's own address with its network's length, such as "10.0.1.1/24", not {})",
-                          member.brief()};
+            throw Invalid{
+                member.place,
+                R"(must be the switch's own address with its network's length, such as "10.0.1.1/24", not {})",
+                member.brief()};
         }
     });
     return port;

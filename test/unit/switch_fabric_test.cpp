@@ -1,8 +1,8 @@
-#include "modules/switch_fabric/fabric.hpp"
-#include "test/unit/fixtures.hpp"
-
 #include <numeric>
 #include <thread>
+
+#include "modules/switch_fabric/fabric.hpp"
+#include "test/unit/fixtures.hpp"
 
 namespace daqling::test::switching {
 namespace {
@@ -32,8 +32,9 @@ struct Packet {
 
     [[nodiscard]] std::vector<std::byte> frame() const {
         const unsigned transport = protocol == IPPROTO_TCP ? 20 : 8;
-        std::vector<unsigned> words{0x4500, 20 + transport + payload, number, fragment, time_to_live << 8U | protocol,
-                                    0, from >> 16U, from & 0xFFFFU, to >> 16U, to & 0xFFFFU};
+        std::vector<unsigned> words{
+            0x4500,      20 + transport + payload, number,    fragment,    time_to_live << 8U | protocol, 0,
+            from >> 16U, from & 0xFFFFU,           to >> 16U, to & 0xFFFFU};
         words[5] = (0xFFFF - std::reduce(words.begin(), words.end()) % 0xFFFF) % 0xFFFF;
         words.insert(words.end(), {from_port, 6000, 0, 0, 0, 0, 0x5000U | flags});
         words.insert(words.begin(), {0x0200, 0, (from & 0xFF00U) | 1U, 0x0200, 0, from & 0xFFFFU, 0x0800});
@@ -184,9 +185,12 @@ TEST_CASE("No frame however cut or corrupt is read out of its bounds by a switch
     Rig rig{three_ports()};
     for (int round = 0; round < 5000; ++round) {
         const std::array<std::uint8_t, 3> protocols{IPPROTO_TCP, IPPROTO_UDP, IPPROTO_ICMP};
-        auto frame = Packet{.to = host(1, 1 + dice.below(2)), .payload = 9, .protocol = protocols.at(dice.below(3))}.frame();
+        auto frame =
+            Packet{.to = host(1, 1 + dice.below(2)), .payload = 9, .protocol = protocols.at(dice.below(3))}.frame();
         // Words that change places leave the header's checksum right.
-        if (dice.one_in(4)) { std::swap_ranges(&frame[16], &frame[18], &frame[18 + 2 * dice.below(8)]); }
+        if (dice.one_in(4)) {
+            std::swap_ranges(&frame[16], &frame[18], &frame[18 + 2 * dice.below(8)]);
+        }
         frame[dice.below(frame.size())] = static_cast<std::byte>(dice.below(256));
         rig.put(0, {frame.begin(), frame.end() - static_cast<int>(dice.one_in(2) ? dice.below(frame.size()) : 0)});
     }

@@ -1,7 +1,7 @@
 import json
 import statistics
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,10 +9,11 @@ from typing import Annotated, Any
 import typer
 
 from daqling import _core
-from daqling.cli.terminal import JsonOption, install_missing_parts, say
+from daqling.cli.terminal import JsonOption, install_missing_parts, refuse, say
 from daqling.in_line_bench import measure_in_line
 from daqling.page_bench import measure_page
 from daqling.startup_bench import measure_startup
+from daqling.switch_bench import measure_switch
 from daqling.system_bench import measure_chain, measure_idle_cpu
 
 Result = dict[str, Any]
@@ -28,6 +29,7 @@ class Part(StrEnum):
     UDP = "udp"
     XDP = "xdp"
     DPDK = "dpdk"
+    SWITCH = "switch"
     SYSTEM = "system"
     PAGE = "page"
     STARTUP = "startup"
@@ -50,15 +52,32 @@ def bench(
             metavar="DIR", exists=True, file_okay=False, help="A folder on the disk that the recorder is measured on."
         ),
     ] = Path(),
+    link_mbps: Annotated[
+        int, typer.Option(metavar="N", min=50, max=100_000, help="The collector's link behind the switch, in Mb/s.")
+    ] = 780,
+    plot: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="Draw the switch's collection time against queue depth."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Measure this machine: the parts against their peers, and a whole system. It takes a few minutes."""
     parts = parts or list(Part)
+    if plot and (plot.suffix.lower() not in (".png", ".pdf", ".svg") or not plot.parent.is_dir()):
+        refuse(f"{plot} must end in .png, .pdf or .svg, and be in a folder that exists.")
+    if plot and Part.SWITCH not in parts:
+        refuse("--plot is for the part `switch`.")
     missing = {part: reason for part in parts if (reason := _why_missing(part))}
     install_missing_parts(" ".join(missing.values()))
     results = []
     for part in parts:
-        for result in [{"note": missing[part]}] if part in missing else _measure(part, quick, tpg_peer, directory):
+        if part in missing:
+            measured: Iterable[Result] = [{"note": missing[part]}]
+        elif part is Part.SWITCH:
+            measured = measure_switch(link_mbps * 1e6, plot, quick=quick)
+        else:
+            measured = _measure(part, quick, tpg_peer, directory)
+        for result in measured:
             results.append(result)
             if not as_json:
                 _print(result)
@@ -70,6 +89,8 @@ def _why_missing(part: Part) -> str | None:
     try:
         if part in (Part.XDP, Part.DPDK):
             _core.describe_module_type(f"{part}_reader")
+        if part is Part.SWITCH:
+            _core.describe_module_type("lossless_switch")
     except _core.Error as error:
         return f"Left out, as {error}"
     return None
@@ -132,6 +153,11 @@ def _measure_system(quick: bool, tpg_peer: Path | None) -> Iterator[Result]:
 def _print(result: Result) -> None:
     if "note" in result:
         say(result["note"] + "\n", "dim")
+    elif "figures" in result:
+        figures = ", ".join(f"{round(figure, 1)} {unit}" for unit, figure in result["figures"].items())
+        say(f"{result['work']:44}{figures}", "bold" if "goal" in result else "")
+        if "goal" in result:
+            _print_judged("", f"target {result['goal']}", result["met"])
     elif "cost" in result:
         _print_judged(
             f"{result['work']:44}{result['cost']:8.2f} {result['unit']:13}",

@@ -17,7 +17,7 @@ from daqling.logbook import alarm_changes
 
 _BAR_WIDTH = 8
 _SECONDS_BETWEEN_LOOKS = 0.35
-_TALLIES = ("events", "decisions", "hits", "sent")
+_TALLIES = ("events", "decisions", "hits", "sent", "forwarded")
 
 
 @dataclass

@@ -37,7 +37,9 @@ class Module:
         if self.type != "lossless_switch":
             return [self]
         devices = [port["device"] for port in self.settings["ports"]]
-        return [replace(self, card=_card_of(device), settings={**self.settings, "device": device}) for device in devices]
+        return [
+            replace(self, card=_card_of(device), settings={**self.settings, "device": device}) for device in devices
+        ]
 
     @property
     def pci_address(self) -> str | None:

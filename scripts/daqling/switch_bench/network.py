@@ -5,6 +5,7 @@ import ctypes
 import os
 import shutil
 import subprocess
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -117,3 +118,11 @@ class Star:
 
     def tcp_counts(self) -> Counter[str]:
         return sum((host.tcp_counts() for host in self.hosts), Counter())
+
+    def settled_tcp_counts(self) -> Counter[str]:
+        """Once the last acknowledgements, which TCP delays, have arrived."""
+        while True:
+            before = self.tcp_counts()
+            time.sleep(0.25)
+            if self.tcp_counts() == before:
+                return before

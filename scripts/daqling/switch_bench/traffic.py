@@ -58,7 +58,9 @@ class _Connection:
 class Collector:
     """It has one connection to each entry of `servers`, which are hosts of the star."""
 
-    def __init__(self, stack: contextlib.ExitStack, star: Star, host: int, address: str, servers: Sequence[int]) -> None:
+    def __init__(
+        self, stack: contextlib.ExitStack, star: Star, host: int, address: str, servers: Sequence[int]
+    ) -> None:
         self.seconds: list[float] = []
         """Of each event, from the first request to the last byte."""
         with star.hosts[host].entered():

@@ -17,6 +17,7 @@ from daqling.switch_bench.traffic import FRAGMENT_BYTES, SEGMENTS_OF_A_FRAGMENT,
 SERVER_HOSTS = 11
 CONNECTIONS = 110
 DEEP = 16384
+_PAPERS_RATE = 780e6
 _BURST_BYTES = 64 << 10
 _FRAME_BYTES = 1514
 
@@ -30,6 +31,8 @@ class Hub(StrEnum):
 class Outcome:
     seconds: list[list[float]] = field(default_factory=list)
     """By collector and event."""
+    events: int = 0
+    """Those that the counts below are of."""
     lost: int = 0
     """Segments that one host's kernel sent, and no other's received."""
     retransmitted: int = 0
@@ -37,10 +40,10 @@ class Outcome:
 
 
 def incast(hub: Hub, bits_per_second: float, depth: int, events: int, *, open_window: bool = True) -> Outcome:
-    """Host 0 collects from all the others. A first event is not counted."""
+    """Host 0 collects from all the others. A first event counts for the losses, but is not timed."""
     with contextlib.ExitStack() as stack:
         star = Star(stack, 1 + SERVER_HOSTS)
-        _set_up_hosts(star, hub, open_window)
+        _set_up_hosts(star, hub, open_window, bits_per_second)
         if hub is Hub.SWITCH:
             stack.enter_context(_switch(star, rate=f"{bits_per_second} b/s", depth=depth, spare_queues=1))
         else:
@@ -48,7 +51,7 @@ def incast(hub: Hub, bits_per_second: float, depth: int, events: int, *, open_wi
         collector = Collector(stack, star, 0, star.address(0), [1 + n % SERVER_HOSTS for n in range(CONNECTIONS)])
         with _counting(star) as outcome:
             collect([collector], lambda each: len(each.seconds) <= events)
-        outcome.seconds = [collector.seconds[1:]]
+        outcome.seconds, outcome.events = [collector.seconds[1:]], len(collector.seconds)
         return outcome
 
 
@@ -56,7 +59,12 @@ def all_to_all(hosts: int, per_host: int, bits_per_second: float | None, seconds
     """Each host has several collectors, which collect from every other host. The rate is that of each collector."""
     with contextlib.ExitStack() as stack:
         star = Star(stack, hosts, per_host)
-        _set_up_hosts(star, Hub.SWITCH, open_window=True)
+        _set_up_hosts(
+            star,
+            Hub.SWITCH,
+            open_window=True,
+            bits_per_second=len(star.hosts) * per_host * (bits_per_second or _PAPERS_RATE),
+        )
         rate = f"{bits_per_second} b/s" if bits_per_second else "max"
         stack.enter_context(_switch(star, rate=rate, depth=4096, spare_queues=hosts * per_host))
         collectors = [
@@ -68,11 +76,14 @@ def all_to_all(hosts: int, per_host: int, bits_per_second: float | None, seconds
             end = time.monotonic() + seconds
             collect(collectors, lambda _: time.monotonic() < end)
         outcome.seconds = [collector.seconds for collector in collectors]
+        outcome.events = sum(map(len, outcome.seconds))
         return outcome
 
 
-def _set_up_hosts(star: Star, hub: Hub, open_window: bool) -> None:
+def _set_up_hosts(star: Star, hub: Hub, open_window: bool, bits_per_second: float) -> None:
     """With `open_window`, TCP sends a whole fragment at once, and sends nothing again unless it has a sign of loss."""
+    # On a slower link everything takes longer, and TCP would take the wait in a queue for a loss.
+    timeout = f"rto_min {200 * _PAPERS_RATE / bits_per_second:.0f}ms" if bits_per_second < _PAPERS_RATE else ""
     for n, host in enumerate(star.hosts):
         for buffers in ("tcp_rmem", "tcp_wmem"):
             host.set(f"ipv4/{buffers}", f"4096 {8 * FRAGMENT_BYTES} {32 * FRAGMENT_BYTES}")
@@ -81,7 +92,7 @@ def _set_up_hosts(star: Star, hub: Hub, open_window: bool) -> None:
         if open_window:
             host.set("ipv4/tcp_early_retrans", "0")
             window = f"initcwnd {2 * SEGMENTS_OF_A_FRAGMENT} initrwnd {2 * SEGMENTS_OF_A_FRAGMENT}"
-        host.sh(f"ip route replace default {way} congctl cubic {window}")
+        host.sh(f"ip route replace default {way} congctl cubic {window} {timeout}")
 
 
 @contextlib.contextmanager
@@ -110,9 +121,7 @@ def _counting(star: Star) -> Iterator[Outcome]:
     """By the hosts' kernels, which see a loss wherever it was."""
     outcome = Outcome()
     yield outcome
-    counts = None
-    while counts != (counts := star.tcp_counts()):  # Until the last acknowledgements have arrived.
-        time.sleep(0.25)
+    counts = star.settled_tcp_counts()
     outcome.lost = counts["OutSegs"] + counts["RetransSegs"] - counts["InSegs"]
     outcome.retransmitted = counts["RetransSegs"]
     outcome.timeouts = counts["TCPTimeouts"]
