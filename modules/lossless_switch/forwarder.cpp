@@ -3,6 +3,7 @@
 #include "daqling_core/platform/thread.hpp"
 #include "modules/dpdk_port/environment.hpp"
 #include "modules/dpdk_port/steering.hpp"
+#include "modules/switch_fabric/steering_plan.hpp"
 
 namespace daqling {
 namespace {
@@ -17,23 +18,15 @@ void free_all(std::vector<Frame>& frames) {
     frames.clear();
 }
 
-/// Rules that deal the destinations to all queues but the first, which keeps ARP and whatever no rule names: by
-/// route, or else, for a card that takes only one mask, by the fixed destinations. They never change while frames flow,
-/// as a flow that moved to another queue could overtake itself.
+/// They never change while frames flow, as a flow that moved to another queue could overtake itself.
 std::vector<std::vector<FlowRule>> flow_rules(const SwitchSettings& settings, std::uint16_t queues) {
-    const auto queue_of = [=](std::size_t number) {
-        return static_cast<std::uint16_t>(1 + number % std::max(1, queues - 1));
-    };
-    std::vector<FlowRule> by_route;
-    for (const auto& route : settings.all_routes()) {
-        by_route.push_back({route.network.address, route.network.mask(), queue_of(route.port)});
+    std::vector<std::vector<FlowRule>> choices;
+    for (const auto& plan : plan_steering(settings, queues)) {
+        std::ranges::transform(plan, std::back_inserter(choices.emplace_back()), [](const SteeredNetwork& each) {
+            return FlowRule{each.network.address, each.network.mask(), each.queue};
+        });
     }
-    std::ranges::stable_sort(by_route, std::greater{}, &FlowRule::mask);
-    std::vector<FlowRule> by_destination;
-    for (const auto& [address, limits] : settings.destinations.by_destination) {
-        by_destination.push_back({.address = address, .queue = queue_of(by_destination.size())});
-    }
-    return {by_route, by_destination};
+    return choices;
 }
 
 }  // namespace
@@ -71,6 +64,7 @@ std::deque<Forwarder::Port> Forwarder::open_ports(const SwitchSettings& settings
 
 std::vector<Fabric::Link> Forwarder::links() const {
     std::vector<Fabric::Link> all;
+    all.reserve(ports_.size());
     for (const auto& port : ports_) {
         all.push_back({port.device.mac(), port.device.mtu(), port.device.driver() == "net_memif"});
     }

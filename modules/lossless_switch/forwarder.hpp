@@ -53,7 +53,7 @@ private:
     struct alignas(128) Inlet {
         std::uint32_t port = 0;
         std::uint16_t queue = 0;
-        std::atomic<Duration> quiet_for{};
+        std::atomic<Duration> quiet_for = Duration::zero();
         Clock::time_point last_heard;
         Fabric::Arrivals arrivals;
     };

@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "modules/switch_fabric/fabric.hpp"
+#include "modules/switch_fabric/steering_plan.hpp"
 #include "test/unit/fixtures.hpp"
 
 namespace daqling::test::switching {
@@ -134,6 +135,18 @@ TEST_CASE("The route table agrees with a search for the longest prefix", "[switc
             REQUIRE((found ? found->port : 0) == (best ? best->port : 0));
         }
     }
+}
+
+TEST_CASE("Flow rules give the routes of a port one queue, and leave the first queue free", "[switch]") {
+    auto settings = three_ports();
+    settings.routes.by_network = {{{0, 0}, host(1)}, {{host(7), 32}, host(2)}};
+    settings.destinations.by_destination = {{host(1, 2), {}}, {host(1, 3), {}}};
+    const auto [by_route, by_destination] = plan_steering(settings, 3);
+    using Plan = std::vector<SteeredNetwork>;
+    CHECK(by_route ==
+          Plan{{{host(7), 32}, 1}, {{host(0, 0), 24}, 1}, {{host(1, 0), 24}, 2}, {{host(2, 0), 24}, 1}, {{0, 0}, 2}});
+    CHECK(by_destination == Plan{{{host(1, 2), 32}, 1}, {{host(1, 3), 32}, 2}});
+    CHECK(plan_steering(settings, 1)[0].empty());
 }
 
 TEST_CASE("A forwarded frame changes only in its MAC addresses, its time to live and its checksum", "[switch]") {
