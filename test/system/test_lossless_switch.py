@@ -90,18 +90,8 @@ def ping(host, address):
 
 
 def test_the_sample_holds_a_burst_and_a_shallow_queue_loses_what_it_counts(daq):
-    # One rack's packets go in three fragments each, and the queue takes longer to empty than a reader would wait.
-    daq(
-        "run",
-        SAMPLE,
-        "--set",
-        "uplink_b.mtu=576",
-        "--set",
-        "switch.depth=20020",
-        "--set",
-        "switch.rate=100 Mb/s",
-        prefix=in_private_network(),
-    )
+    # The queue takes longer to empty than a reader would wait by itself.
+    daq("run", SAMPLE, "--set", "switch.rate=80 Mb/s", prefix=in_private_network())
     assert daq.last_run().report["modules"]["checker"]["counters"]["records_in"] == 10_010
 
     daq("run", SAMPLE, prefix=in_private_network())

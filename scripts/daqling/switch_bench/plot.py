@@ -24,7 +24,7 @@ def draw(sweep: dict[Hub, dict[int, Outcome]], seconds_on_link: float, bits_per_
     times.set_title(f"{CONNECTIONS} connections answer one collector with 128 KiB, at {bits_per_second / 1e6:g} Mb/s")
     times.set_ylabel("collection time (ms): mean and range")
     times.set_ylim(bottom=0)
-    times.legend()
+    figure.legend(*times.get_legend_handles_labels(), loc="outside lower center", ncols=4, fontsize="small")
     losses.set_ylabel("packets lost per event")
     losses.set_xlabel("queue depth (packets)")
     losses.set_xscale("log")
