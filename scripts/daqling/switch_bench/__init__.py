@@ -43,9 +43,7 @@ def measure_switch(bits_per_second: float, plot: Path | None, *, quick: bool) ->
                 outcomes[depth] = incast(hub, bits_per_second, depth, events)
                 yield _of_incast(hub, depth, outcomes[depth])
     if plot:
-        from daqling.switch_bench.plot import draw  # Matplotlib is slow to load.
-
-        draw(sweep, on_link, bits_per_second).savefig(plot)
+        _draw(sweep, on_link, bits_per_second, plot)
         yield {"note": f"Drew collection time against queue depth to {plot}"}
     for hub, depth in () if quick else ((Hub.SWITCH, DEEP), (Hub.BRIDGE, _DEPTHS[0])):
         yield _of_incast(hub, depth, incast(hub, bits_per_second, depth, events, open_window=False), ", stock TCP")
@@ -55,10 +53,25 @@ def measure_switch(bits_per_second: float, plot: Path | None, *, quick: bool) ->
         yield _of_all_to_all(limit, all_to_all(_HOSTS, _COLLECTORS_PER_HOST, limit, 0.1 if quick else 4))
 
 
-def _of_incast(hub: Hub, depth: int, outcome: Outcome, remark: str = "") -> Result:
+def _draw(sweep: dict[Hub, dict[int, Outcome]], on_link: float, bits_per_second: float, file: Path) -> None:
+    from daqling.switch_bench.plot import Point, draw  # Matplotlib is slow to load.
+
+    points = {
+        hub: [Point(depth, *_times(each), each.lost / each.events) for depth, each in outcomes.items()]
+        for hub, outcomes in sweep.items()
+    }
+    draw(points, on_link, bits_per_second).savefig(file)
+
+
+def _times(outcome: Outcome) -> tuple[float, float]:
+    """The mean and the worst, in milliseconds."""
     (seconds,) = outcome.seconds
-    times = {"ms": 1000 * statistics.mean(seconds), "ms at worst": 1000 * max(seconds)}
-    return {"work": f"{hub}, {depth} deep{remark}", "figures": times | _losses(outcome)}
+    return 1000 * statistics.mean(seconds), 1000 * max(seconds)
+
+
+def _of_incast(hub: Hub, depth: int, outcome: Outcome, remark: str = "") -> Result:
+    mean, worst = _times(outcome)
+    return {"work": f"{hub}, {depth} deep{remark}", "figures": {"ms": mean, "ms at worst": worst} | _losses(outcome)}
 
 
 def _of_all_to_all(limit: float | None, outcome: Outcome) -> Result:
