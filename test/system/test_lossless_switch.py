@@ -17,7 +17,18 @@ from harness import DEADLINE, ROOT, in_private_network, wait_until
 from wire import PORT, checksum
 
 SAMPLE = ROOT / "configs/lossless-switch.json"
-ENDS = ("forwarded", "arp", "ignored", "dropped", "unroutable", "unresolved", "expired", "malformed", "too_long", "unsent")  # fmt: skip
+ENDS = (
+    "forwarded",
+    "arp",
+    "ignored",
+    "dropped",
+    "unroutable",
+    "unresolved",
+    "expired",
+    "malformed",
+    "too_long",
+    "unsent",
+)
 SO_RCVBUFFORCE = 33
 IP_RECVTTL = 12
 
