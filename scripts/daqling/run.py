@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from daqling._core import Catalog, Damage, DamagedFileError, Error, Track
 from daqling.histograms import Snapshot, assemble_shares, join_replicas
+from daqling.hosts.run_files import RunFiles
 from daqling.records import (
     HIT_DTYPE,
     STORED_HIT_DTYPE,
@@ -39,7 +40,8 @@ def open(path: str | PathLike[str], *, skip_damage: bool = False) -> "Run":
     """Opens a run's folder, or one of its files. Nothing is read until it is asked for, and then piece by piece.
 
     Reading raises `DamagedFileError` when it comes to a damaged part, or to the end of a file that was never closed.
-    With `skip_damage` it goes on, and `Run.damage` lists what was skipped.
+    With `skip_damage` it goes on, and `Run.damage` lists what was skipped. Files that are still on other hosts count
+    as damage, which shows at once.
     """
     return Run(Path(path), skip_damage=skip_damage)
 
@@ -54,8 +56,12 @@ class Run:
         self.damage: list[str] = []
         self._skip_damage = skip_damage
         self.files = [RunFile(self.catalog, part) for part in self.catalog.parts()]
+        self.elsewhere: str | None = None
+        """What it says if some of its files have not been fetched from their hosts."""
+        explained = self._look_for_other_hosts() if path.is_dir() else ()
         for damage in self.catalog.damage():
-            self._on_damage(damage)
+            if not damage.text.endswith(explained):
+                self._on_damage(damage)
 
     def __repr__(self) -> str:
         return f"daqling.open({str(self.path)!r})"
@@ -217,11 +223,28 @@ class Run:
         recorders = dict.fromkeys(file.part.recorder for file in self.files)
         return [json.loads(self.catalog.description(recorder)) for recorder in recorders]
 
+    def _look_for_other_hosts(self) -> tuple[str, ...]:
+        """Returns how the catalog's words end for the files that this accounts for."""
+        if any(file.part.recovered is not None for file in self.files):
+            return ()  # What it lacked is among the losses that `daq recover` has noted.
+        try:
+            files = RunFiles(self.folder)
+        except DamagedFileError as error:
+            self._lack(str(error))
+            return ()
+        self.elsewhere = files.still_elsewhere()
+        if self.elsewhere:
+            self._lack(self.elsewhere)
+        return tuple(f"/{name} is in the report, but it is not there" for name in files.names_accounted_for())
+
     def _on_damage(self, damage: Damage) -> None:
+        self._lack(damage.text)
+
+    def _lack(self, text: str) -> None:
         if not self._skip_damage:
-            raise DamagedFileError(damage.text)
-        if damage.text not in self.damage:
-            self.damage.append(damage.text)
+            raise DamagedFileError(text)
+        if text not in self.damage:
+            self.damage.append(text)
 
     def _modules(self, module: str | None, contents: tuple[str, ...] | None) -> list[str]:
         names = [name for name, stream in self.streams.items() if contents is None or stream["content"] in contents]

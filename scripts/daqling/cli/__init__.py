@@ -41,6 +41,7 @@ _COMMANDS = {
     "schema": "schema.schema",
     "import": "importing.import_configuration",
     "runs": "runs.app",
+    "fetch": "fetch.fetch",
     "inspect": "inspect.inspect",
     "verify": "verify.verify",
     "recover": "recover.recover",

@@ -35,6 +35,7 @@ def recover(
         to.mkdir()
     damage = list(run.damage)
     losses = [each.text for each in run.catalog.damage() if not each.harmless]
+    losses += [run.elsewhere] if run.elsewhere else []
     records = 0
     copies = {}
     for file, verdict in verdicts_of(run.files):

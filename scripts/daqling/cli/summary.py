@@ -11,6 +11,7 @@ from daqling.cli.farms import by_farm, label, merge_lines, total
 from daqling.cli.live import tally
 from daqling.cli.overview import VERDICT_STYLES, alarm_lines
 from daqling.cli.terminal import Exit, command_line, complain, console, say, short_path, table
+from daqling.hosts.run_files import RunFiles
 
 EXIT_FOR_STATUS = {"clean": Exit.CLEAN, "lossy": Exit.LOSSY, "failed": Exit.FAILED}
 _VERDICTS = {"clean": "It is clean.", "lossy": "It is lossy.", "failed": "It failed."}
@@ -47,8 +48,19 @@ def print_report(report: dict[str, Any], deaths: Sequence[str] = (), *, as_error
     say(f"{verdict} {_VERDICTS[report['status']]}", VERDICT_STYLES[report["status"]])
 
 
+def print_where_files_are(folder: Path) -> bool:
+    """Says so if some are still on other hosts, and returns whether they are."""
+    with contextlib.suppress(daqling.Error):
+        if text := RunFiles(Path(short_path(folder))).still_elsewhere():
+            say(text)
+            return True
+    return False
+
+
 def print_next_steps(report: dict[str, Any], folder: Path) -> None:
     path = short_path(folder)
+    if print_where_files_are(folder):
+        return
     say(f"See what is in it:  {command_line('inspect', path)}")
     recorded = {link["from"] for link in report["links"] if link["read"]}
     with contextlib.suppress(daqling.Error, OSError):  # Whatever is wrong with the files, the report has said it.

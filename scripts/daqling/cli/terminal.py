@@ -125,9 +125,12 @@ def load_plan(file: Path, overrides: list[str] | None) -> _core.Plan:
 def open_run(path: Path) -> "daqling.Run":
     """Opens what can be read of a run. A path that is no run is wrong usage."""
     try:
-        return daqling.open(path, skip_damage=True)
+        run = daqling.open(path, skip_damage=True)
     except daqling.Error as error:
         refuse(str(error))
+    if run.elsewhere and not run.files:
+        raise daqling.Error(run.elsewhere)
+    return run
 
 
 def stretch(option: str, text: str, example: str) -> range:

@@ -25,7 +25,7 @@ def verify(path: RunArgument, as_json: JsonOption = False) -> None:
             key: sum(getattr(totals, key) for totals in verdict.streams) for key in ("records", "bytes", "events")
         }
         files.append({"path": str(file.path), **counts, "lost_before_recovery": file.part.recovered or []})
-    if path.is_dir() and not any(file.part.recovered is not None for file in run.files):
+    if path.is_dir() and not run.elsewhere and not any(file.part.recovered is not None for file in run.files):
         damage += _compare_with_report(run, found)
     if as_json:
         say(json.dumps({"sound": not damage, "files": files, "damage": damage}, indent=2))
@@ -36,8 +36,10 @@ def verify(path: RunArgument, as_json: JsonOption = False) -> None:
             say(f"lost before recovery: {line}", "yellow")
         if not run.report:
             say("There is no report to compare with.", "yellow")
-        say(f"{path} is {'damaged' if damage else 'sound'}. Files: {len(files)}. Sound records: {found.total():,}.")
-        if damage:
+        is_damaged = any(line != run.elsewhere for line in damage)
+        state = "damaged" if is_damaged else "not all here" if damage else "sound"
+        say(f"{path} is {state}. Files: {len(files)}. Sound records: {found.total():,}.")
+        if is_damaged:
             say(f"To save what is left: {command_line('recover', str(path), '--to', 'NEW')}")
     raise typer.Exit(Exit.LOSSY if damage else Exit.CLEAN)
 
