@@ -127,7 +127,7 @@ class Daq:
     def start(self, modules, *arguments, prefix=()):
         """Returns the process of `daq run` once it says that it is running. It leads a process group, as in a shell."""
         process = subprocess.Popen(
-            [*prefix, DAQ, "run", self.topology(modules), *arguments],
+            [*prefix, DAQ, "run", modules if isinstance(modules, str) else self.topology(modules), *arguments],
             cwd=self.folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

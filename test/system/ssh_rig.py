@@ -90,6 +90,10 @@ class RigHost(_Machine):
         self.restore()
         wait_until(lambda: self.sh("ss -Hltn 'sport = 22'"))
 
+    def mount(self, *arguments):
+        entering = ["nsenter", f"--target={self.pid}", "--mount", f"--pid=/proc/{self.pid}/ns/pid_for_children"]
+        subprocess.run([*entering, "mount", *arguments], env={"PATH": SYSTEM_PATH}, check=True)
+
     def cut(self):
         """Its packets vanish, and nobody is told."""
         self._controller.sh(f"ip link set {self._port} nomaster")
@@ -109,7 +113,7 @@ class RigHost(_Machine):
             with contextlib.suppress(OSError):
                 if (process / "ns/pid").readlink() == own and (line := (process / "cmdline").read_text()):
                     found[int(process.name)] = line.replace("\0", " ")
-        return {pid: line for pid, line in found.items() if "sshd" not in line}
+        return {pid: line for pid, line in found.items() if not line.startswith("sshd:") and "sshd_config" not in line}
 
     def leftovers(self):
         memory = Path(f"/proc/{self.pid}/root/dev/shm").iterdir()

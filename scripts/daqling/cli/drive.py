@@ -15,7 +15,7 @@ from daqling.cli.limits import (
     read_limits,
 )
 from daqling.cli.picking import NameOption, command_for, complete_command, complete_module, complete_setting, connect
-from daqling.cli.summary import EXIT_FOR_STATUS, exit_for_series, print_report
+from daqling.cli.summary import EXIT_FOR_STATUS, exit_for_series, print_report, print_where_files_are
 from daqling.cli.terminal import Exit, JsonOption, complain, print_json, say, short_path
 from daqling.client import Client
 
@@ -41,16 +41,16 @@ def start(
     elif not wait:
         print_json({"run": number, "folder": str(folder)})
     if wait:
-        _await_series(system, as_json)
+        _await_series(system, folder.parent, as_json)
 
 
-def _await_series(system: Client, as_json: bool) -> NoReturn:
+def _await_series(system: Client, output: Path, as_json: bool) -> NoReturn:
     try:
         outcome = system.wait_for_series()
     except KeyboardInterrupt:
         complain(f"The run goes on. To end it: {command_for(system, 'stop')}")
         raise
-    _show_report(outcome["report"], as_json)
+    _show_report(outcome["report"], output, as_json)
     for problem in outcome["problems"]:
         complain(f"problem: {problem}")
     raise typer.Exit(exit_for_series(outcome["series"]))
@@ -80,8 +80,10 @@ def _show_state(system: Client, as_json: bool) -> None:
 
 def stop(name: NameOption = None, as_json: JsonOption = False) -> None:
     """End the run, with none to follow, and show its report."""
-    report = connect(name).stop()
-    _show_report(report, as_json)
+    system = connect(name)
+    output = Path(system.status()["output"])
+    report = system.stop()
+    _show_report(report, output, as_json)
     if report is None and not as_json:
         say("There is no run to stop.")
     raise typer.Exit(EXIT_FOR_STATUS[report["status"]] if report else Exit.CLEAN)
@@ -90,18 +92,20 @@ def stop(name: NameOption = None, as_json: JsonOption = False) -> None:
 def down(name: NameOption = None, as_json: JsonOption = False) -> None:
     """Take a system down. A run that is going ends in good order first."""
     system = connect(name)
+    output = Path(system.status()["output"])
     report = system.down()
-    _show_report(report, as_json)
+    _show_report(report, output, as_json)
     if not as_json:
         say(f"{system.address.name} is down.")
     raise typer.Exit(EXIT_FOR_STATUS[report["status"]] if report else Exit.CLEAN)
 
 
-def _show_report(report: dict[str, Any] | None, as_json: bool) -> None:
+def _show_report(report: dict[str, Any] | None, output: Path, as_json: bool) -> None:
     if as_json:
         print_json(report)
     elif report:
         print_report(report)
+        print_where_files_are(output / f"run{report['run']:06}")
 
 
 def configure(

@@ -9,7 +9,9 @@ from daqling._core import Error
 Result = TypeVar("Result")
 
 
-def at_once(work: Callable[[str], Result], hosts: Iterable[str], most: int = 256) -> tuple[dict[str, Result], dict[str, str]]:
+def at_once(
+    work: Callable[[str], Result], hosts: Iterable[str], most: int = 256
+) -> tuple[dict[str, Result], dict[str, str]]:
     """Waits for all. Returns the results of some hosts, and the errors of the others."""
     with ThreadPoolExecutor(most) as pool:
         futures = {host: pool.submit(work, host) for host in hosts}

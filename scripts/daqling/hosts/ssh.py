@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from daqling._core import Error
-from daqling.hosts.at_once import at_once, name_faults
 from daqling.hosts.launcher import Contact
 from daqling.hosts.local import LocalLauncher
+
+from daqling._core import Error
+from daqling.hosts.at_once import at_once, name_faults
 from daqling.hosts.ssh_host import SshHost
 from daqling.hosts.ssh_login import is_loopback
 

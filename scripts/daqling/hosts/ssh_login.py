@@ -35,7 +35,9 @@ class Login:
             self.daq = self.script.reply()
             if not self.daq:
                 where = f"at {places[0]}" + ("" if host["daq"] else " or on the PATH of its ssh logins")
-                raise Error(f'it has no daq {where}. Install daqling-core there, and give its path as the host\'s "daq".')
+                raise Error(
+                    f'it has no daq {where}. Install daqling-core there, and give its path as the host\'s "daq".'
+                )
             self.shell_pid = self._check_version()
         except BaseException:
             self.script.close()
