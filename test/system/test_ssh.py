@@ -216,7 +216,7 @@ def test_a_killed_controller_leaves_closed_files_and_no_process_and_the_files_ca
         process.wait()
         wait_until(lambda: not forwarded.leftovers())
         assert 'host "direct": it is still writing' in rig("fetch", RUN, status=1).stderr
-        with pytest.raises(daqling.Error, match="still has files on direct. "):
+        with pytest.raises(daqling.Error, match=r"still has files on direct\. "):
             daqling.open(rig.daq.folder / RUN)
         assert "is not all here" in rig("verify", RUN, status=3).stdout
     wait_until(lambda: not rig.leftovers() and not rig.daq.processes())

@@ -73,7 +73,7 @@ def _batches(files: Sequence[RemoteFile]) -> list[list[RemoteFile]]:
 def _receive(script: Script, file: RemoteFile, offset: int, advance: Callable[[int], None]) -> bool:
     """Returns whether the draft is now equal to the original. If not, it is removed."""
     file.target.parent.mkdir(parents=True, exist_ok=True)
-    with open(os.open(_draft(file), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), "r+b") as draft:
+    with os.fdopen(os.open(_draft(file), os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666), "r+b") as draft:
         if os.fstat(draft.fileno()).st_nlink > 1:
             raise Error(f"{_draft(file)} is another file's second name. Remove it.")
         draft.truncate(offset)
