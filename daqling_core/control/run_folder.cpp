@@ -78,6 +78,7 @@ Value list_files(const Plan& plan, const std::filesystem::path& run_folder, std:
     };
     look_in(run_folder, "");
     paths.erase(run_folder / "topology.json");
+    paths.erase(run_folder / "hosts.json");
     paths.erase(run_folder / "notes.jsonl");  // It grows after the run.
     for (std::size_t index = 0; index < modules.size(); ++index) {
         for (const auto& folder : modules[index].folders) {

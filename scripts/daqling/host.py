@@ -235,6 +235,10 @@ class Host(LocalSystem):
         self._began = (number, time.monotonic())
         self.in_run = True
         self.logbook.begin_run(number, folder)
+        if "hosts" in status:
+            # Should this process die, `daq fetch` still finds the hosts. A full disk will be in the report.
+            with contextlib.suppress(OSError):
+                (folder / "hosts.json").write_text(json.dumps(status["hosts"], indent=2) + "\n")
         if status["state"] in ("running", "paused"):
             self.logbook.write(f"run {number} is running")
         if self.series.comment or self.series.tags:

@@ -170,12 +170,15 @@ def test_a_broken_session_loses_no_host_but_an_agent_that_has_ended_does(rig):
         system.start()
         assert first.reset_connections("sport = 22") == 1
         wait_until(lambda: any("say gone" in line for line in first.processes().values()))
+        first.cut()
+        time.sleep(4)  # Longer than an agent waits once its controller has died.
+        first.restore()
         so_far = counter(system, "disk_first", "records_in")
         wait_until(lambda: counter(system, "disk_first", "records_in") > so_far + 50)
-        assert states() == ["up", "up"]
+        wait_until(lambda: states() == ["up", "up"])
 
         for host in (first, second):
-            os.kill(pid_on(host, " agent --address"), signal.SIGKILL)
+            os.kill(pid_on(host, " agent --session"), signal.SIGKILL)
         wait_until(lambda: states() == ["lost", "lost"])
         system.stop()
         problems = "\n".join(system.report()["problems"])
@@ -211,7 +214,7 @@ def test_a_killed_controller_leaves_closed_files_and_no_process_and_the_files_ca
     modules["disk_direct"]["settings"] = {"directory": "data"}
     process, _ = start_run(rig, write(rig, modules, {"forwarded": {"address": forwarded.inner_address}}))
     wait_until(lambda: list(direct.disk.glob("data/*/*.part")))
-    with frozen(pid_on(direct, " agent --address")):
+    with frozen(pid_on(direct, " agent --session")):
         process.kill()
         process.wait()
         wait_until(lambda: not forwarded.leftovers())

@@ -15,6 +15,7 @@ def agent(
         Path | None, typer.Option(metavar="FILE", help="With the system's keys. Default: the first line of its input.")
     ] = None,
     stay: Annotated[bool, typer.Option("--stay", help="When a controller has gone, wait for the next.")] = False,
+    session: Annotated[bool, typer.Option("--session", hidden=True, help="It runs in an ssh session.")] = False,
 ) -> None:
     """Serve a controller on this host. `up` and `run` start it on each of a topology's hosts."""
-    serve(address, ports, keys, stay)
+    serve(address, ports, keys, stay, session)

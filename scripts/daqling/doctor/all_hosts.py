@@ -5,8 +5,9 @@ from pathlib import Path
 
 from daqling import _core
 from daqling.doctor.finding import Finding, Level
-from daqling.doctor.share import Json, examine_share, share_of
+from daqling.doctor.share import examine_share, share_of
 from daqling.hosts.at_once import at_once
+from daqling.hosts.launcher import Json
 from daqling.hosts.ssh_login import Login
 
 _HOSTS_AT_ONCE = 32

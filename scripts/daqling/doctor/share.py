@@ -3,16 +3,14 @@
 import socket
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from daqling import _core
 from daqling.doctor import examine
 from daqling.doctor.finding import Finding, Level
 from daqling.doctor.host import Host
 from daqling.doctor.needs import Needs
+from daqling.hosts.launcher import Json
 from daqling.module_types import ModuleTypes
-
-Json = dict[str, Any]
 
 
 def share_of(plan: Json, name: str, file: Path, output: Path, run_command: list[str]) -> Json:
@@ -21,6 +19,7 @@ def share_of(plan: Json, name: str, file: Path, output: Path, run_command: list[
     # Hosts that are one machine have one /dev/shm.
     neighbours = [other for other in plan["hosts"].values() if other["ssh"] == host["ssh"]]
     return {
+        "version": _core.interface,
         "modules": modules,
         "shared_bytes": sum(other["shared_bytes"] for other in neighbours),
         "queue_bytes": sum(other["queue_bytes"] for other in neighbours),
@@ -35,6 +34,9 @@ def share_of(plan: Json, name: str, file: Path, output: Path, run_command: list[
 
 def examine_share(share: Json) -> list[Finding]:
     """Judges this machine."""
+    if share["version"] != _core.interface:
+        text = f"It has {_core.interface}, and the controller {share['version']}. Install the same on both."
+        return [Finding(Level.FAILS, "version", text)]
     host = Host()
     findings = examine(host, Needs.of_plan(share, Path(share["output"]).expanduser().absolute(), share["run_command"]))
     findings += [*_address(share["address"]), *_queues(host, share), *_files(share["files"]), *_modules(share)]

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import os
+import select
 import signal
 import socket
 import sys
@@ -25,9 +26,10 @@ _PATIENCES_WITHOUT_CONTROLLER = 3
 class _Signs:
     """What tells an agent to leave, other than its controller."""
 
-    def __init__(self, stays: bool, watches_input: bool) -> None:
+    def __init__(self, stays: bool, watches_input: bool, is_in_session: bool) -> None:
         self.signal: str | None = None
         self._stays = stays
+        self._is_in_session = is_in_session
         self._input_ended = threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda number, _: setattr(self, "signal", signal.Signals(number).name))
@@ -44,9 +46,15 @@ class _Signs:
             return None
         else:
             limit = _SECONDS_FOR_FIRST_WORD
-        if self._input_ended.is_set():
+        if self._input_ended.is_set() and not self._has_broken_session():
             limit = min(limit, _SECONDS_AFTER_INPUT_ENDED)
         return f"it did not hear its controller for {limit:g} s" if agent.quiet_for > limit else None
+
+    def _has_broken_session(self) -> bool:
+        """A controller that dies ends only the input of its ssh. A connection that breaks takes the output too."""
+        output = select.poll()
+        output.register(1, 0)
+        return self._is_in_session and bool(output.poll(0))
 
     def _watch_input(self) -> None:
         with contextlib.suppress(OSError):
@@ -55,10 +63,10 @@ class _Signs:
         self._input_ended.set()
 
 
-def serve(address: str, ports: str | None, keys_file: Path | None, stays: bool) -> None:
+def serve(address: str, ports: str | None, keys_file: Path | None, stays: bool, is_in_session: bool = False) -> None:
     first, last = _read_ports(ports)
     keys = keys_file.read_text(errors="replace") if keys_file else sys.stdin.buffer.readline(1024).decode("latin-1")
-    signs = _Signs(stays, watches_input=keys_file is None and not stays)
+    signs = _Signs(stays, watches_input=keys_file is None and not stays, is_in_session=is_in_session)
     raise_limit_of_open_files()
     agent = _core.Agent(keys, address, first, last)
     port = int(agent.endpoint.rpartition(":")[2])

@@ -2,7 +2,7 @@
 
 from daqling._core import TopologyError
 from daqling.hosts.launcher import Launcher
-from daqling.hosts.local import LocalLauncher
+from daqling.hosts.ssh import SshLauncher
 
 LAUNCHERS = ("ssh", "kubernetes")
 
@@ -10,4 +10,4 @@ LAUNCHERS = ("ssh", "kubernetes")
 def launcher_for(name: str) -> Launcher:
     if name not in LAUNCHERS:
         raise TopologyError(f'There is no launcher "{name}". Choose from: {", ".join(LAUNCHERS)}.')
-    return LocalLauncher()
+    return SshLauncher()

@@ -12,14 +12,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from daqling._core import DamagedFileError
-
-Json = dict[str, Any]
+from daqling.hosts.launcher import Json
 
 _HOST_NAME = re.compile(r"\w[\w.-]*")
 _RUN_NAME = re.compile(r"run[0-9]+")
 _FILE_NAME = re.compile(r"[^./\x00-\x1f][^/\x00-\x1f]*")
 _PAPERS = re.compile(r"(report|topology|hosts|plots|fetched\..*)\.json|notes\.jsonl|logs|hosts")
 _MOST_HOSTS_NAMED = 5
+_MOST_REPLICAS = 65536
 
 
 class RemoteFile(NamedTuple):
@@ -37,7 +37,7 @@ class RunHost:
     """As in a report's "hosts"."""
     folder: PurePosixPath
     modules: Json
-    """Its part of the topology."""
+    """Its part of the topology, with replicas by their own names."""
     listed: list[tuple[str, int]] | None = None
     """Its files' paths and sizes. None if only the host can tell, as it was lost or the controller died."""
     files: list[RemoteFile] = field(default_factory=list)
@@ -45,18 +45,18 @@ class RunHost:
     """Listed paths that cannot be this run's."""
 
     @property
-    def recorders(self) -> list[Json]:
-        return [module for module in self.modules.values() if module["type"] == "recorder"]
+    def recorders(self) -> Json:
+        return {name: module for name, module in self.modules.items() if module["type"] == "recorder"}
 
     @property
     def directories(self) -> list[str]:
         """This run's folder in each "directory" of its recorders."""
-        given = [each for module in self.recorders for each in _as_list(module["settings"].get("directory"))]
+        given = [path for each in self.recorders.values() for path in _as_list(each["settings"].get("directory"))]
         return [str(PurePosixPath(each, self.folder.name)) for each in dict.fromkeys(given)]
 
     def owns(self, name: str) -> bool:
         """Whether a file is called after one of its modules."""
-        return "." in name and name.partition(".")[0].partition("-")[0] in self.modules
+        return "." in name and name.partition(".")[0] in self.modules
 
     def may_have(self, path: PurePosixPath) -> bool:
         if not _FILE_NAME.fullmatch(path.name) or ".." in path.parts or not _RUN_NAME.fullmatch(self.folder.name):
@@ -106,7 +106,7 @@ class RunFiles:
 
     def still_elsewhere(self) -> str | None:
         """A sentence, if there are records that a reader of the folder would not see."""
-        names = [host.name for host in self.hosts if _lacks_records(host)]
+        names = [host.name for host in self.hosts if self._lacks_records(host)]
         if not names:
             return None
         more = f" and {len(names) - _MOST_HOSTS_NAMED} more" if len(names) > _MOST_HOSTS_NAMED else ""
@@ -118,10 +118,19 @@ class RunFiles:
         refused = {PurePosixPath(path).name for host in self.hosts for path in host.refused}
         return self._named_in_report - self._own - refused
 
+    def _lacks_records(self, host: RunHost) -> bool:
+        if host.listed is not None:
+            wanted = (file for file in host.files if holds_records(file.source) and not file.is_on_shared_disk)
+            return any(size_of(file.target) is None for file in wanted)
+        # Files that no fetch has brought are in the host's own folder: this is that, or on the same disk.
+        here = [path.name for folder in (self.folder, *host.directories) for path in Path(folder).glob("*.daq*")]
+        return not host.recorders.keys() <= {name.partition(".")[0] for name in here if not name.startswith(".")}
+
     def _read_hosts(self) -> Iterator[RunHost]:
         topology = _read(self.folder / "topology.json")
         declared = topology.get("hosts") or {}
         entries = self.report.get("hosts") or _read(self.folder / "hosts.json") or declared
+        modules = _modules_by_host(topology) if entries else {}
         for name, entry in entries.items():
             output = declared.get(name, {}).get("output")
             if not (entry.get("ssh") or entry.get("launcher") == "kubernetes" or output):
@@ -130,17 +139,12 @@ class RunFiles:
                 raise ValueError(name)
             here = self.folder.resolve()
             folder = PurePosixPath(entry.get("folder") or PurePosixPath(output or here.parent, here.name))
-            modules = {
-                key: module
-                for key, module in topology.get("modules", {}).items()
-                if name in _as_list(module.get("host")) and module.get("enabled", True)
-            }
-            host = RunHost(name, entry, folder, modules)
+            host = RunHost(name, entry, folder, modules.get(name, {}))
             _ = host.directories  # A topology that is damaged there shows now.
             if self.report and entry.get("state", "up") == "up":
                 host.listed = read_list([file for file in self.report["files"] if file["host"] == name])
             elif own := _read(self.list_path(host)) or self._report_on_shared_disk(host):
-                host.listed = read_list(own["files"])
+                host.listed = read_list([file for file in own["files"] if file["host"] == name])
             yield host
 
     def _report_on_shared_disk(self, host: RunHost) -> Json:
@@ -164,10 +168,13 @@ def size_of(path: Path) -> int | None:
     return None
 
 
-def _lacks_records(host: RunHost) -> bool:
-    if host.listed is None:
-        return bool(host.recorders)
-    return any(holds_records(f.source) and not f.is_on_shared_disk and size_of(f.target) is None for f in host.files)
+def _modules_by_host(topology: Json) -> dict[str, Json]:
+    found: dict[str, Json] = {}
+    for name, module in topology.get("modules", {}).items():
+        hosts, replicas = _as_list(module.get("host")) or ["local"], min(module.get("replicas", 1), _MOST_REPLICAS)
+        for index in range(replicas):
+            found.setdefault(hosts[index % len(hosts)], {})[f"{name}-{index}" if replicas > 1 else name] = module
+    return found
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -1,17 +1,14 @@
 """Starts the agents of a system through the user's own ssh."""
 
 from pathlib import Path
-from typing import Any
 
-from daqling.hosts.launcher import Contact
+from daqling.hosts.launcher import Contact, Json, agent_arguments
 from daqling.hosts.local import LocalLauncher
 
 from daqling._core import Error
 from daqling.hosts.at_once import at_once, name_faults
 from daqling.hosts.ssh_host import SshHost
 from daqling.hosts.ssh_login import is_loopback
-
-Json = dict[str, Any]
 
 
 class SshLauncher:
@@ -30,8 +27,8 @@ class SshLauncher:
         _raise_any(faults)
         # A socket's path has room for about a hundred bytes, so a host's name is not in it.
         sockets = {name: scratch / f"ssh{index}" for index, name in enumerate(remote)}
-        ports = plan["network"]["ports"]
-        contacts, faults = at_once(lambda name: self._remote[name].start(keys, ports, sockets[name]), remote)
+        arguments = {name: agent_arguments(plan, host.address) for name, host in self._remote.items()}
+        contacts, faults = at_once(lambda name: self._remote[name].start(keys, arguments[name], sockets[name]), remote)
         _raise_any(faults)
         contacts |= self._local.start({**plan, "hosts": local}, keys, scratch)
         _raise_any(self._out_of_reach(plan, contacts))

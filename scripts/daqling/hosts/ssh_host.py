@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from daqling.hosts.launcher import Contact
+from daqling.hosts.launcher import Contact, tcp_endpoint
 
 from daqling._core import Error
 from daqling.hosts.shell import Script
@@ -21,8 +21,9 @@ from daqling.hosts.ssh_shell import Ssh
 # The shell stays as long as the agent, also if the session breaks. `token` makes it known by its command line.
 _RUN_AGENT = """
     : {token};
-    read -r address ports || exit;
-    "$daq" agent --address "$address" ${{ports:+--ports "$ports"}};
+    read -r arguments || exit;
+    set -f;
+    "$daq" agent --session $arguments;
     say "$?";
 """
 _AWAIT_END = """while grep -qsa "$2" "/proc/$1/cmdline"; do sleep "$3"; done; say gone;"""
@@ -56,14 +57,14 @@ class SshHost:
     def is_this_machine(self) -> bool:
         return self.hostname == socket.gethostname()
 
-    def start(self, keys: str, ports: list[int] | None, socket_path: Path) -> Contact:
-        self._script.send(f"{self.address} {'-'.join(map(str, ports or ()))}")
+    def start(self, keys: str, arguments: list[str], socket_path: Path) -> Contact:
+        self._script.send(" ".join(arguments))
         self._script.send(keys.strip())
         port = self._read_hello()
         self._watcher = threading.Thread(target=self._watch, name="ssh watch", daemon=True)
         self._watcher.start()
         if (self.is_this_machine or not is_loopback(self.address)) and is_in_reach(self.address, port):
-            return Contact(f"tcp://{f'[{self.address}]' if ':' in self.address else self.address}:{port}", self.address)
+            return Contact(tcp_endpoint(self.address, port), self.address)
         self._forward = Forward(self._login.ssh, self.address, port, socket_path)
         return Contact(self._forward.endpoint, self.address)
 
