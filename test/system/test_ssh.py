@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import time
 
@@ -95,6 +96,7 @@ def test_the_cosmics_over_three_hosts_whose_clocks_differ_give_the_expected_hits
     run = fetched(rig)
     assert_expected(run, "cosmics")
     rig("verify", RUN)
+    assert daqling.open(rig.hosts["store"].disk / RUN).hits().tolist() == run.hits().tolist()
     rig("export", RUN, "--to", "hits.csv")
     hosts = run.report["hosts"]
     assert {name: (host["hostname"], host["address"], host["launcher"]) for name, host in hosts.items()} == {
@@ -112,7 +114,7 @@ def test_the_cosmics_come_through_a_cut_link_and_through_connections_that_are_re
     with up(rig, write(rig, cosmics(), hosts), "--patience", "60s") as system:
         status = system.status()
         assert {name: host["state"] for name, host in status["hosts"].items()} == dict.fromkeys(rig.hosts, "up")
-        assert all(name in rig("status", "--name", status["name"]).stdout for name in rig.hosts)
+        assert {name: module["host"] for name, module in status["modules"].items()} == PLACES
 
         system.start()
         wait_until(lambda: counter(system, "tpg", "records_in") > 0)
@@ -132,28 +134,36 @@ def test_the_cosmics_come_through_a_cut_link_and_through_connections_that_are_re
         assert_expected(fetched(rig, run), "cosmics")
 
 
-@pytest.mark.parametrize(("on_failure", "verdict"), [("stop", "failed"), ("continue", "lossy")])
-def test_a_host_that_stays_away_ends_or_degrades_the_run_and_closes_its_files(rig, on_failure, verdict):
-    rig.add("readout"), (spare := rig.add("spare"))
-    modules = on("readout", recording(emulator(rate="200Hz")))
-    modules["copy"] = {"type": "recorder", "inputs": ["gen"], "host": "spare", "on_failure": on_failure}
+def test_a_host_that_stays_away_degrades_or_ends_the_run_as_on_failure_says_and_closes_its_files(rig):
+    rig.add("readout")
+    spare, store = rig.add("spare"), rig.add("store")
+    modules = recording(emulator(rate="200Hz"))
+    modules["gen"]["host"], modules["disk"]["host"] = "readout", "store"
+    modules["copy"] = modules["disk"] | {"host": "spare", "on_failure": "continue"}
     with up(rig, write(rig, modules), "--patience", "3s") as system:
         system.start()
         wait_until(lambda: counter(system, "copy", "records_in") > 0)
         spare.cut()
         wait_until(lambda: system.status()["hosts"]["spare"]["state"] == "lost")
-        if on_failure == "continue":
-            so_far = counter(system, "disk", "records_in")
-            wait_until(lambda: counter(system, "disk", "records_in") > so_far + 50)
-            system.stop()
+        so_far = counter(system, "disk", "records_in")
+        wait_until(lambda: counter(system, "disk", "records_in") > so_far + 50)
+        assert (system.status()["state"], system.status()["verdict"]) == ("running", "lossy")
+
+        store.cut()
         report = system.wait(DEADLINE)
-        assert report["status"] == verdict
-        assert any("spare" in problem for problem in report["problems"])
+        assert report["status"] == "failed"
+        for host in (spare, store):
+            assert any(f'host "{host.name}"' in problem for problem in report["problems"])
+        store.restore()  # It is dismissed when the system goes down. The other has to leave by itself.
         wait_until(lambda: not spare.leftovers())
-    spare.restore()
+        spare.restore()
+    with pytest.raises(daqling.Error, match="still has files on spare, store"):
+        daqling.open(rig.daq.folder / RUN)
     run = fetched(rig)
-    assert len(list(daqling.open(run.folder / "copy.0000.daq").records())) > 0
-    assert len(list(daqling.open(run.folder / "disk.0000.daq").records())) > 0
+    assert [file.path.name for file in run.files] == ["copy.0000.daq", "disk.0000.daq"]
+    for file in run.files:
+        sequences = [record.sequence for record in daqling.open(file.path).records()]
+        assert sequences == list(range(len(sequences))) != []
 
 
 def test_a_broken_session_loses_no_host_but_an_agent_that_has_ended_does(rig):
@@ -212,7 +222,7 @@ def test_a_killed_controller_leaves_closed_files_and_no_process_and_the_files_ca
     direct, forwarded = rig.add("direct"), rig.add("forwarded")
     modules = on_every_host(rig, emulator(rate="200Hz"))
     modules["disk_direct"]["settings"] = {"directory": "data"}
-    process, _ = start_run(rig, write(rig, modules, {"forwarded": {"address": forwarded.inner_address}}))
+    process, system = start_run(rig, write(rig, modules, {"forwarded": {"address": forwarded.inner_address}}))
     wait_until(lambda: list(direct.disk.glob("data/*/*.part")))
     with frozen(pid_on(direct, " agent --session")):
         process.kill()
@@ -223,6 +233,7 @@ def test_a_killed_controller_leaves_closed_files_and_no_process_and_the_files_ca
             daqling.open(rig.daq.folder / RUN)
         assert "is not all here" in rig("verify", RUN, status=3).stdout
     wait_until(lambda: not rig.leftovers() and not rig.daq.processes())
+    shutil.rmtree(system.address.workspace, ignore_errors=True)  # Else the next system would.
 
     run = fetched(rig)
     rig("verify", RUN)

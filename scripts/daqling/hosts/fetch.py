@@ -12,20 +12,22 @@ from pathlib import Path, PurePosixPath
 
 from daqling._core import Error, format_size
 from daqling.hosts.at_once import at_once
-from daqling.hosts.run_files import RemoteFile, RunFiles, RunHost, read_list, size_of
+from daqling.hosts.run_files import RemoteFile, RunFiles, RunHost, read_list
 from daqling.hosts.shell import Shell
 from daqling.hosts.ssh_shell import Ssh
 from daqling.hosts.transfer import bytes_begun, copy_files
 from daqling.run_list.entry import is_going
 
 _HOSTS_AT_ONCE = 16
-# Arguments: the run's folder, the host's own report, and further folders.
+# Arguments: the run's folder, the host's own report, and further folders. An open file that was made nameless
+# shows by its inode's number.
 _LIST = """
     [ -d "$1" ] || { say missing; exit; };
     folder=$1; report=$2; shift 2;
     for each in "$folder" "$@"; do
         real=$(cd -- "$each" 2>/dev/null && pwd -P) || continue;
-        ls -l /proc/[0-9]*/fd 2>/dev/null | grep -F -e "-> $real/" | grep -q '[.]daq[.]part$' && { say open; exit; };
+        ls -l /proc/[0-9]*/fd 2>/dev/null | grep -F -e "-> $real/" |
+            grep -q -e '[.]daq[.]part$' -e '/#[0-9]* (deleted)$' && { say open; exit; };
     done;
     say there;
     cat -- "$folder/$report" 2>/dev/null;
@@ -66,7 +68,7 @@ class Fetch:
             self._run = RunFiles(self._folder)
             hosts = {host.name: host for host in self._run.hosts}
             self._results = {name: Fetched() for name in hosts}
-            unlisted = [name for name, host in hosts.items() if host.listed is None]
+            unlisted = [name for name, host in hosts.items() if not (host.is_in_report or host.is_all_here)]
             self._for_each(lambda name: self._list(hosts[name]), unlisted)
             self._run.place()
             wanted = {name: self._wanted(host) for name, host in hosts.items()}
@@ -90,11 +92,12 @@ class Fetch:
                 raise Error("it is still writing. Try again when it has missed its controller, and closed its files.")
             with contextlib.suppress(ValueError, LookupError, TypeError):  # One that was killed has no report.
                 own_report = json.loads("\n".join(script.answer()[0]))
-                sizes = {host.folder / path: size for path, size in read_list(own_report["files"])}
+                listed = ((host.folder / path, size) for path, size in read_list(own_report["files"]))
+                sizes = {path: size for path, size in listed if not path.is_relative_to(host.folder)}
             while (line := script.reply()) != "end":
                 size, _, name = line.partition(" ")
                 path = PurePosixPath(name)
-                if size.isdecimal() and host.may_have(path) and path != host.folder / "topology.json":
+                if size.isdecimal() and host.may_have(path) and host.may_have_written(path):
                     sizes[path] = int(size)
         host.listed = [(str(path), size) for path, size in sizes.items()]
         files = [{"path": path, "host": host.name, "bytes": size} for path, size in host.listed]
@@ -108,7 +111,7 @@ class Fetch:
         result.faults += [f"{path} cannot be a file of this run, and is not fetched." for path in host.refused]
         wanted = []
         for file in host.files:
-            if file.is_on_shared_disk or size_of(file.target) == file.size:
+            if file.is_here:
                 result.already_here += 1
             elif os.path.lexists(file.target):
                 result.faults.append(f"{file.target} is not its file of that name, and is not replaced. Move it away.")

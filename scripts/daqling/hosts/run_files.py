@@ -29,6 +29,10 @@ class RemoteFile(NamedTuple):
     is_on_shared_disk: bool
     """It is outside the run's folder, at a path where readers on this machine find it too."""
 
+    @property
+    def is_here(self) -> bool:
+        return self.is_on_shared_disk or size_of(self.target) == self.size
+
 
 @dataclass
 class RunHost:
@@ -38,11 +42,17 @@ class RunHost:
     folder: PurePosixPath
     modules: Json
     """Its part of the topology, with replicas by their own names."""
+    is_in_report: bool
+    """The run's report has all its files. It does not if the host was lost, or the controller died."""
     listed: list[tuple[str, int]] | None = None
-    """Its files' paths and sizes. None if only the host can tell, as it was lost or the controller died."""
+    """Its files' paths and sizes. None if only the host can tell."""
     files: list[RemoteFile] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     """Listed paths that cannot be this run's."""
+
+    @property
+    def is_all_here(self) -> bool:
+        return self.listed is not None and all(file.is_here for file in self.files)
 
     @property
     def recorders(self) -> Json:
@@ -57,6 +67,14 @@ class RunHost:
     def owns(self, name: str) -> bool:
         """Whether a file is called after one of its modules."""
         return "." in name and name.partition(".")[0] in self.modules
+
+    def may_have_written(self, path: PurePosixPath) -> bool:
+        """On a shared disk, its folder also has what the controller and other hosts have written."""
+        if holds_records(path) or path.parent != self.folder:
+            return self.owns(path.name)
+        if path.name.startswith("report."):
+            return path.name == f"report.{self.name}.json"
+        return not _PAPERS.fullmatch(path.name)
 
     def may_have(self, path: PurePosixPath) -> bool:
         if not _FILE_NAME.fullmatch(path.name) or ".." in path.parts or not _RUN_NAME.fullmatch(self.folder.name):
@@ -139,9 +157,10 @@ class RunFiles:
                 raise ValueError(name)
             here = self.folder.resolve()
             folder = PurePosixPath(entry.get("folder") or PurePosixPath(output or here.parent, here.name))
-            host = RunHost(name, entry, folder, modules.get(name, {}))
+            is_in_report = bool(self.report) and entry.get("state", "up") == "up"
+            host = RunHost(name, entry, folder, modules.get(name, {}), is_in_report)
             _ = host.directories  # A topology that is damaged there shows now.
-            if self.report and entry.get("state", "up") == "up":
+            if is_in_report:
                 host.listed = read_list([file for file in self.report["files"] if file["host"] == name])
             elif own := _read(self.list_path(host)) or self._report_on_shared_disk(host):
                 host.listed = read_list([file for file in own["files"] if file["host"] == name])
