@@ -338,7 +338,9 @@ def test_the_doctor_judges_each_host_by_its_own_modules_memory_and_files(rig):
         *(("small", topic) for topic in ("/dev/shm", "address", "files", "modules")),
     }
 
-    output = rig("doctor", write(rig, on("roomy", recording(reader)))).stdout
+    modules = on("roomy", recording(reader))
+    modules["gen"]["host"] = "local"
+    output = rig("doctor", write(rig, modules)).stdout
     assert "On roomy:" in output
     assert "All hosts are ready" in output
     assert list((roomy.disk / "runs").iterdir()) == []

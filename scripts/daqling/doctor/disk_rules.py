@@ -14,7 +14,7 @@ _LITTLE_SECONDS = 600
 
 
 def disks(host: Host, needs: Needs) -> Iterator[Finding]:
-    rates = {module.name: module.bytes_per_second or 0.0 for module in needs.modules}
+    rates = needs.far_rates | {module.name: module.bytes_per_second or 0.0 for module in needs.modules}
     recorded: dict[Path, float] = {}
     for recorder in needs.of_type("recorder"):
         given = recorder.settings["directory"] or needs.output

@@ -73,15 +73,17 @@ class Needs:
     shared_bytes: int = 0
     remarks: list[str] = field(default_factory=list)
     run_command: list[str] = field(default_factory=list)
+    far_rates: dict[str, float] = field(default_factory=dict)
+    """The bytes per second of the inputs that are on other hosts."""
 
     @classmethod
     def of_plan(cls, plan: dict[str, Any], output: Path, run_command: list[str]) -> Self:
-        """`plan` is what `daq check --json` prints."""
+        """`plan` is what `daq check --json` prints, or a host's share of that."""
         modules = [
             Module(name, **{key: value for key, value in module.items() if key in Module.__annotations__})
             for name, module in plan["modules"].items()
         ]
-        return cls(output, modules, plan["shared_bytes"], plan["remarks"], run_command)
+        return cls(output, modules, plan["shared_bytes"], plan["remarks"], run_command, plan.get("far_rates", {}))
 
     def of_type(self, name: str) -> list[Module]:
         return [module for module in self.modules if module.type == name]

@@ -16,11 +16,13 @@ from daqling.module_types import ModuleTypes
 def share_of(plan: Json, name: str, file: Path, output: Path, run_command: list[str]) -> Json:
     host = plan["hosts"][name]
     modules = {module: plan["modules"][module] for module in host["modules"]}
+    far_inputs = {each for module in modules.values() for each in module["inputs"]} - modules.keys()
     # Hosts that are one machine have one /dev/shm.
     neighbours = [other for other in plan["hosts"].values() if other["ssh"] == host["ssh"]]
     return {
         "version": _core.interface,
         "modules": modules,
+        "far_rates": {each: plan["modules"][each]["bytes_per_second"] or 0 for each in far_inputs},
         "shared_bytes": sum(other["shared_bytes"] for other in neighbours),
         "queue_bytes": sum(other["queue_bytes"] for other in neighbours),
         "remarks": [],
