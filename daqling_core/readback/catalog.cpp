@@ -191,10 +191,12 @@ std::vector<fs::path> Catalog::list_files(const fs::path& folder) {
                     latest_run.empty() ? "" : fmt::format(" Did you mean {}?", latest_run)};
     }
     std::vector<fs::path> listed;
+    std::string_view advice;
     const fs::path report_path = folder / "report.json";
     try {
         if (fs::exists(report_path)) {
             const Value report = read_json(report_path);
+            advice = dig(report, {"hosts"}) != nullptr ? ". If it is still on its host, use `daq fetch`" : "";
             for (const auto& file : report.at("files").as_list()) {
                 listed.push_back(folder / file.at("path").as_text());
             }
@@ -206,13 +208,15 @@ std::vector<fs::path> Catalog::list_files(const fs::path& folder) {
         listed = files_elsewhere(folder);
     }
     for (const auto& file : listed) {
-        if (!names_a_run_file(file) || by_name.contains(file.filename())) {
+        // A host that was lost has closed its files after they were listed.
+        const bool is_closed_now = file.extension() == ".part" && by_name.contains(file.stem());
+        if (!names_a_run_file(file) || by_name.contains(file.filename()) || is_closed_now) {
             continue;
         }
         if (fs::exists(file)) {
             by_name[file.filename()] = file;
         } else {
-            damage_.push_back({fmt::format("{} is in the report, but it is not there", file.string())});
+            damage_.push_back({fmt::format("{} is in the report, but it is not there{}", file.string(), advice)});
         }
     }
     std::vector<fs::path> files;

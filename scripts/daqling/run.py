@@ -58,9 +58,9 @@ class Run:
         self.files = [RunFile(self.catalog, part) for part in self.catalog.parts()]
         self.elsewhere: str | None = None
         """What it says if some of its files have not been fetched from their hosts."""
-        explained = self._look_for_other_hosts() if path.is_dir() else ()
+        explained = self._look_for_other_hosts() if path.is_dir() else set()
         for damage in self.catalog.damage():
-            if not damage.text.endswith(explained):
+            if damage.text.partition(" is in the report, but ")[0].rpartition("/")[2] not in explained:
                 self._on_damage(damage)
 
     def __repr__(self) -> str:
@@ -223,19 +223,19 @@ class Run:
         recorders = dict.fromkeys(file.part.recorder for file in self.files)
         return [json.loads(self.catalog.description(recorder)) for recorder in recorders]
 
-    def _look_for_other_hosts(self) -> tuple[str, ...]:
-        """Returns how the catalog's words end for the files that this accounts for."""
+    def _look_for_other_hosts(self) -> set[str]:
+        """Returns the names of the files whose absence this accounts for."""
         if any(file.part.recovered is not None for file in self.files):
-            return ()  # What it lacked is among the losses that `daq recover` has noted.
+            return set()  # What it lacked is among the losses that `daq recover` has noted.
         try:
             files = RunFiles(self.folder)
         except DamagedFileError as error:
             self._lack(str(error))
-            return ()
+            return set()
         self.elsewhere = files.still_elsewhere()
         if self.elsewhere:
             self._lack(self.elsewhere)
-        return tuple(f"/{name} is in the report, but it is not there" for name in files.names_accounted_for())
+        return files.names_accounted_for()
 
     def _on_damage(self, damage: Damage) -> None:
         self._lack(damage.text)

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import daqling
-from harness import Daq, emulator, recording
+from harness import Daq, emulator, file_reader, recording
 
 RUN = "runs/run000001"
 COUNT = 3000
@@ -92,6 +92,9 @@ def test_it_replaces_nothing_names_what_is_missing_or_changed_and_brings_the_res
         daqling.open(run.here)
     assert "daq fetch" in daqling.open(run.here, skip_damage=True).damage[0]
     assert "daq fetch" in daq("inspect", RUN, status=3).stdout
+
+    replay = daq("run", daq.topology(recording(file_reader(RUN, format=None))), "--output", "replays", status=3)
+    assert "daq fetch" in replay.stdout
 
     (run.there / "aside").rename(run.there / gone)
     fetch(daq)

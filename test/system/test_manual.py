@@ -46,6 +46,16 @@ def test_the_example_topology_builds_events(daq):
     assert events == [(10_000_000 * n, 30, True) for n in range(10)]
 
 
+def test_the_example_of_many_hosts_can_be_rehearsed(daq):
+    topology = json.loads(example("docs/hosts.md", "json"))
+    (daq.folder / "example.json").write_text(json.dumps(topology))
+    daq("check", "example.json")
+    topology["hosts"] = {"readout": {"address": "127.0.0.2"}, "store": {"address": "127.0.0.3"}}
+    (daq.folder / "example.json").write_text(json.dumps(topology))
+    daq("run", "example.json")
+    assert [len(event.fragments) for event in daq.last_run().events()] == [3] * 1000
+
+
 def test_the_example_format_reads_its_packets(daq):
     (daq.folder / "board.json").write_text(example("docs/packet-formats.md", "json"))
     packets = [bytes([0x3F, 0]) + counter.to_bytes(2) + (2).to_bytes(4) + (7).to_bytes(4) for counter in (65535, 0)]

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-from daqling.hosts.launcher import Contact, Json, agent_arguments
-from daqling.hosts.local import LocalLauncher
-
 from daqling._core import Error
 from daqling.hosts.at_once import at_once, name_faults
+from daqling.hosts.launcher import Contact, Json, agent_arguments
+from daqling.hosts.local import LocalLauncher
 from daqling.hosts.ssh_host import SshHost
 from daqling.hosts.ssh_login import is_loopback
 

@@ -10,9 +10,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from daqling.hosts.launcher import Contact, tcp_endpoint
-
 from daqling._core import Error
+from daqling.hosts.launcher import Contact, tcp_endpoint
 from daqling.hosts.shell import Script
 from daqling.hosts.ssh_forward import Forward, is_in_reach
 from daqling.hosts.ssh_login import Login, is_loopback

@@ -16,7 +16,7 @@ from daqling.run_list import notes
 
 STATUSES = ("running", "clean", "lossy", "failed")
 _FOLDER_NAME = re.compile(r"run([0-9]{1,18})(?![0-9])")
-_NOT_DATA = ("topology.json", "report.json", notes.FILE_NAME)
+_NOT_DATA = ("topology.json", "report.json", "hosts.json", notes.FILE_NAME)
 _FLOCK = struct.Struct("hhqqi4x")
 
 
