@@ -141,7 +141,7 @@ class RunFiles:
             wanted = (file for file in host.files if holds_records(file.source) and not file.is_on_shared_disk)
             return any(size_of(file.target) is None for file in wanted)
         # Files that no fetch has brought are in the host's own folder: this is that, or on the same disk.
-        here = [path.name for folder in (self.folder, *host.directories) for path in Path(folder).glob("*.daq*")]
+        here = [path.name for folder in (self.folder, *map(Path, host.directories)) for path in folder.glob("*.daq*")]
         return not host.recorders.keys() <= {name.partition(".")[0] for name in here if not name.startswith(".")}
 
     def _read_hosts(self) -> Iterator[RunHost]:
