@@ -19,6 +19,7 @@ constexpr Duration shortest_silence = seconds{5};
 /// A source is silent after this many of its usual intervals, which it takes as many records to know. Records that
 /// come together count as one arrival, or a source that sends in bursts would seem to be fast.
 constexpr std::uint64_t intervals_of_silence = 10;
+constexpr std::uint64_t longest_declared_quiet = 1'000'000'000;
 constexpr double nearly_full = 0.75;
 constexpr std::uint64_t least_disk_seconds = 600;
 constexpr std::uint64_t least_disk_room = 100U << 20U;
@@ -105,7 +106,9 @@ void BuiltInAlarms::judge_silence(std::size_t index, const View& view, Duration 
     const bool is_excused = !view.is_flowing || module.phase != Phase::running || view.flow.is_stuck(index) ||
                             module.activity == Activity::waiting_for_space || has_own_alarm(module, "no data");
     const double usual = to_seconds(watched.time_sending) / std::max(1.0, static_cast<double>(watched.arrivals));
-    const Duration longest = std::max(shortest_silence, from_seconds(usual * intervals_of_silence));
+    const auto declared = static_cast<double>(std::min(module.count("max_quiet_seconds"), longest_declared_quiet));
+    const Duration longest =
+        std::max(shortest_silence + from_seconds(declared), from_seconds(usual * intervals_of_silence));
     if (std::exchange(watched.records, records) != records) {
         ++watched.arrivals;
         // An outage must not teach it much patience, but one that keeps coming back is a habit.

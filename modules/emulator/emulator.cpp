@@ -102,6 +102,9 @@ public:
           faulty_(ids_.size()) {
         context.loss_counter("malformed", "malformed: cut short, or with a counter that fits no neighbour");
         context.counter("dropped");  // It never drops, but a report has this counter for every source.
+        if (const Ticks gap = settings.spill_gap.ticks(shape_.format.clock_hz); gap > 0) {
+            context.counter("max_quiet_seconds").set(gap / static_cast<Ticks>(shape_.format.clock_hz) + 1);
+        }
         for (std::size_t index = 0; index < ids_.size(); ++index) {
             const SourceId id = ids_[index];
             accounts_.push_back(context.add_source(id));

@@ -49,6 +49,7 @@ private:
 LiveReader::LiveReader(const LiveSettings& settings, Context& context, Device& device)
     : context_{context},
       busy_poll_{settings.busy_poll},
+      max_quiet_{settings.max_quiet.value_or(quiet_before_alarm)},
       path_{settings, context},
       frame_counters_{context},
       wire_lost_{context.counter("wire_lost", Effect::none,
@@ -58,6 +59,9 @@ LiveReader::LiveReader(const LiveSettings& settings, Context& context, Device& d
       kernel_dropped_{context.loss_counter("kernel_dropped", "drops by the kernel, whose buffer was full")},
       stale_{context.counter("stale", Effect::none, "packets came before the run, and are not in it")},
       workers_{context} {
+    if (settings.max_quiet) {
+        context.counter("max_quiet_seconds").set(static_cast<std::uint64_t>(std::ceil(to_seconds(max_quiet_))));
+    }
     stale_ += device.begin_run(context);
     device_.reset(&device);
     discard_stale();
@@ -180,7 +184,7 @@ void LiveReader::count_drops() {
     const bool is_unknown = (kernel_dropped_.value() > 0 && device_->drops_trains()) || context_.restarts() > 0;
     wire_lost_.set(is_unknown ? 0 : saturating_subtract(path_.never_seen(), explained));
     device_->update(context_);
-    if (Clock::now() - last_heard_ < quiet_before_alarm) {
+    if (Clock::now() - last_heard_ < max_quiet_) {
         context_.clear_alarm("no data");
     } else {
         context_.raise_alarm("no data", "no packet is coming, from any of its sources");

@@ -12,6 +12,7 @@ namespace daqling {
 struct LiveSettings : ReaderSettings {
     Ports port;
     bool busy_poll = false;
+    std::optional<Duration> max_quiet;
 
     template <typename Settings>
     static void describe(Description<Settings>& module) {
@@ -19,6 +20,8 @@ struct LiveSettings : ReaderSettings {
         ReaderSettings::describe(module);
         module.setting("busy_poll", &LiveSettings::busy_poll,
                        "Never sleep. Each worker then takes a whole core, so give it one with \"cpus\".");
+        module.setting("max_quiet", &LiveSettings::max_quiet,
+                       "For a beam in bursts: raise no alarm until no packet has come for this long. Without it, 3 s.");
     }
 };
 
@@ -61,6 +64,7 @@ private:
 
     Context& context_;
     bool busy_poll_;
+    Duration max_quiet_;
     PacketPath path_;
     FrameCounters frame_counters_;
     Counter wire_lost_;

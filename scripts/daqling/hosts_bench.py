@@ -1,5 +1,6 @@
 """How the plan and the controller fare with many hosts."""
 
+import itertools
 import json
 import os
 import statistics
@@ -76,7 +77,7 @@ def _take_a_run(file: Path, seconds: float) -> list[tuple[str, float, str]]:
     marks.append(time.monotonic())
     if report["status"] != "clean":
         raise _core.Error(f"the run on many hosts was {report['status']}: {report['problems']}")
-    up, start, _, stop, down = (later - earlier for earlier, later in zip(marks, marks[1:], strict=False))
+    up, start, _, stop, down = (later - earlier for earlier, later in itertools.pairwise(marks))
     return [
         ("up", up, "s"),
         ("start", start, "s"),

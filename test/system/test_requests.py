@@ -304,3 +304,9 @@ def test_a_server_says_what_it_has_given_up_or_never_had(daq, max_wait):
 def test_impossible_settings_are_refused(setting, message):
     with pytest.raises(daqling.Error, match=message):
         _core.Plan(NA62, [setting])
+
+
+def test_na62_raises_no_alarm_between_bursts(daq):
+    bursts = ["detectors.spill_length=0.2s", "detectors.spill_gap=5.8s", "detectors.spills=2"]
+    daq("run", NA62, *(f"--set={each}" for each in na62(*bursts)))
+    assert not {"no data", "silent source"} & {alarm["name"] for alarm in daq.last_run().report["alarms"]}
