@@ -27,12 +27,10 @@ def detector_topology(readouts: int, sources: int, farm: int, **emulator: object
     modules: Json = {}
     for number in numbers:
         settings = {"format": "wibeth", "sources": sources, "source_offset": 100_000 * (number + 1), **emulator}
-        for name, module in {
-            "wib": {"type": "emulator", "settings": settings},
-            "tpg": {"type": "tpg", "inputs": [f"wib{number}"]},
-            "buffer": {"type": "latency_buffer", "inputs": [f"wib{number}", "trigger"]},
-        }.items():
-            modules[f"{name}{number}"] = {**module, "host": f"readout{number}"}
+        here = {"host": f"readout{number}"}
+        modules[f"wib{number}"] = {"type": "emulator", "settings": settings, **here}
+        modules[f"tpg{number}"] = {"type": "tpg", "inputs": [f"wib{number}"], **here}
+        modules[f"buffer{number}"] = {"type": "latency_buffer", "inputs": [f"wib{number}", "trigger"], **here}
     hits, answers = ([f"{name}{number}" for number in numbers] for name in ("tpg", "buffer"))
     in_the_farm = {"replicas": farm, "host": nodes}
     modules["trigger"] = {"type": "multiplicity_trigger", "inputs": hits, "host": "central"}
