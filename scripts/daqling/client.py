@@ -1,6 +1,7 @@
 """Talks to a system that another process of this user controls. docs/scripting.md is the reference."""
 
 import contextlib
+import functools
 import getpass
 import json
 import math
@@ -192,13 +193,14 @@ class Client:
         *,
         after: int = 0,
         limit: int | None = 1000,
+        host: str | Iterable[str] | None = None,
     ) -> list[Json]:
-        """The last `limit` lines of these modules, of this level or worse, that hold this text in any case.
+        """The last `limit` lines of these modules and hosts, of this level or worse, that hold this text in any case.
 
         Each has a "number", which rises: to get only what is new, pass the last one as `after`.
         """
-        modules = as_list(module or ())
-        lines: list[Json] = self._ask("logs", modules=modules, level=level, text=text, after=after, limit=limit)
+        picked = {"modules": as_list(module or ()), "hosts": as_list(host or ())}
+        lines: list[Json] = self._ask("logs", **picked, level=level, text=text, after=after, limit=limit)
         return lines
 
     def log(self, text: str, level: str = "info") -> None:
@@ -215,7 +217,7 @@ class Client:
         """Samples a module's output from now on. That can never slow the run."""
         from daqling.tap import Tap
 
-        return Tap(self, module)
+        return Tap(self, module, functools.partial(self._ask, "tap"))
 
     def _ask(self, command: str, **fields: object) -> Any:
         request = json.dumps({"command": command, "operator": self.operator, **fields})

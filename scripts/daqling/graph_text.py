@@ -4,10 +4,11 @@ import textwrap
 from collections.abc import Iterable
 
 from daqling.graph import Layout
+from daqling.hosts.names import name_hosts
 
 _GAP = "  "
 _LEAST_WIDTH_FOR_INPUTS = 24
-TO_ASCII = str.maketrans("●│─├┼┤╰┴╯", "*|-+++`+'")
+TO_ASCII = str.maketrans("●│─├┼┤╰┴╯…", "*|-+++`+'~")
 
 # A lane is the set of modules that will read from it. Modules that have the same readers share one.
 Lanes = list[frozenset[str] | None]
@@ -15,7 +16,7 @@ Lanes = list[frozenset[str] | None]
 
 def draw(graph: Layout, width: int) -> str:
     """Data flow downwards. Long lists of inputs are wrapped to `width`."""
-    rows = [("", "module", "type", "gives", "inputs", "")]
+    rows = [("", "module", "host", "type", "gives", "inputs", "")]
     lanes: Lanes = []
     drawn: set[str] = set()
     for name in _in_reading_order(graph):
@@ -27,30 +28,36 @@ def draw(graph: Layout, width: int) -> str:
         line, column = _arrive(lanes, name, drawn)
         shared = lanes.index(readers) if readers in lanes else None
         lanes[column] = readers or None
-        rows.append((line, node.label, node.type, gives, ", ".join(inputs), _line(lanes, {})))
+        rows.append((line, node.label, name_hosts(node.hosts), node.type, gives, ", ".join(inputs), _line(lanes, {})))
         if shared is not None:
             lanes[column] = None
             marks = {shared: "├", column: "╯"} if shared < column else {column: "╰", shared: "┤"}
-            rows.append((_line(lanes, marks), "", "", "", "", ""))
+            rows.append((_line(lanes, marks), "", "", "", "", "", ""))
 
-    widths = [max(len(row[column].rstrip()) for row in rows) for column in range(4)]
+    columns = [column for column in range(5) if graph.groups or rows[0][column] != "host"]
+    widths = [max(len(row[column].rstrip()) for row in rows) for column in columns]
     room = max(width - sum(widths) - len(widths) * len(_GAP), _LEAST_WIDTH_FOR_INPUTS)
     lines = []
-    for *cells, text, below in rows:
+    for row in rows:
+        cells, (text, below) = [row[column] for column in columns], row[-2:]
         for part in textwrap.wrap(text, room, break_long_words=False, break_on_hyphens=False) or [""]:
             padded = [cell.rstrip().ljust(each) for cell, each in zip(cells, widths, strict=True)]
             lines.append(_GAP.join([*padded, part]).rstrip())
-            cells = [below, "", "", ""]
+            cells = [below, *[""] * (len(columns) - 1)]
     return "\n".join(lines) + "\n"
 
 
 def _in_reading_order(graph: Layout) -> list[str]:
-    """Each module as soon as its inputs have come, so that a chain stays together and few lanes are open at once."""
+    """Each module as soon as its inputs have come, so that a chain stays together and few lanes are open at once.
+    It stays on a host for as long as it can."""
     inputs = {name: {edge.source for edge in graph.edges if edge.target == name} for name in graph.nodes}
     order: dict[str, None] = {}
+    hosts: list[str] = []
     while len(order) < len(inputs):
         ready = [name for name in inputs if name not in order and inputs[name] <= order.keys()]
-        order[max(ready, key=lambda name: (bool(inputs[name]), not graph.nodes[name].output))] = None
+        ready = [name for name in ready if graph.nodes[name].hosts == hosts] or ready
+        chosen = max(ready, key=lambda name: (bool(inputs[name]), not graph.nodes[name].output))
+        order[chosen], hosts = None, graph.nodes[chosen].hosts
     return list(order)
 
 

@@ -54,6 +54,7 @@ class Requests:
             "check": self._check,
             "logs": self._logs,
             "log": self._log,
+            "tap": self._tap,
         }
         request = _Request(json.loads(text))
         handler = handlers.get(str(request["command"]))
@@ -151,8 +152,22 @@ class Requests:
         return json.loads(plan.describe())
 
     def _logs(self, request: _Request) -> object:
-        wanted = Filter(request["modules"], request["level"], request["text"])
+        wanted = Filter(request["modules"], request["level"], request["text"], request.get("hosts", ()))
         return wanted.apply(self._host.logbook.lines(request["after"]), request["limit"])
 
     def _log(self, request: _Request) -> None:
         self._host.logbook.write(f"{request.operator}: {request['text']}", request["level"])
+
+    def _tap(self, request: _Request) -> Json:
+        cluster, host = self._host.cluster, str(request["host"])
+        if cluster is None:
+            raise _core.Error("the system's hosts are not up")
+        fields: Json = {key: str(request[key]) for key in ("tap", "ring", "step")}
+        fields |= {"command": "tap", "whole_events": bool(request["whole_events"])}
+        if fields["step"] == "close":  # Nobody needs to wait for that.
+            cluster.ask({host: fields}, 0)
+            return {}
+        answer = cluster.ask({host: fields})[host]
+        if "error" in answer:
+            raise _core.Error(answer["error"])
+        return answer

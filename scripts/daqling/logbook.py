@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import json
 import re
 import threading
 from collections import deque
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from daqling._core import TopologyError
+from daqling.hosts.names import host_of, hosts_of_modules
 
 LEVELS = ("info", "warning", "error")
 CONTROL = "run-control"
@@ -48,9 +50,21 @@ def parse_lines(data: bytes) -> list[Line]:
     return lines
 
 
+def hosts_in_run(run_folder: Path) -> dict[str, str]:
+    """By module. Empty for a run without hosts, or whose topology is lost or damaged."""
+    try:
+        return hosts_of_modules(json.loads((run_folder / "topology.json").read_bytes()))
+    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
+def _with_hosts(lines: Iterable[Line], hosts: dict[str, str]) -> list[Line]:
+    return [line | {"host": host_of(line["module"], hosts)} if hosts else line for line in lines]
+
+
 def read_logs(run_folder: Path) -> list[Line]:
     lines = (line for path in sorted(run_folder.glob("logs/*.log")) for line in parse_lines(path.read_bytes()))
-    return sorted(lines, key=lambda line: line["time"])
+    return sorted(_with_hosts(lines, hosts_in_run(run_folder)), key=lambda line: line["time"])
 
 
 def alarm_changes(before: Sequence[dict[str, Any]], alarms: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -72,6 +86,7 @@ class Filter:
     modules: Sequence[str] = ()
     level: str | None = None
     text: str | None = None
+    hosts: Sequence[str] = ()
 
     def apply(self, lines: Iterable[Line], limit: int | None = None) -> list[Line]:
         """The last `limit` that pass."""
@@ -82,6 +97,7 @@ class Filter:
             for line in lines
             if line["level"] in levels and text in line["text"].casefold()
             if not self.modules or line["module"] in self.modules or line["module"].partition("-")[0] in self.modules
+            if not self.hosts or line.get("host") in self.hosts
         )
         return list(deque(passed, maxlen=limit))
 
@@ -101,11 +117,13 @@ class Logbook:
         self._run: int | None = None
         self._folder: Path | None = None
         self._offsets: dict[Path, int] = {}
+        self._hosts: dict[str, str] = {}
         self._for_next_run: deque[Line] = deque(maxlen=_MOST_LINES_KEPT)
 
     def begin_run(self, number: int, run_folder: Path) -> None:
         with self._lock:
             self._run, self._folder, self._offsets = number, run_folder / "logs", {}
+            self._hosts = hosts_in_run(run_folder)
             _append(self._folder / f"{CONTROL}.log", self._for_next_run)
             self._for_next_run.clear()
 
@@ -148,7 +166,7 @@ class Logbook:
         self._keep(sorted(fresh, key=lambda line: line["time"]))
 
     def _keep(self, lines: list[Line]) -> None:
-        for line in lines:
+        for line in _with_hosts(lines, self._hosts):
             self._count += 1
             self._lines.append({"number": self._count, "run": self._run, **line})
 

@@ -86,7 +86,7 @@ class Publisher:
             if with_counters or now >= self._next_counters:
                 self._next_counters = now + _SECONDS_BETWEEN_COUNTERS
                 counters = {name: module["counters"] for name, module in status["modules"].items()}
-                self._send("counters", status, {"modules": counters})
+                self._send("counters", status, {"modules": counters, **_crossings_of(status)})
             if has_newcomer or not seen or _state_of(seen) != _state_of(status):
                 active = [alarm for alarm in status["alarms"] if alarm["active"]]
                 self._send("state", status, {**_state_of(status), "alarms": active})
@@ -117,7 +117,14 @@ class Publisher:
 
 
 def _state_of(status: Json) -> Json:
-    return {key: status.get(key) for key in ("run", "state", "stopping", "verdict")}
+    state = {key: status.get(key) for key in ("run", "state", "stopping", "verdict")}
+    if "hosts" in status:
+        state["hosts"] = {name: host["state"] for name, host in status["hosts"].items()}
+    return state
+
+
+def _crossings_of(status: Json) -> Json:
+    return {"crossings": status["crossings"]} if "crossings" in status else {}
 
 
 class Subscription:

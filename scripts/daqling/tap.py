@@ -1,12 +1,11 @@
 """Samples the output of a running module. docs/tapping.md is the reference."""
 
 import contextlib
-import json
+import functools
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -23,11 +22,11 @@ from daqling.records import (
     join_streams,
     parse_records,
 )
+from daqling.tapped_rings import FarRing, NearRing, RingGoneError
 
 if TYPE_CHECKING:
     from daqling.client import Client
 
-_SECONDS_BETWEEN_READS = 0.01
 _SECONDS_BETWEEN_SEARCHES = 0.1
 
 
@@ -44,12 +43,15 @@ class Tap:
     seconds; without a timeout, until the system is down. What a call has fetched and not given is dropped.
     """
 
-    def __init__(self, client: "Client", module: str) -> None:
+    def __init__(self, client: "Client", module: str, ask_agent: Callable[..., dict[str, Any]]) -> None:
         self.module = module
         self.ended = False
         """Whether the system is down."""
+        self.fault: str | None = None
+        """Why nothing can come at the moment, such as the loss of the module's host."""
         self._client = client
-        self._rings: dict[Path, _core.RingTap] = {}
+        self._ask_agent = ask_agent
+        self._rings: list[NearRing | FarRing] = []
         self._skipped_before = 0
         self._next_search = 0.0
         self._stream: dict[str, Any] = {}
@@ -66,14 +68,14 @@ class Tap:
     @property
     def stream(self) -> dict[str, Any]:
         """The description of the output, as in `Run.streams`. It follows a change of the configuration."""
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, _core.Error):
             self._describe()
         return self._stream
 
     @property
     def skipped(self) -> int:
         """The records that were gone before they could be fetched."""
-        return self._skipped_before + sum(ring.skipped for ring in self._rings.values())
+        return self._skipped_before + sum(ring.skipped for ring in self._rings)
 
     def records(self, timeout: float | None = None) -> Iterator[Record]:
         """Whatever the module writes. Of events, their fragments."""
@@ -104,19 +106,19 @@ class Tap:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         while not self.ended:
             fetched = 0
-            for ring in list(self._rings.values()):
-                data = ring.read(whole_events)
-                if data is None:
-                    self._detach()
-                    break
-                fetched += len(data)
-                yield data
+            try:
+                for ring in self._rings:
+                    for data in ring.read(whole_events):
+                        fetched += len(data)
+                        yield data
+            except (RingGoneError, _core.Error):
+                self._detach()
             if not fetched:
                 self._search()
             if (left := deadline - time.monotonic()) <= 0:
                 return
             if fetched < 65536:
-                time.sleep(min(left, _SECONDS_BETWEEN_READS))
+                time.sleep(min(left, (self._rings[0] if self._rings else NearRing).seconds_between_reads))
 
     def _search(self) -> None:
         """Waits out a change of the configuration, even one that leaves the module out. A system that was killed may
@@ -145,7 +147,8 @@ class Tap:
         if "ring" not in members[0]:
             raise _core.TopologyError(f'"{self.module}" is a {members[0]["type"]}, which has no output.')
         try:
-            self._rings = {Path(entry["ring"]["path"]): _core.RingTap(entry["ring"]["path"]) for entry in members}
+            for entry in self._within_reach(members, status):
+                self._rings.append(self._open(entry))
             bypassed = self._describe()
         except (OSError, _core.Error):
             self._detach()
@@ -157,9 +160,24 @@ class Tap:
             raise _core.Error(f'The packets of "{self.module}" reach no ring, as all that take them are "inline".')
         return True
 
+    def _within_reach(self, members: list[dict[str, Any]], status: dict[str, Any]) -> list[dict[str, Any]]:
+        """A farm goes on without the replicas whose hosts are lost."""
+        lost = {name: host["lost_because"] for name, host in status.get("hosts", {}).items() if host["state"] == "lost"}
+        self.fault = None
+        if left := [entry for entry in members if entry.get("host") not in lost]:
+            return left
+        host = members[0]["host"]
+        self.fault = f'"{self.module}" is on host "{host}", which was lost, as {lost[host]}.'
+        raise _core.Error(self.fault)
+
+    def _open(self, member: dict[str, Any]) -> NearRing | FarRing:
+        if "host" in member:
+            return FarRing(member["ring"]["path"], functools.partial(self._ask_agent, host=member["host"]))
+        return NearRing(member["ring"]["path"])
+
     def _describe(self) -> bool:
         """Returns whether the data bypass the ring."""
-        streams = [json.loads(path.with_suffix(".stream").read_bytes()) for path in self._rings]
+        streams = [ring.describe() for ring in self._rings]
         if not streams:
             return False
         self._stream = join_streams(self.module, streams)
@@ -167,4 +185,6 @@ class Tap:
 
     def _detach(self) -> None:
         self._skipped_before = self.skipped
-        self._rings = {}
+        rings, self._rings = self._rings, []
+        for ring in rings:
+            ring.close()

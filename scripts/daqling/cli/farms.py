@@ -1,8 +1,12 @@
-"""Tables give the replicas of a module one row."""
+"""Tables give the replicas of a module one row, and so they do for the like modules of many hosts."""
 
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
+
+from daqling.hosts.names import without_numbers
+
+_MOST_ROWS_ON_HOSTS = 24
 
 Module = dict[str, Any]
 
@@ -15,8 +19,31 @@ def by_farm(modules: dict[str, Module]) -> dict[str, list[Module]]:
     return farms
 
 
+def row_names(modules: dict[str, Module]) -> dict[str, str]:
+    """The row of each module. In a large system on hosts, names of one type that differ only in numbers share one."""
+    rows = {name: module.get("replica_of") or name for name, module in modules.items()}
+    if len(set(rows.values())) <= _MOST_ROWS_ON_HOSTS or not any(module.get("host") for module in modules.values()):
+        return rows
+    alike: dict[str, dict[str, str]] = {}
+    for name, farm in rows.items():
+        alike.setdefault(without_numbers(farm), {})[farm] = modules[name]["type"]
+    shared = {pattern for pattern, types in alike.items() if len(types) > 1 and len(set(types.values())) == 1}
+    return {name: without_numbers(farm) if without_numbers(farm) in shared else farm for name, farm in rows.items()}
+
+
+def by_row(modules: dict[str, Module]) -> dict[str, list[Module]]:
+    rows: dict[str, list[Module]] = {}
+    for name, row in row_names(modules).items():
+        rows.setdefault(row, []).append(modules[name])
+    return rows
+
+
+def with_count(name: str, count: int) -> str:
+    return name if count == 1 else f"{name} x{count}"
+
+
 def label(name: str, replicas: list[Module]) -> str:
-    return name if len(replicas) == 1 else f"{name} x{len(replicas)}"
+    return with_count(name, len(replicas))
 
 
 def total(replicas: list[Module], key: str) -> Counter[str]:
@@ -25,11 +52,6 @@ def total(replicas: list[Module], key: str) -> Counter[str]:
     for module in replicas:
         counts.update(module.get(key, {}))
     return counts
-
-
-def farm_names(names: Iterable[str], modules: dict[str, Module]) -> list[str]:
-    """The user's names for these modules, each once."""
-    return list(dict.fromkeys(modules[name].get("replica_of") or name for name in names))
 
 
 def merge_lines(lines: Iterable[str], modules: dict[str, Module]) -> list[str]:

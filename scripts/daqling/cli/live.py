@@ -5,17 +5,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from rich.console import Group
+from rich.console import Group, RenderableType
 from rich.live import Live
-from rich.table import Table
 from rich.text import Text
 
-from daqling.cli.farms import Module, by_farm, label, total
-from daqling.cli.overview import alarm_lines, clock, findings, headline
+from daqling.cli.bars import fill_cell
+from daqling.cli.farms import Module, by_row, label, total
+from daqling.cli.host_rows import rates_of
+from daqling.cli.host_tables import host_cell, host_heading, host_phrase, host_tables
+from daqling.cli.overview import alarm_lines, clock, findings, headline, shortened
 from daqling.cli.terminal import console, say, table, with_prefix
 from daqling.logbook import alarm_changes
 
-_BAR_WIDTH = 8
 _SECONDS_BETWEEN_LOOKS = 0.35
 _TALLIES = ("events", "decisions", "hits", "sent")
 
@@ -23,6 +24,7 @@ _TALLIES = ("events", "decisions", "hits", "sent")
 @dataclass
 class _Row:
     name: str
+    modules: list[Module]
     state: str
     record_rate: str
     byte_rate: str
@@ -54,13 +56,6 @@ def state_cell(state: str) -> Text:
     return Text(state, {"error": "bold red", "held back": "yellow"}.get(state.lstrip("0123456789 "), ""))
 
 
-def ring_cell(fill: float | None) -> Text:
-    if fill is None:
-        return Text()
-    bar = ("#" * round(fill * _BAR_WIDTH)).ljust(_BAR_WIDTH, ".")
-    return Text(f"{bar}{fill:5.0%}", "yellow" if fill > 0.8 else "")
-
-
 def _list_losses(losses: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {kind}" for kind, count in losses.items())
 
@@ -72,12 +67,15 @@ def losses_cell(losses: dict[str, int]) -> Text:
 def _news(before: dict[str, Any], status: dict[str, Any]) -> list[str]:
     """The alarms that were raised or cleared between two looks, and the modules that failed."""
     changes = alarm_changes(before["alarms"], status["alarms"])
-    return alarm_lines(changes, status["modules"]) + [
+    failures = [
         f"{name} has failed, and the run goes on without it."
         for name, module in status["modules"].items()
         if module["state"] == "error" and before["modules"].get(name, {}).get("state") != "error"
         if module["on_failure"] == "continue"
     ]
+    return shortened(alarm_lines(changes, status["modules"]), status, "alarms") + shortened(
+        failures, status, "failures"
+    )
 
 
 def _row(name: str, replicas: list[Module], before: list[Module], seconds: float) -> _Row:
@@ -90,6 +88,7 @@ def _row(name: str, replicas: list[Module], before: list[Module], seconds: float
     side = "in" if counters["records_in"] else "out"
     return _Row(
         label(name, replicas),
+        replicas,
         state_of(replicas),
         with_prefix(rate(f"records_{side}"), "Hz"),
         with_prefix(rate(f"bytes_{side}"), "B/s"),
@@ -101,17 +100,34 @@ def _row(name: str, replicas: list[Module], before: list[Module], seconds: float
 
 
 def _rows(before: dict[str, Any], status: dict[str, Any], seconds: float) -> list[_Row]:
-    earlier = by_farm(before["modules"])
-    return [_row(name, replicas, earlier[name], seconds) for name, replicas in by_farm(status["modules"]).items()]
+    earlier = by_row(before["modules"])
+    return [_row(name, replicas, earlier[name], seconds) for name, replicas in by_row(status["modules"]).items()]
 
 
-def rate_table(before: dict[str, Any], status: dict[str, Any], seconds: float) -> Table:
+def on_host(status: dict[str, Any], host: str | None) -> dict[str, Any]:
+    """With only that host's modules, if one is given."""
+    return status | {
+        "modules": {name: each for name, each in status["modules"].items() if host in (None, each.get("host"))}
+    }
+
+
+def rate_tables(
+    before: dict[str, Any], status: dict[str, Any], seconds: float, host: str | None = None
+) -> list[RenderableType]:
     """From two looks at one run, that many seconds apart."""
-    grid = table("module", "state", ">records", ">data", ">CPU", "ring", ">so far", "losses")
-    for row in _rows(before, status, seconds):
-        rates = (row.record_rate, row.byte_rate, row.cpu)
-        grid.add_row(row.name, state_cell(row.state), *rates, ring_cell(row.fill), row.tally, losses_cell(row.losses))
-    return grid
+    headings = ("state", ">records", ">data", ">CPU", "ring", ">so far", "losses")
+    grid = table("module", *host_heading(status["modules"]), *headings)
+    for row in _rows(on_host(before, host), on_host(status, host), seconds):
+        cells = (row.record_rate, row.byte_rate, row.cpu, fill_cell(row.fill), row.tally, losses_cell(row.losses))
+        grid.add_row(row.name, *host_cell(row.modules, status), state_cell(row.state), *cells)
+    return [grid, *host_tables(status, rates_of(before, status, seconds), only=host)]
+
+
+def screen(status: dict[str, Any], tables: list[RenderableType]) -> Group:
+    """A terminal cuts off what is too long for it, as the tables of hosts soon are. That must not be an alarm."""
+    if "hosts" in status:
+        return Group(*headline(status), *findings(status), *tables)
+    return Group(*headline(status), *tables, *findings(status))
 
 
 class LiveView:
@@ -150,10 +166,10 @@ class LiveView:
         self._last, self._last_time = status, now
         if self._live:
             active = status | {"alarms": [alarm for alarm in status["alarms"] if alarm["active"]]}
-            grid = rate_table(before, status, seconds)
-            self._live.update(Group(*headline(status), grid, *findings(active)), refresh=True)
+            self._live.update(screen(active, rate_tables(before, status, seconds)), refresh=True)
         else:
-            phrases = " | ".join(map(self._phrase, _rows(before, status, seconds)))
+            hosts = host_phrase(status, rates_of(before, status, seconds))
+            phrases = " | ".join([*map(self._phrase, _rows(before, status, seconds)), *hosts])
             say(f"{clock(elapsed)}{' stopping' if status['stopping'] else ''}  {phrases}")
 
     @staticmethod

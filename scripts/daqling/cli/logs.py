@@ -8,9 +8,9 @@ from typing import Annotated
 import typer
 
 from daqling import _core
-from daqling.cli.picking import NameOption, complete_module, connect
+from daqling.cli.picking import NameOption, complete_host, complete_module, connect, require_hosts
 from daqling.cli.terminal import console, printable, refuse, say
-from daqling.logbook import CONTROL, Filter, Line, format_line, read_logs
+from daqling.logbook import CONTROL, Filter, Line, format_line, hosts_in_run, read_logs
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 _STYLES = {"warning": "yellow", "error": "red"}
@@ -35,6 +35,15 @@ def logs(
             autocompletion=complete_module,
         ),
     ] = None,
+    hosts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--host",
+            metavar="HOST",
+            help="Only the modules and links on this host. May be repeated.",
+            autocompletion=complete_host,
+        ),
+    ] = None,
     level: Annotated[Level, typer.Option(help="Only this level, and worse.")] = Level.INFO,
     text: Annotated[
         str | None, typer.Option("--text", metavar="TEXT", help="Only lines that hold this, in any case.")
@@ -45,7 +54,7 @@ def logs(
     as_json: Annotated[bool, typer.Option("--json", help="Print a JSON object for each line.")] = False,
 ) -> None:
     """Show the log of a system's modules and of its operators' commands."""
-    wanted = Filter(modules or (), level, text)
+    wanted = Filter(modules or (), level, text, hosts or ())
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
         if folder is None:
             _show_system(name, wanted, count, follow, as_json)
@@ -54,12 +63,15 @@ def logs(
         elif not (folder / "logs").is_dir():
             refuse(f"{folder} is not a run's folder. To pick a module's lines, use --module.")
         else:
+            require_hosts(wanted.hosts, hosts_in_run(folder).values())
             _show(wanted.apply(read_logs(folder), count), as_json)
 
 
 def _show_system(name: str | None, wanted: Filter, count: int, follow: bool, as_json: bool) -> None:
     system = connect(name)
-    lines = system.logs(wanted.modules, wanted.level, wanted.text, limit=max(count, 1))
+    lines = system.logs(wanted.modules, wanted.level, wanted.text, limit=max(count, 1), host=wanted.hosts)
+    if wanted.hosts and not lines:
+        require_hosts(wanted.hosts, system.plan()["hosts"])
     if wanted.modules and not lines:
         known = {module["replica_of"] or each: None for each, module in system.plan()["modules"].items()}
         for module in wanted.modules:
@@ -71,7 +83,7 @@ def _show_system(name: str | None, wanted: Filter, count: int, follow: bool, as_
         last = lines[-1]["number"] if lines else last
         time.sleep(_SECONDS_BETWEEN_LOOKS)
         try:
-            lines = system.logs(wanted.modules, wanted.level, wanted.text, after=last, limit=None)
+            lines = system.logs(wanted.modules, wanted.level, wanted.text, after=last, limit=None, host=wanted.hosts)
         except _core.Error:
             if system.is_up():
                 raise
@@ -81,7 +93,8 @@ def _show_system(name: str | None, wanted: Filter, count: int, follow: bool, as_
 
 def _show(lines: list[Line], as_json: bool) -> None:
     for line in lines:
+        text = format_line(line | {"module": f"{line['module']}@{line['host']}"} if line.get("host") else line)
         if console.is_terminal and not as_json:
-            say(format_line(line), _STYLES.get(line["level"]))
+            say(text, _STYLES.get(line["level"]))
         else:
-            print(json.dumps(line) if as_json else printable(format_line(line)), flush=True)
+            print(json.dumps(line) if as_json else printable(text), flush=True)

@@ -7,9 +7,11 @@ from rich.text import Text
 from daqling._core import format_size
 from daqling.cli.farms import Module, merge_lines
 from daqling.cli.terminal import command_line, printable
+from daqling.hosts.names import ABSENT_HOST, LINK_DOWN, describe_bottleneck
 
 VERDICT_STYLES = {"clean": "bold green", "lossy": "bold yellow", "failed": "bold red"}
 _MOST_PROBLEMS_SHOWN = 10
+_MOST_LINKS_NAMED = 3
 
 Json = dict[str, Any]
 
@@ -23,14 +25,36 @@ def state_word(status: Json) -> str:
     return str(status["busy"] or ("stopping" if status["stopping"] else status["state"]))
 
 
+def word_alarms(alarms: list[Json], modules: dict[str, Module]) -> list[str]:
+    """Absent hosts come first, as they explain the rest. The many links that do not reach one host share a line."""
+    hosts, others = [], []
+    links: dict[str, list[str]] = {}
+    for alarm in alarms:
+        if alarm["name"] == ABSENT_HOST:
+            hosts.append(alarm["text"])
+        elif alarm["name"] == LINK_DOWN:
+            links.setdefault(alarm["text"], []).append(alarm["module"])
+        else:
+            others.append(": ".join(filter(None, (alarm["module"], alarm["text"]))))
+    for text, names in links.items():
+        speakers = names if len(names) <= _MOST_LINKS_NAMED else [f"{names[0]} and {len(names) - 1} more links"]
+        hosts += [f"{name}: {text}" for name in speakers]
+    return [*hosts, *merge_lines(others, modules)]
+
+
+def shortened(lines: list[str], status: Json, things: str) -> list[str]:
+    """One fault of a network may give a line for each of hundreds of hosts."""
+    if "hosts" not in status or len(lines) <= _MOST_PROBLEMS_SHOWN + 1:
+        return lines
+    return [*lines[:_MOST_PROBLEMS_SHOWN], f"and {len(lines) - _MOST_PROBLEMS_SHOWN} more {things}"]
+
+
 def alarm_lines(alarms: list[Json], modules: dict[str, Module]) -> list[str]:
     """The active ones, and then those that have cleared."""
     return [
         f"{heading}: {line}"
         for heading, active in (("alarm", True), ("alarm cleared", False))
-        for line in merge_lines(
-            (f"{alarm['module']}: {alarm['text']}" for alarm in alarms if alarm["active"] == active), modules
-        )
+        for line in word_alarms([alarm for alarm in alarms if alarm["active"] == active], modules)
     ]
 
 
@@ -75,12 +99,19 @@ def findings(status: Json) -> list[Text]:
     """What needs attention."""
     modules = status["modules"]
     problems = merge_lines(status.get("problems", []), modules)
-    lines = [(f"bottleneck: {status['bottleneck']}", "bold yellow")] if status.get("bottleneck") else []
+    lines = [(f"bottleneck: {describe_bottleneck(status)}", "bold yellow")] if status.get("bottleneck") else []
     lines += [(f"problem: {problem}", "red") for problem in problems[:_MOST_PROBLEMS_SHOWN]]
     if len(problems) > _MOST_PROBLEMS_SHOWN:
         lines.append((f"and {len(problems) - _MOST_PROBLEMS_SHOWN} more problems, which --json lists", "red"))
-    for line in alarm_lines(status["alarms"], modules):
+    for line in shortened(alarm_lines(status["alarms"], modules), status, "alarms, which --json lists"):
         lines.append((line, "bold yellow" if line.startswith("alarm:") else "dim"))
+    told = {alarm["module"] for alarm in status["alarms"] if alarm["name"] == ABSENT_HOST and alarm["active"]}
+    lost = [  # Between runs, no alarm tells of it.
+        f'host "{name}" was lost, as {host["lost_because"]}'
+        for name, host in status.get("hosts", {}).items()
+        if host["state"] == "lost" and name not in told and not status["busy"]
+    ]
+    lines += [(line, "red") for line in shortened(lost, status, "hosts were lost")]
     if status["state"] == "error" and status.get("stays") and not status["busy"]:
         lines.append((f"`{command_line('start')}` replaces the processes, and takes the next run.", ""))
     return [Text(printable(line), style) for line, style in lines]

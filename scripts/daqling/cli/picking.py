@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +15,7 @@ from daqling.client import ChoiceError, Client
 from daqling.module_types import ModuleTypes
 
 _SECONDS_FOR_COMPLETION = 5
+_MOST_HOSTS_LISTED = 10
 
 
 def _plain(words: Iterable[str], incomplete: str) -> list[str]:
@@ -42,6 +44,10 @@ def complete_system(incomplete: str) -> list[str]:
 def complete_module(ctx: typer.Context, incomplete: str) -> list[str]:
     modules = _planned_modules(ctx)
     return _plain([*(module["replica_of"] or name for name, module in modules.items()), *modules], incomplete)
+
+
+def complete_host(ctx: typer.Context, incomplete: str) -> list[str]:
+    return _plain((module["host"] for module in _planned_modules(ctx).values() if module["host"]), incomplete)
 
 
 def complete_command(ctx: typer.Context, incomplete: str) -> list[str]:
@@ -79,6 +85,19 @@ def connect(name: str | None) -> Client:
         return Client(name)
     except ChoiceError as error:
         refuse(str(error))
+
+
+def require_hosts(wanted: Iterable[str], known: Iterable[str]) -> None:
+    names = list(dict.fromkeys(known))
+    for host in wanted:
+        if not names:
+            refuse('--host is for a topology whose modules have a "host", and this one has none.')
+        if host not in names:
+            close = get_close_matches(host, names, 1) if len(names) > _MOST_HOSTS_LISTED else []
+            listed = ", ".join(names[:_MOST_HOSTS_LISTED]) + (", ..." if len(names) > _MOST_HOSTS_LISTED else ".")
+            refuse(
+                f'There is no host "{host}". ' + (f'Did you mean "{close[0]}"?' if close else f"Choose from: {listed}")
+            )
 
 
 def command_for(system: Client, command: str) -> str:

@@ -26,6 +26,7 @@ from daqling.cli.terminal import (
 from daqling.client import Client
 from daqling.run_list import STATUSES, Change, Entry, NoSuchRunError, NoteError, RunList
 from daqling.run_list.changes import compare
+from daqling.run_list.entry import File
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -316,7 +317,8 @@ def _print_entry(entry: Entry) -> None:
         ("lost", count(entry["lost"])),
         ("scan", scan and f"{scan['number']}, step {scan['step']} of {scan['steps']}: {_scan_values(scan)}"),
         ("tags", ", ".join(entry["tags"])),
-        *(("file", f"{file['path']} ({_core.format_size(file['bytes'])})") for file in entry["files"]),
+        ("hosts", ", ".join(entry.get("hosts", ()))),
+        *(("file", _describe_file(file, "hosts" in entry)) for file in entry["files"]),
         *(("problem", problem) for problem in entry["problems"]),
         *(("comment", f"{_clock(each['time'])} {each['author']}: {each['text']}") for each in entry["comments"]),
     ]
@@ -325,6 +327,11 @@ def _print_entry(entry: Entry) -> None:
             say(f"  {label:8} " + text.replace("\n", "\n" + " " * 11))
     if entry["stopped"]:
         say(f"Its whole report: {command_line('inspect', short_path(Path(entry['folder'])))}", "dim")
+
+
+def _describe_file(file: File, names_host: bool) -> str:
+    where = f', written on host "{file["host"]}"' if names_host and file["host"] else ""
+    return f"{file['path']} ({_core.format_size(file['bytes'])}{where})"
 
 
 def _print_changes(changes: list[Change]) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from daqling import _core
-from daqling.cli.hosting import PATIENCE, PatienceOption, read_patience
+from daqling.cli.hosting import PATIENCE, LauncherOption, PatienceOption, read_patience
 from daqling.cli.limits import BytesOption, CommentOption, DurationOption, EventsOption, TagOption, read_limits
 from daqling.cli.picking import NameOption, complete_setting, connect
 from daqling.cli.scan_view import ScanView, print_result, print_steps
@@ -54,6 +54,7 @@ def scan(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check the steps, and list them.")] = False,
     patience: PatienceOption = PATIENCE,
+    launcher: LauncherOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Step settings over a list or a grid, and take a run for each step.
@@ -67,7 +68,7 @@ def scan(
     seconds = read_patience(patience)
     try:
         if resume and not words:
-            if any((file, duration, events, size, together, overrides, comment, tags)):
+            if any((file, duration, events, size, together, overrides, comment, tags, launcher)):
                 refuse("--resume takes the scan up as it was asked for. Give it alone, or with the whole command.")
             job = _unfinished(output, name)
         else:
@@ -86,6 +87,7 @@ def scan(
                 bytes=size,
                 comment=comment,
                 tags=tags or (),
+                launcher=launcher,
             )
         with _interrupting_at_signals(job), ScanView(to_errors=as_json) as view:
             if dry_run:

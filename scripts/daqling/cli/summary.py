@@ -7,9 +7,10 @@ from typing import Any
 
 import daqling
 from daqling._core import format_size
-from daqling.cli.farms import by_farm, label, merge_lines, total
+from daqling.cli.farms import by_row, label, merge_lines, total
+from daqling.cli.host_tables import host_cell, host_heading, host_tables
 from daqling.cli.live import tally
-from daqling.cli.overview import VERDICT_STYLES, alarm_lines
+from daqling.cli.overview import VERDICT_STYLES, alarm_lines, shortened
 from daqling.cli.terminal import Exit, command_line, complain, console, say, short_path, table
 
 EXIT_FOR_STATUS = {"clean": Exit.CLEAN, "lossy": Exit.LOSSY, "failed": Exit.FAILED}
@@ -22,26 +23,34 @@ def exit_for_series(verdicts: Mapping[str, int]) -> Exit:
 
 
 def print_report(report: dict[str, Any], deaths: Sequence[str] = (), *, as_errors: bool = True) -> None:
-    grid = table("module", ">records in", ">records out", ">data out", ">CPU", ">made")
     modules = report["modules"]
-    for name, replicas in by_farm(modules).items():
+    grid = table("module", *host_heading(modules), ">records in", ">records out", ">data out", ">CPU", ">made")
+    for name, replicas in by_row(modules).items():
         counters = total(replicas, "counters")
         grid.add_row(
             label(name, replicas),
+            *host_cell(replicas, report),
             f"{counters['records_in']:,}",
             f"{counters['records_out']:,}",
             format_size(counters.get("file_bytes", counters["bytes_out"])),
             f"{counters['cpu_seconds']:.2f} s",
             tally(counters),
         )
-    console.print(grid)
+    for part in (grid, *host_tables(report, has_queues=False)):
+        console.print(part)
     say()
     is_clean = report["status"] == "clean"
-    for remark in merge_lines([*report["remarks"], *(deaths if is_clean else ())], modules):
+    remarks = merge_lines([*report["remarks"], *(deaths if is_clean else ())], modules)
+    for remark in shortened(remarks, report, "notes, which report.json lists"):
         say(f"note: {remark}")
-    for line in alarm_lines(report.get("alarms", []), modules):
+    for line in shortened(alarm_lines(report.get("alarms", []), modules), report, "alarms, which report.json lists"):
         say(line, "yellow")
-    for problem in merge_lines([*report["problems"], *(() if is_clean else deaths)], modules):
+    problems = merge_lines(report["problems"], modules)
+    problems = shortened(problems, report, "problems, which report.json lists")
+    for problem in [
+        *problems,
+        *shortened([] if is_clean else list(deaths), report, "processes, whose last words are in logs/"),
+    ]:
         (complain if as_errors and report["status"] == "failed" else say)(f"problem: {problem}")
     verdict = f"Run {report['run']} ended after {report['seconds']:.1f} s because {report['ended_because']}."
     say(f"{verdict} {_VERDICTS[report['status']]}", VERDICT_STYLES[report["status"]])

@@ -85,7 +85,7 @@ def _open(to: Path | None, tapped: Tap, sources: list[int] | None) -> BinaryIO:
 
 
 def _items(tapped: Tap, sources: set[int], deadline: float) -> Iterator[Item]:
-    shown = False
+    shown, fault = False, None
     for round_number in itertools.count(1):
         left = deadline - time.monotonic()
         if tapped.ended or left <= 0:
@@ -101,7 +101,10 @@ def _items(tapped: Tap, sources: set[int], deadline: float) -> Iterator[Item]:
             yield item
             if time.monotonic() >= deadline:
                 return
-        if round_number == _ROUNDS_BEFORE_A_HINT and not shown and not tapped.ended:
+        if tapped.fault and tapped.fault != fault:
+            _remark(f"{tapped.fault} Waiting for the next run.")
+        fault = tapped.fault
+        if round_number == _ROUNDS_BEFORE_A_HINT and not (shown or fault or tapped.ended):
             _remark(
                 f'No whole event could be caught yet. A larger "ring" of "{tapped.module}" keeps each for longer.'
                 if is_framed and tapped.skipped

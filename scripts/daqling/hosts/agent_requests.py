@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from daqling import _core
+from daqling.hosts.agent_taps import AgentTaps
 from daqling.hosts.launcher import Json
 from daqling.launcher import Supervisor
 from daqling.processes import endings_under
@@ -20,6 +21,7 @@ class AgentRequests:
             "check": lambda _: self._launched().check_alive(),
             "adopt": lambda _: self._launched().adopt(self._launched().pids()),
             "endings": self._endings,
+            "tap": AgentTaps(agent.workspace).answer,
         }
 
     def answer(self, request: Json) -> Json:

@@ -1,5 +1,6 @@
 """Decides what each module and link of a configuration becomes, and what is left for a person."""
 
+import ipaddress
 import itertools
 import re
 from collections import Counter, defaultdict
@@ -7,12 +8,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+from daqling.hosts.names import CONTROLLERS_HOST
 from daqling.importing import stock
 from daqling.importing.configuration import THIS_HOST, Component, Configuration, Module, quoted
 from daqling.importing.links import PUB_SUB, Link, closing_cycles, find_links
 
 _LONGEST_NAME = 64
 _ROOM_FOR_A_NUMBER = 8
+_MACHINE = re.compile(r"[a-z0-9_][a-z0-9._-]*")
 
 
 @dataclass
@@ -27,6 +30,7 @@ class Entry:
 class Conversion:
     origin: str
     entries: dict[str, Entry] = field(default_factory=dict)
+    hosts: dict[str, dict[str, str]] = field(default_factory=dict)
     links: int = 0
     """As DAQling counts them: several between two modules become one input."""
     stand_ins: int = 0
@@ -74,6 +78,7 @@ class _Converter:
         sizes = Counter(module.component for module in self._modules)
         self._processes: dict[Component, str] = {each: names.give(each.name) for each in sizes if sizes[each] > 1}
         self._stand_ins: dict[str, list[str]] = defaultdict(list)
+        self._hosts = self._name_hosts()
 
     def convert(self) -> Conversion:
         self._configuration.faults.attempt(self._modules, self._convert_module)
@@ -84,6 +89,18 @@ class _Converter:
         self._list_loose_ends()
         self._list_what_is_left_out()
         return self._result
+
+    def _name_hosts(self) -> dict[str, str]:
+        """By machine. What cannot be the name of one is left out."""
+        names = _Names(())
+        names.give(CONTROLLERS_HOST)  # A host of that name would get the modules that have none.
+        hosts = {}
+        for machine in dict.fromkeys(module.component.host for module in self._modules):
+            address = _as_address(machine)
+            if machine != THIS_HOST and (address or _MACHINE.fullmatch(machine)):
+                hosts[machine] = name = names.give(f"host_{machine}" if address else machine.partition(".")[0])
+                self._result.hosts[name] = {"address" if address and address.is_loopback else "ssh": machine}
+        return hosts
 
     def _is_idle(self, module: Module) -> bool:
         return module.type in stock.WITHOUT_DATA and module not in self._producers and not module.receivers
@@ -106,8 +123,10 @@ class _Converter:
             body["process"] = self._processes[module.component]
         elif inputs and all(isinstance(each, dict) for each in inputs):
             body["on_failure"] = "continue"
-        if module.component.host != THIS_HOST:
-            comment += f" It ran on {quoted(module.component.host)}."
+        if (machine := module.component.host) in self._hosts:
+            body["host"] = self._hosts[machine]
+        elif machine != THIS_HOST:
+            self._to_do(module, f'It ran on {quoted(machine)}, which is not the name of a machine. Give it a "host".')
         if name != module.name:
             self._result.notes.append(f"{quoted(module.name)} is now called {name}.")
         self._result.entries[name] = Entry({**body, "settings": settings}, comment)
@@ -166,14 +185,10 @@ class _Converter:
     def _list_loose_ends(self) -> None:
         for module, address in self._wiring.from_outside:
             self._to_do(module, f"No module sends to its {address}. If a board does, add a udp_reader as an input.")
-        hosts = defaultdict(list)
-        for module, name in self._names.items():
-            hosts[module.component.host].append(name)
-        if set(hosts) != {THIS_HOST}:
-            placement = "; ".join(f"{', '.join(names)} on {quoted(host)}" for host, names in hosts.items())
+        if logins := [host["ssh"] for host in self._result.hosts.values() if "ssh" in host]:
             self._result.to_do.append(
-                f"All modules now run on the host where daq is called. See that it can reach their devices and disks. "
-                f"DAQling ran {placement}."
+                f"Install daqling-core on {', '.join(logins)}, and see that ssh logs in there without a question. "
+                '`daq doctor` checks both. If your user has another name there, put it into "ssh".'
             )
         if scripts := self._configuration.scripts:
             self._result.to_do.append(
@@ -191,6 +206,13 @@ class _Converter:
             notes.append(
                 '"metrics_settings" are left out. `daq web` shows the counters, and serves them to Prometheus.'
             )
+
+
+def _as_address(machine: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return None if "%" in machine else ipaddress.ip_address(machine)  # A zone may be any text.
+    except ValueError:
+        return None
 
 
 def _replacing(kind: str, names: list[str]) -> str:

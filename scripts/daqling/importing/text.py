@@ -20,7 +20,10 @@ def as_text(conversion: Conversion) -> str:
         for name, entry in conversion.entries.items()
     )
     description = f"Imported from {conversion.origin}, a configuration of DAQling."
-    lines += ["{", _json(description, _STEP, "description") + ",", _STEP + '"modules": {', ",\n\n".join(modules)]
+    lines += ["{", _json(description, _STEP, "description") + ","]
+    if conversion.hosts:
+        lines.append(_json(conversion.hosts, _STEP, "hosts") + ",")
+    lines += [_STEP + '"modules": {', ",\n\n".join(modules)]
     return "\n".join([*lines, _STEP + "}", "}", ""])
 
 

@@ -9,9 +9,10 @@ from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from daqling._core import Error
+from daqling.logbook import hosts_in_run
 from daqling.run_list import notes
 
 STATUSES = ("running", "clean", "lossy", "failed")
@@ -47,6 +48,8 @@ class Entry(TypedDict):
     comments: list[notes.Comment]
     tags: list[str]
     scan: dict[str, Any] | None
+    hosts: NotRequired[list[str]]
+    """Only of a run on hosts, whose files name them."""
 
 
 def find_folders(output: Path) -> dict[str, int]:
@@ -170,6 +173,8 @@ def _take_from_report(entry: Entry, report: dict[str, Any]) -> None:
         for file in report.get("files", [])
         if file["path"] not in _NOT_DATA
     ]
+    if "hosts" in report:
+        entry["hosts"] = list(map(str, report["hosts"]))
     modules = report.get("modules", {})
     if modules:
         entry["events"] = _count_events(modules, report.get("links", []))
@@ -198,6 +203,8 @@ def _take_from_files(entry: Entry, folder: Path) -> None:
     with suppress(Error, OSError):
         entry["started"] = notes.iso_time(datetime.fromtimestamp(topology.stat().st_mtime, UTC))
         entry["name"] = _text(read_object(topology).get("name"))
+    if hosts := hosts_in_run(folder):
+        entry["hosts"] = list(dict.fromkeys(map(str, hosts.values())))
     entry["files"] = []
     with suppress(OSError):
         for path in sorted(folder.iterdir()):

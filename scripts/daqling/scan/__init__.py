@@ -11,6 +11,7 @@ from typing import Any, Self
 from daqling import _core
 from daqling.client import Client, as_list
 from daqling.host import Host, HostOptions
+from daqling.hosts.launcher import Launcher
 from daqling.local_system import DEFAULT_PATIENCE
 from daqling.recipe import Recipe
 from daqling.run_list import RunList, notes
@@ -29,7 +30,8 @@ class Scan:
     """`settings` maps MODULE.SETTING to its values: any iterable, or text as on the command line.
 
     With `file`, the scan brings up a system of its own, whose runs go into `output`. Otherwise it drives `system`, or
-    the only one that is up. Each run ends at the first of its limits, or when its finite sources do.
+    the only one that is up. Each run ends at the first of its limits, or when its finite sources do. `launcher`
+    is as --launcher, for a system of its own.
     """
 
     def __init__(
@@ -46,6 +48,7 @@ class Scan:
         bytes: int | str | None = None,
         comment: str | None = None,
         tags: str | Iterable[str] = (),
+        launcher: str | None = None,
     ) -> None:
         steps = make_steps(settings, together=together)
         overrides = as_list(overrides)
@@ -53,6 +56,12 @@ class Scan:
             raise ScanError(f"{min(twice)} is both scanned and set.")
         if file is not None and system is not None:
             raise ScanError("A scan either brings up a topology file, or drives a system that is up.")
+        if launcher is not None:
+            if file is None:
+                raise ScanError(
+                    "--launcher is for a scan that brings up a topology file. A system that is up has its own."
+                )
+            _launcher_called(launcher)
         limits = json.loads(_core.read_limits(json.dumps({"duration": duration, "events": events, "bytes": bytes})))
         del limits["runs"]
         if file is None:
@@ -60,7 +69,9 @@ class Scan:
         path = Path(system.status()["file"] if system else os.fspath(file or ""))
         name = system.address.name if system else None
         tags = notes.check_tags(tags)
-        request = Request(str(path.absolute()), name, str(Path.cwd()), overrides, steps, limits, comment, tags)
+        request = Request(
+            str(path.absolute()), name, str(Path.cwd()), overrides, steps, limits, comment, tags, launcher
+        )
         try:
             json.dumps([steps, overrides, comment], ensure_ascii=False).encode()
         except UnicodeError:
@@ -78,7 +89,8 @@ class Scan:
         if journal is None:
             raise ScanError(f"There is no unfinished scan in {folder}.")
         try:
-            request = Request(**{field.name: journal.request[field.name] for field in fields(Request)})
+            asked = {"launcher": None, **journal.request}  # Older journals have none.
+            request = Request(**{field.name: asked[field.name] for field in fields(Request)})
         except KeyError:
             raise _core.Error(f"{journal.path} is damaged.") from None
         if system is None and request.system is not None:
@@ -212,7 +224,14 @@ class Scan:
         recipe = self._recipe(step)
         plan = recipe.plan()
         plan.name = name or plan.name
-        return Host(recipe, plan, HostOptions(self.output, stays=True, patience=patience))
+        launcher = _launcher_called(self._request.launcher) if self._request.launcher else None
+        return Host(recipe, plan, HostOptions(self.output, stays=True, patience=patience, launcher=launcher))
+
+
+def _launcher_called(name: str) -> Launcher:
+    from daqling.hosts.choice import launcher_for
+
+    return launcher_for(name)
 
 
 def _output_for(system: Client | None, output: str | os.PathLike[str] | None) -> Path:

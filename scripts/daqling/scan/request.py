@@ -26,6 +26,7 @@ class Request:
     limits: Json
     comment: str | None
     tags: list[str]
+    launcher: str | None
 
     def is_same_scan(self, other: Json) -> bool:
         return all(getattr(self, key) == other.get(key) for key in ("file", "overrides", "steps", "limits"))
@@ -39,8 +40,10 @@ class Request:
 
 
 def digest_of(plan: Json) -> str:
-    """Of all that the topology says about its modules."""
-    return hashlib.sha256(json.dumps(plan["topology"]["modules"], sort_keys=True).encode()).hexdigest()
+    """Of all that the topology says about its modules and their hosts."""
+    topology = plan["topology"]
+    said = [topology[key] for key in ("modules", "hosts", "network")] if "hosts" in topology else topology["modules"]
+    return hashlib.sha256(json.dumps(said, sort_keys=True).encode()).hexdigest()
 
 
 def check(request: Request, plan_of: Callable[[int], Json]) -> dict[int, str]:
@@ -55,6 +58,8 @@ def check(request: Request, plan_of: Callable[[int], Json]) -> dict[int, str]:
         else:
             digests[step] = digest_of(plan)
             fault = _why_endless(request.limits, list(plan["modules"].values()))
+            if request.launcher and not plan["hosts"]:
+                fault = f'--launcher is for a topology whose modules have a "host", and {request.file} has none.'
         if fault:
             faults.setdefault(fault, []).append(step)
     lines = []

@@ -3,6 +3,7 @@
 from typing import Any
 
 from daqling.schema.values import (
+    BEGINS_WITH_A_NUMBER,
     BOOLEAN,
     SIZE,
     SOURCES,
@@ -19,6 +20,7 @@ from daqling.schema.values import (
     value,
 )
 
+_NAME = "[A-Za-z][A-Za-z0-9_-]{0,63}"
 _ENABLED = value(BOOLEAN, "false leaves it out.", default=True)
 _DESCRIPTION = value(TEXT, "For people.")
 
@@ -36,6 +38,8 @@ def topology_schema(types: dict[str, dict[str, Any] | None]) -> Schema:
             "minProperties": 1,
             "description": "The modules, by name: up to 64 letters, digits and _, starting with a letter.",
         },
+        "hosts": _hosts(),
+        "network": _network(),
         "alarms": _alarms(),
         "$defs": for_references,
         "definitions": for_references,
@@ -64,8 +68,12 @@ def _module(types: dict[str, dict[str, Any] | None]) -> Schema:
         "settings": {"type": "object", "description": "The settings of its type."},
         "inputs": value(list_of({"anyOf": [TEXT, picked_input]}), "The modules that it reads, in any order."),
         "process": value(
-            {**TEXT, "pattern": "^[A-Za-z][A-Za-z0-9_-]{0,63}$"},
+            {**TEXT, "pattern": f"^{_NAME}$"},
             "Modules with the same value are threads of one process. Without it, each has its own.",
+        ),
+        "host": value(
+            one_or_list({**TEXT, "pattern": f"^{_NAME}$"}, minItems=1, maxItems=64),
+            'One of the "hosts", or a list among which its replicas are dealt in turn. Without it, the controller\'s.',
         ),
         "depends_on": value(list_of(TEXT), "Modules that must be running before it starts."),
         "ring": value(SIZE, "The least size of its output ring."),
@@ -94,6 +102,47 @@ def _if_of_type(name: str, description: dict[str, Any]) -> Schema:
         "if": {"properties": {"type": {"const": name}}, "required": ["type"]},
         "then": {"properties": {"settings": of_settings(settings), "inputs": inputs}, **needing(needed)},
     }
+
+
+def _link_limits(whose: str) -> dict[str, Schema]:
+    rate = {**TEXT, "pattern": f"{BEGINS_WITH_A_NUMBER}|^max$", "examples": ["10 Gb/s", "100 MB/s", "max"]}
+    return {
+        "queue": value({**SIZE, "minimum": 64 << 10}, f"The size of the queue of each link to {whose}."),
+        "rate_limit": value(rate, f"The most that one host sends to {whose}."),
+    }
+
+
+def _hosts() -> Schema:
+    address = {
+        **TEXT,
+        "pattern": "^[A-Za-z0-9._:][A-Za-z0-9._:-]*$",
+        "not": {"anyOf": [{"enum": ["0.0.0.0", "::"]}, {**TEXT, "pattern": "^[^:]*:[^:]*$"}]},
+    }
+    login = {**TEXT, "pattern": r"^(?!-)[A-Za-z0-9._:@/\[\]%+-]+$", "examples": ["daq@readout1"]}
+    path = {**TEXT, "pattern": r"^[^\x00-\x1f]+$"}
+    members = {
+        "address": value(address, "Where other hosts reach it: an IP address or a name, without a port."),
+        "ssh": value(login, "What you would give ssh. Without it, the host is on the controller's machine."),
+        "daq": value(path, "The path of the command there."),
+        "output": value(path, "The folder for runs there. Without it, the same path as on the controller."),
+        **_link_limits("this host"),
+        "kubernetes": {"type": "object", "description": "For its pod, with --launcher kubernetes."},
+        "description": _DESCRIPTION,
+    }
+    return {
+        **named(object_of(members), _NAME),
+        "description": "The hosts, by name: up to 64 letters, digits, _ and -, starting with a letter.",
+    }
+
+
+def _network() -> Schema:
+    ports = {"anyOf": [list_of(integer(1, 65535), minItems=2, maxItems=2), {"type": "null"}]}
+    members = {
+        "encrypt": value(BOOLEAN, "false sends data between hosts in the clear.", default=True),
+        "ports": value(ports, "The first and the last TCP port at which hosts may listen. Without it, any."),
+        **_link_limits("a host that does not say"),
+    }
+    return {**object_of(members), "description": "For the links between hosts."}
 
 
 def _alarms() -> Schema:

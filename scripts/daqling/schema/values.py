@@ -8,7 +8,7 @@ Schema = dict[str, Any]
 REFERENCE: Schema = {"type": "object", "required": ["$ref"]}
 TEXT: Schema = {"type": "string"}
 BOOLEAN: Schema = {"type": "boolean"}
-_BEGINS_WITH_A_NUMBER = r"^[ \t+-]*\.?[0-9]"
+BEGINS_WITH_A_NUMBER = r"^[ \t+-]*\.?[0-9]"
 
 
 def value(schema: Schema, description: str = "", **annotations: object) -> Schema:
@@ -48,7 +48,7 @@ def integer(least: int, most: int) -> Schema:
 
 
 def _quantity(number: str, *examples: str) -> Schema:
-    return {"type": [number, "string"], "minimum": 0, "pattern": _BEGINS_WITH_A_NUMBER, "examples": list(examples)}
+    return {"type": [number, "string"], "minimum": 0, "pattern": BEGINS_WITH_A_NUMBER, "examples": list(examples)}
 
 
 SIZE = _quantity("integer", "64 kB", "4GiB")
@@ -65,7 +65,7 @@ _TYPES: dict[str, Schema] = {
     "size": SIZE,
     "wall time": WALL_TIME,
     "data time": _quantity("integer", "2us", "10ms"),
-    "rate": {**_quantity("number", "30kHz", "10 Gb/s", "max"), "pattern": f"{_BEGINS_WITH_A_NUMBER}|^max$"},
+    "rate": {**_quantity("number", "30kHz", "10 Gb/s", "max"), "pattern": f"{BEGINS_WITH_A_NUMBER}|^max$"},
     "sources": SOURCES,
     "format": {"type": ["string", "object"]},
     "layout": {"type": ["string", "object"]},

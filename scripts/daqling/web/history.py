@@ -21,6 +21,8 @@ class Rates:
     links: dict[tuple[str, str], float] = field(default_factory=dict)
     """Of the records that the consumer read."""
     sources: dict[tuple[str, str], float] = field(default_factory=dict)
+    crossings: dict[str, dict[str, float]] = field(default_factory=dict)
+    """Of the records that were "received" from another host, and of their "bytes"."""
 
 
 def rates_between(before: Status, after: Status, seconds: float) -> Rates:
@@ -44,6 +46,9 @@ def rates_between(before: Status, after: Status, seconds: float) -> Rates:
     read = {(link["from"], link["to"]): link["read"] for link in before["links"]}
     for link in after["links"]:
         rates.links[link["from"], link["to"]] = per_second(link["read"], read.get((link["from"], link["to"]), 0))
+    for name, crossing in after.get("crossings", {}).items():
+        old = before.get("crossings", {}).get(name, crossing)
+        rates.crossings[name] = {key: per_second(crossing[key], old[key]) for key in ("received", "bytes")}
     return rates
 
 

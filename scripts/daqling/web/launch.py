@@ -71,7 +71,8 @@ def lower_priority() -> None:
 
 
 def keep_off_pinned_cores(allowed: set[int], plan: dict[str, Any]) -> None:
-    pinned = {cpu for module in plan["modules"].values() for cpu in module["cpus"]}
+    elsewhere = {name for name, host in plan["hosts"].items() if host["ssh"] or host["kubernetes"]}
+    pinned = {cpu for module in plan["modules"].values() if module["host"] not in elsewhere for cpu in module["cpus"]}
     for thread in _threads():
         with contextlib.suppress(OSError):
             os.sched_setaffinity(thread, allowed - pinned or allowed)

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqling._core import Error
+from daqling.cli.host_rows import absent_hosts
 from daqling.offline_channels import OfflineChannels, offline_channels_of
 from daqling.records import STORED_HIT_DTYPE, Kind
 from daqling.tap import Tap
@@ -142,7 +143,9 @@ class Sampler:
         if self._tally.run != run:
             self._tally = HitTally(run)
         with contextlib.ExitStack() as stack:
-            taps = [stack.enter_context(self._poller.client().tap(name)) for name in _hit_finders(plan["modules"])]
+            absent = absent_hosts(self._poller.snapshot.status or {})
+            finders = [name for name in _hit_finders(plan["modules"]) if plan["modules"][name]["host"] not in absent]
+            taps = [stack.enter_context(self._poller.client().tap(name)) for name in finders]
             streams = [tap.stream for tap in taps]
             time.sleep(_SECONDS_OF_HITS)
             while self._is_wanted(key) and self._run() == run:

@@ -6,13 +6,16 @@ from typing import Any
 
 from nicegui import ui
 
+from daqling.hosts.names import CONTROLLERS_HOST
 from daqling.module_types import ModuleTypes
 from daqling.web.draft import Draft, Found
 from daqling.web.page.view import box, set_tone
 
 Setting = dict[str, Any]
+_MOST_HOSTS_LISTED = 8
 _PLAIN_TYPES = ("text", "path")
 _NAMES = "names"
+_NAME_OR_NAMES = "name or names"
 
 
 def _key(name: str, kind: str, default: object, meaning: str, choices: tuple[str, ...] = ()) -> Setting:
@@ -34,6 +37,16 @@ MODULE_KEYS = (
 )
 
 
+def _host_keys(draft: Draft, module: str) -> list[Setting]:
+    """None in a topology without hosts."""
+    hosts = draft.keys(["hosts"])
+    if not hosts and not draft.find(["modules", module, "host"]):
+        return []
+    listed = ", ".join(hosts[:_MOST_HOSTS_LISTED]) + (", ..." if len(hosts) > _MOST_HOSTS_LISTED else ".")
+    meaning = "Where it runs. For replicas, several with commas between them."
+    return [_key("host", _NAME_OR_NAMES, CONTROLLERS_HOST, f"{meaning} There are: {listed}" if hosts else meaning)]
+
+
 def _is_json(text: str) -> bool:
     try:
         json.dumps(json.loads(text), allow_nan=False)
@@ -44,6 +57,9 @@ def _is_json(text: str) -> bool:
 
 def to_literal(typed: str, kind: str) -> str:
     """As for --set, what was typed is JSON if it parses as that, and else text."""
+    if kind == _NAME_OR_NAMES and not typed.lstrip().startswith(("[", "{", '"')):
+        names = typed.replace(",", " ").split()
+        return json.dumps(names[0] if len(names) == 1 else names, ensure_ascii=False)
     if kind not in _PLAIN_TYPES and _is_json(typed):
         return typed.strip()
     if kind == _NAMES and not typed.lstrip().startswith("["):
@@ -53,7 +69,7 @@ def to_literal(typed: str, kind: str) -> str:
 
 def to_typed(literal: str, kind: str) -> str:
     value = json.loads(literal)
-    if kind == _NAMES and isinstance(value, list) and all(isinstance(each, str) for each in value):
+    if kind in (_NAMES, _NAME_OR_NAMES) and isinstance(value, list) and all(isinstance(each, str) for each in value):
         return ", ".join(value)
     return value if isinstance(value, str) and (kind in _PLAIN_TYPES or not _is_json(value)) else literal
 
@@ -69,7 +85,8 @@ def describe_setting(setting: Setting) -> str:
     least, most = setting.get("least"), setting.get("most")
     kind = setting["type"] + ("" if least is None else f" from {least:.10g}")
     kind += "" if most is None or most >= 2**32 - 1 else f" up to {most:.10g}"
-    return str(setting["help"] if setting["choices"] or kind in ("boolean", _NAMES) else f"{setting['help']} ({kind})")
+    is_plain = setting["choices"] or kind in ("boolean", _NAMES, _NAME_OR_NAMES)
+    return str(setting["help"] if is_plain else f"{setting['help']} ({kind})")
 
 
 class ModuleForm:
@@ -94,7 +111,7 @@ class ModuleForm:
             for setting in declared["settings"] if declared else ():
                 self._add(draft, ["modules", name, "settings", setting["name"]], setting, "setting ")
             ui.label("Links and placement").classes("caption across")
-            for setting in MODULE_KEYS:
+            for setting in (*_host_keys(draft, name), *MODULE_KEYS):
                 self._add(draft, ["modules", name, setting["name"]], setting, "")
 
     def show_faults(self, faults: list[str]) -> None:

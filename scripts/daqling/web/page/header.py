@@ -5,7 +5,9 @@ from typing import Any
 
 from nicegui import ui
 
+from daqling.cli.host_rows import absent_hosts
 from daqling.cli.terminal import with_prefix
+from daqling.hosts.names import describe_bottleneck
 from daqling.web.access import Person
 from daqling.web.history import Status
 from daqling.web.page.view import Visit, box, button, clock, field, set_tone
@@ -102,10 +104,12 @@ class Header:
         elif alarms := alarm_lines(status):
             when = "" if snapshot.in_run else f" in run {status['run']}:"
             lines, tone = [f"ALARM{when}  {line}" for line in alarms], "bad"
+        elif not status["problems"] and not status["busy"] and (absent := absent_hosts(status)):
+            lines, tone = [f'Host "{name}" is {state}.' for name, state in absent.items()], "bad"
         elif status["problems"]:
             lines, tone = status["problems"], VERDICT_TONES.get(status["verdict"], "warn")
         elif status["bottleneck"] and snapshot.in_run:
-            lines = [f"No alarm. The bottleneck is {status['bottleneck']}."]
+            lines = [f"No alarm. The bottleneck is {describe_bottleneck(status)}."]
         self._news.text = (f"(1 of {len(lines)})  " if len(lines) > 1 else "") + lines[0]
         set_tone(self._news, tone)
         self._offline_news.text = (

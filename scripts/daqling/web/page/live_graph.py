@@ -1,4 +1,4 @@
-"""The topology as SVG, with each module's state and each link's rate and fill."""
+"""The topology as SVG, with each module's state and each link's rate and fill, and a frame for each host."""
 
 import functools
 from collections import Counter
@@ -7,8 +7,10 @@ from typing import Any
 
 from daqling import graph
 from daqling.cli.farms import total
+from daqling.cli.host_rows import FULL, Counts, LinkRow, absent_hosts, link_rows
 from daqling.cli.live import state_of
 from daqling.cli.terminal import with_prefix
+from daqling.hosts.names import ABSENT_HOST
 from daqling.web.history import Rates, Status
 from daqling.web.page.wording import active_alarms, list_losses
 from daqling.web.poller import Snapshot
@@ -18,32 +20,19 @@ _LETTER_WIDTH = 7.4
 _LONGEST_LABEL = 22
 _CELL = 11
 _CELLS_IN_A_ROW = 9
-_FULL = 0.8
+_CELLS_IN_A_WIDE_ROW = 15
+_MOST_HOSTS_DRAWN = 12
 
 
 def _label(node: graph.Node) -> str:
     return node.label if len(node.label) <= _LONGEST_LABEL else f"{node.label[:10]}…{node.label[-11:]}"
 
 
-def _group_alike(plan: dict[str, Any]) -> dict[str, Any]:
-    """A plan in which modules of one type that read alike modules pass for the replicas of one."""
-    modules = plan["modules"]
-    kinds: dict[object, int] = {}
-
-    @functools.cache
-    def kind(name: str) -> int:
-        return kinds.setdefault((modules[name]["type"], frozenset(map(kind, modules[name]["inputs"]))), len(kinds))
-
-    groups: dict[int, list[str]] = {}
-    for name, module in modules.items():
-        groups.setdefault(kind(name), []).append(module["replica_of"] or name)
-    titles = {each: names[0] + ", …" * (len(set(names)) > 1) for each, names in groups.items()}
-    return {"modules": {name: module | {"replica_of": titles[kind(name)]} for name, module in modules.items()}}
-
-
 def _tone(name: str, status: Status, alarmed: set[str]) -> str:
     module = status["modules"].get(name, {})
     if module.get("state") == "error" or not alarmed.isdisjoint({name, module.get("replica_of", name)}):
+        return "bad"
+    if status.get("hosts", {}).get(module.get("host"), {}).get("state", "up") != "up":
         return "bad"
     if module.get("losses") or status["bottleneck"] == name:
         return "warn"
@@ -60,8 +49,24 @@ def _rate_of(edge: graph.Edge, rates: Rates) -> float:
     )
 
 
+def _cells_in_a_row(node: graph.Node) -> int:
+    return _CELLS_IN_A_WIDE_ROW if node.hosts and len(node.modules) > _CELLS_IN_A_ROW**2 else _CELLS_IN_A_ROW
+
+
 def _rows_of_cells(node: graph.Node) -> int:
-    return -(-len(node.modules) // _CELLS_IN_A_ROW) if len(node.modules) > 1 else 0
+    return -(-len(node.modules) // _cells_in_a_row(node)) if len(node.modules) > 1 else 0
+
+
+def _frame(group: graph.Group, absent: dict[str, str]) -> str:
+    states = Counter(absent[host] for host in group.hosts if host in absent)
+    news = ", ".join((state if len(group.hosts) == 1 else f"{n} {state}").upper() for state, n in states.items())
+    left, top = group.x - group.width / 2, group.y - group.height / 2
+    label = group.label[: int(group.width / _LETTER_WIDTH) - len(news) - 3] + (f": {news}" if news else "")
+    return (
+        f'<g class="host {"bad" if states else ""}"><title>{escape(", ".join(group.hosts))}</title>'
+        f'<rect x="{left:g}" y="{top:g}" width="{group.width:g}" height="{group.height:g}" rx="8"/>'
+        f'<text x="{left + 10:g}" y="{top + 16:g}">{escape(label)}</text></g>'
+    )
 
 
 class _Drawing:
@@ -69,24 +74,28 @@ class _Drawing:
 
     def __init__(self, plan: dict[str, Any], may_group: bool) -> None:
         self.plan = plan
-        self.layout = self._lay_out(plan)
-        self.is_large = self.layout.height > _ROOMY_HEIGHT
+        has_many_hosts = len(plan["hosts"]) > _MOST_HOSTS_DRAWN
+        self.layout = self._lay_out(plan, alike=has_many_hosts)
+        self.is_large = has_many_hosts or self.layout.height > _ROOMY_HEIGHT
         if self.is_large and may_group:
-            self.layout = self._lay_out(_group_alike(plan))
+            self.layout = self._lay_out(plan, alike=True)
         self.is_compact = self.is_large and (not may_group or self.layout.height > 2 * _ROOMY_HEIGHT)
         if self.is_compact:
             self.layout = graph.layout(plan, size=lambda node: (self._width(node, 92), 19), gap=(150, 32))
         self._pill = (88, 15) if self.is_compact else (88, 20)
+        self._has_queues = bool(plan["crossings"]) and not self.is_compact
         self._outputs = Counter(edge.source for edge in self.layout.edges)
         self._inputs = Counter(edge.target for edge in self.layout.edges)
         self._places: list[graph.Point] = []
         for edge in self.layout.edges:
             self._places.append(self._free_place(edge))
 
-    def _lay_out(self, plan: dict[str, Any]) -> graph.Layout:
-        return graph.layout(
-            plan, size=lambda node: (self._width(node, 120), 70 + _CELL * _rows_of_cells(node)), gap=(116, 56)
-        )
+    def _lay_out(self, plan: dict[str, Any], *, alike: bool) -> graph.Layout:
+        def size(node: graph.Node) -> graph.Point:
+            width = self._width(node, 20 + _CELL * _cells_in_a_row(node) if node.hosts else 0)
+            return max(120, width), 70 + _CELL * _rows_of_cells(node)
+
+        return graph.layout(plan, alike=alike, size=size, gap=(124, 36) if plan["hosts"] else (116, 56))
 
     @staticmethod
     def _width(node: graph.Node, least: float) -> float:
@@ -94,7 +103,13 @@ class _Drawing:
 
     def draw(self, snapshot: Snapshot, status: Status) -> str:
         links = {(link["from"], link["to"]): link for link in status["links"]}
-        edges = [self._edge(*each, snapshot, links) for each in zip(self.layout.edges, self._places, strict=True)]
+        crossings = {row.name: row for row in link_rows(status, Counts({}, snapshot.rates.crossings))}
+        edges = [
+            self._edge(edge, place, snapshot, links, [crossings[name] for name in edge.crossings if name in crossings])
+            for edge, place in zip(self.layout.edges, self._places, strict=True)
+        ]
+        absent = absent_hosts(status)
+        frames = [_frame(group, absent) for group in self.layout.groups]
         nodes = [self._node(node, snapshot, status) for node in self.layout.nodes.values()]
         width, height = self.layout.width + 16, self.layout.height + (16 if self.is_compact else 56)
         # It may shrink a little to fit, and scrolls beyond that.
@@ -102,20 +117,29 @@ class _Drawing:
         return (
             f'<svg class="{"compact" if self.is_compact else ""}" style="{size}" role="img" aria-label="Topology" '
             f'viewBox="-8 {-8 if self.is_compact else -28} {width:.0f} {height:.0f}">'
-            + "".join([*(path for path, _ in edges), *(label for _, label in edges), *nodes])
+            + "".join([*frames, *(path for path, _ in edges), *(label for _, label in edges), *nodes])
             + "</svg>"
         )
 
     def _edge(
-        self, edge: graph.Edge, place: graph.Point, snapshot: Snapshot, links: dict[tuple[str, str], Any]
+        self,
+        edge: graph.Edge,
+        place: graph.Point,
+        snapshot: Snapshot,
+        links: dict[tuple[str, str], Any],
+        crossings: list[LinkRow],
     ) -> tuple[str, str]:
         rate = _rate_of(edge, snapshot.rates)
         fill = max((links[ends]["fill"] for ends in edge.links if ends in links), default=0)
         is_sampling = all(links[ends]["sampling"] for ends in edge.links if ends in links)
-        tone = "warn" if fill > _FULL and not is_sampling else "flowing" if rate else ""
+        tone = "warn" if fill > FULL and not is_sampling else "flowing" if rate else ""
+        queue = max((row.fill for row in crossings), default=0)
+        trouble = next((each for each in ("down", "bottleneck") if any(row.trouble == each for row in crossings)), "")
+        tone = "bad" if trouble == "down" else "warn" if trouble or queue > FULL else tone
         x, y = edge.points[-1]
         path = (
-            f'<g class="link {tone}{" sampling" if is_sampling else ""}"><path d="{edge.svg_path()}"/>'
+            f'<g class="link {tone}{" sampling" * is_sampling}{" crossing" * bool(crossings)}">'
+            f'<path d="{edge.svg_path()}"/>'
             f'<polygon points="{x},{y} {x - 7},{y - 3.5} {x - 7},{y + 3.5}"/></g>'
         )
         if not snapshot.in_run:
@@ -123,13 +147,23 @@ class _Drawing:
         x, y = place
         words, share = with_prefix(rate, "Hz"), f"{fill:.0%}"
         width, height = self._pill
-        frame = f'x="{-width / 2}" y="{-height / 2}" height="{height}" rx="3"'
-        body = (
-            f'<rect {frame} width="{width}"/><rect class="level" {frame} width="{width * fill:.1f}"/>'
-            f'<text y="4">{words} · {share}</text>'
-        )
-        hint = escape(f"{edge.source} to {edge.target}: {words}, holding {share} of the ring")
-        return path, f'<g class="reading {tone}" transform="translate({x:.0f} {y:.0f})"><title>{hint}</title>{body}</g>'
+        readings = [(f"{words} · {share}", fill)]
+        hint = f"{edge.source} to {edge.target}: {words}, holding {share} of the ring"
+        if crossings:
+            data = with_prefix(sum(row.bytes for row in crossings), "B/s")
+            resent = sum(row.resent for row in crossings)
+            hint += f". Between hosts: {trouble or 'up'}, {data}, {queue:.0%} of the queue, {resent:,} batches resent"
+            if self._has_queues:
+                readings.append((trouble.upper() or f"{data} · {queue:.0%}", queue))
+                width += 8
+        body = ""
+        for index, (text, level) in enumerate(readings):
+            top = (index - len(readings) / 2) * height
+            frame = f'x="{-width / 2}" y="{top}" height="{height}" rx="3"'
+            body += f'<rect {frame} width="{width}"/><rect class="level" {frame} width="{width * level:.1f}"/>'
+            body += f'<text y="{top + height / 2 + 4:g}">{text}</text>'
+        start = f'<g class="reading {tone}" transform="translate({x:.0f} {y:.0f})">'
+        return path, f"{start}<title>{escape(hint)}</title>{body}</g>"
 
     def _free_place(self, edge: graph.Edge) -> graph.Point:
         """On the link, where no other reading is, and towards the end at which fewer links meet."""
@@ -142,16 +176,21 @@ class _Drawing:
             places += [ends[counts[0] > counts[1]]]
         places += [((a[0] + b[0]) / 2, (a[1] + b[1]) / 2) for a, b in zip(points[::2], points[1::2], strict=True)]
         width, height = self._pill
+        height *= 1 + self._has_queues
         free = (
             at for at in places if all(abs(at[0] - x) >= width or abs(at[1] - y) >= height for x, y in self._places)
         )
         return next(free, places[0])
 
+    def _where(self, module: str) -> str:
+        host = self.plan["modules"][module]["host"]
+        return f" on {host}" if host else ""
+
     def _node(self, node: graph.Node, snapshot: Snapshot, status: Status) -> str:
         replicas = [status["modules"][name] for name in node.modules if name in status["modules"]]
         state = state_of(replicas, in_run=snapshot.in_run) if replicas else ""
         losses = list_losses(total(replicas, "losses"))
-        alarmed = {alarm["module"] for alarm in active_alarms(status)}
+        alarmed = {alarm["module"] for alarm in active_alarms(status) if alarm["name"] != ABSENT_HOST}
         tones = {name: _tone(name, status, alarmed) for name in node.modules}
         is_bottleneck = snapshot.in_run and status["bottleneck"] in (node.name, *node.modules)
         tone = next((each for each in ("bad", "warn", "good") if each in tones.values()), "")
@@ -159,17 +198,19 @@ class _Drawing:
         side = "bytes_out" if self._outputs[node.name] and not self._inputs[node.name] else "bytes_in"
         rate = with_prefix(sum(snapshot.rates.modules.get(name, {}).get(side, 0) for name in node.modules), "B/s")
         news = rate if state == "running" else state.replace("error", "FAILED")
+        if state == "running" and node.hosts and absent_hosts(status).keys() >= set(node.hosts):
+            news = "NO ANSWER"
         width, height = node.width, node.height
         texts = f'<text class="name" x="10" y="{14 if self.is_compact else 20}">{escape(_label(node))}</text>'
         if not self.is_compact:
             texts += f'<text class="small" x="10" y="37">{escape(node.type[:20])}</text>'
             texts += f'<text x="10" y="59">{escape(news)}</text>'
             for index, name in enumerate(node.modules if _rows_of_cells(node) else ()):
-                row, column = divmod(index, _CELLS_IN_A_ROW)
+                row, column = divmod(index, _cells_in_a_row(node))
                 texts += (
                     f'<rect class="cell {tones[name]}" data-module="{escape(name)}" x="{10 + _CELL * column}" '
                     f'y="{66 + _CELL * row}" width="{_CELL - 2}" height="{_CELL - 2}">'
-                    f"<title>{escape(name)}</title></rect>"
+                    f"<title>{escape(name)}{escape(self._where(name))}</title></rect>"
                 )
         if is_bottleneck:
             texts += f'<rect class="halo" x="-3" y="-3" width="{width + 6}" height="{height + 6}" rx="7"/>'

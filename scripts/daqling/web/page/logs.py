@@ -19,7 +19,7 @@ class Logs(View):
             self._note = field("Add a line to the log (Enter)").props("debounce=0").classes("wide")
             self._note.on("keydown.enter", self._add_note).set_visibility(visit.is_operator)
         with panel(classes="grow wrapping"):
-            self._table = Table("Time (UTC)", "Level", "Module", "Text", empty="No such line.")
+            self._table = Table("Time (UTC)", "Level", "Host", "Module", "Text", empty="No such line.")
 
     def refresh(self, snapshot: Snapshot) -> None:
         words, tones = (self._filter.value or "").casefold().split(), _LEVELS[self._levels.value]
@@ -29,7 +29,7 @@ class Logs(View):
             line
             for line in reversed(self.desk.poller.lines.copy())
             if _TONES.get(line["level"], "") in tones
-            if all(word in f"{line['module']} {line['text']}".casefold() for word in words)
+            if all(word in f"{line['module']}@{line.get('host') or ''} {line['text']}".casefold() for word in words)
         ]
         self._count.text = f"The newest {_MOST_ROWS} of {len(lines):,}" if len(lines) > _MOST_ROWS else "Newest first"
         self._table.show(
@@ -38,11 +38,13 @@ class Logs(View):
                     "tone": _TONES.get(line["level"], ""),
                     "Time (UTC)": utc(line["time"]),
                     "Level": line["level"],
+                    "Host": line.get("host") or "",
                     "Module": line["module"],
                     "Text": line["text"],
                 }
                 for line in lines[:_MOST_ROWS]
-            ]
+            ],
+            hide=None if "hosts" in (snapshot.status or {}) else "Host",
         )
 
     async def _add_note(self) -> None:

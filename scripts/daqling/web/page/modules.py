@@ -13,7 +13,7 @@ from daqling.web.page.charts import RateChart
 from daqling.web.page.forms import describe_setting, shown_default, to_literal
 from daqling.web.page.overview import span_chooser
 from daqling.web.page.view import Changes, Row, Table, View, Visit, box, button, field, panel
-from daqling.web.page.wording import list_losses
+from daqling.web.page.wording import HOST_TONES, list_losses
 from daqling.web.poller import Snapshot
 
 
@@ -29,7 +29,7 @@ class Modules(View):
         self._picked = Changes()
         self._buttons: list[ui.button] = []
         with panel(classes="grow"):
-            headings = ("Module", "Type", "State", ">Records", ">Data", ">CPU", ">Ring", "Losses")
+            headings = ("Module", "Host", "Type", "State", ">Records", ">Data", ">CPU", ">Ring", "Losses")
             self._table = Table(*headings, on_click=lambda row: self.pick(row["key"]))
         with box("side"):
             with box("bar"):
@@ -52,9 +52,12 @@ class Modules(View):
         if self._name not in modules:
             replicas = (name for name, module in modules.items() if module.get("replica_of") == self._name)
             self._name = next(replicas, next(iter(modules)))
-        self._table.show([self._row(name, snapshot, status) for name in modules])
+        self._table.show(
+            [self._row(name, snapshot, status) for name in modules], hide=None if "hosts" in status else "Host"
+        )
         module, rates = modules[self._name], snapshot.rates.modules.get(self._name, {})
-        self._title.text = f"{self._name} ({module['type']}, pid {module['pid']})"
+        where = f" on {module['host']}" if "host" in module else ""
+        self._title.text = f"{self._name} ({module['type']}, pid {module['pid']}{where})"
         counter = f"records_{_side(module)}"
         self._chart.show(self.desk.poller.history, f"{self._name}.{counter}", self._span.value, rates.get(counter, 0))
         self._counters.show(
@@ -76,11 +79,13 @@ class Modules(View):
         module, rates = status["modules"][name], snapshot.rates.modules.get(name, {})
         state, fill = state_of([module], in_run=snapshot.in_run), ring_fill([module])
         is_bottleneck = snapshot.in_run and status["bottleneck"] == name
+        presence = status.get("hosts", {}).get(module.get("host"), {}).get("state", "up")
         tone = "bad" if state == "error" else "warn" if module.get("losses") or is_bottleneck else ""
         return {
             "key": name,
-            "tone": tone + (" picked" if name == self._name else ""),
+            "tone": (tone or HOST_TONES[presence]) + (" picked" if name == self._name else ""),
             "Module": name,
+            "Host": module.get("host", "") + ("" if presence == "up" else f" ({presence})"),
             "Type": module["type"],
             "State": "bottleneck" if is_bottleneck else state,
             "Records": with_prefix(rates.get(f"records_{_side(module)}", 0), "Hz"),

@@ -1,13 +1,17 @@
 from nicegui import ui
 
+from daqling.cli.host_rows import absent_hosts, count_hosts
+from daqling.hosts.names import name_hosts
 from daqling.web.history import SPANS, summarize
 from daqling.web.page.charts import RateChart
 from daqling.web.page.live_graph import draw_graph
-from daqling.web.page.view import View, Visit, box, panel
+from daqling.web.page.view import View, Visit, box, panel, set_tone
 from daqling.web.poller import Snapshot
 
 # The graph is drawn anew each second, which could fall between the two halves of a click.
 _PICK_MODULE = "event => { const box = event.target.closest('[data-module]'); if (box) emit(box.dataset.module) }"
+_KEY = "On each link: records per second, and how full its ring is. A dashed link only samples."
+_KEY_FOR_HOSTS = " A thick one is between hosts, and also has its data rate and how full its queue is."
 
 
 def span_chooser(visit: Visit) -> ui.toggle:
@@ -22,9 +26,8 @@ class Overview(View):
             self._graph = ui.html(sanitize=False).classes("graph")
             self._graph.on("pointerdown", lambda event: visit.show("modules").pick(event.args), js_handler=_PICK_MODULE)
             with box("bar"):
-                ui.label(
-                    "On each link: records per second, and how full its ring is. A dashed link only samples."
-                ).classes("hint grow")
+                self._hosts = ui.label().classes("caption host-count").on("click", lambda: visit.show("hosts"))
+                self._key = ui.label().classes("hint grow")
                 self._grouping = ui.switch("Group alike modules", value=True, on_change=visit.refresh).props("dense")
                 ui.label("History (UTC)").classes("hint")
                 self._span = span_chooser(visit)
@@ -38,6 +41,12 @@ class Overview(View):
 
     def refresh(self, snapshot: Snapshot) -> None:
         self._graph.content, self._grouping.visible = draw_graph(snapshot, bool(self._grouping.value))
+        status = snapshot.status or {}
+        absent = absent_hosts(status)
+        self._key.text = _KEY + (_KEY_FOR_HOSTS if status.get("crossings") else "")
+        self._hosts.text = f"Hosts: {count_hosts(status)}" + (f" ({name_hosts(absent)})" if absent else "")
+        self._hosts.visible = bool(status.get("hosts"))
+        set_tone(self._hosts, "bad" if absent else "")
         now = summarize(snapshot.status, snapshot.rates) if snapshot.status else {}
         types = {module["type"] for module in snapshot.status["modules"].values()} if snapshot.status else set()
         self._charts["events"].element.visible = "event_builder" in types

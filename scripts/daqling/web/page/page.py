@@ -11,6 +11,7 @@ from daqling.web.page.alarms import Alarms
 from daqling.web.page.editor import Editor
 from daqling.web.page.events import Events
 from daqling.web.page.header import Header
+from daqling.web.page.hosts import Hosts
 from daqling.web.page.logs import Logs
 from daqling.web.page.modules import Modules
 from daqling.web.page.overview import Overview
@@ -21,7 +22,7 @@ from daqling.web.page.view import View, Visit, box
 from daqling.web.page.wording import is_final, signals
 
 _VIEWS: dict[str, Callable[[Visit], View]] = {
-    view.__name__.lower(): view for view in (Overview, Modules, Sources, Events, Plots, Alarms, Logs, Runs)
+    view.__name__.lower(): view for view in (Overview, Modules, Hosts, Sources, Events, Plots, Alarms, Logs, Runs)
 } | {"topology": Editor}
 
 
@@ -38,8 +39,7 @@ class Page:
         self._header = Header(self._visit)
         with box("tabs"):
             with ui.tabs(on_change=lambda event: self._show(event.value)) as self._tabs:
-                for name in _VIEWS:
-                    ui.tab(name, name.capitalize())
+                self._hosts_tab = {name: ui.tab(name, name.capitalize()) for name in _VIEWS}["hosts"]
             self._tabs.props("dense no-caps align=left")
             self._header.add_tools()
         self._body = box("views")
@@ -61,6 +61,7 @@ class Page:
         snapshot = self._desk.poller.snapshot
         with self._client:
             self._header.refresh(snapshot)
+            self._hosts_tab.visible = "hosts" in (snapshot.status or {}) or self._tabs.value == "hosts"
             if not self._is_hidden:
                 self._views[str(self._tabs.value)][1].refresh(snapshot)
             if self.is_connected:

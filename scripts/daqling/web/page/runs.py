@@ -150,8 +150,12 @@ class Runs(View):
         with self._report.clear():
             with panel("Files", "wrapping"):
                 ui.label(entry["folder"]).classes("hint")
-                files = [{"Size": with_prefix(each["bytes"], "B"), "File": each["path"]} for each in entry["files"]]
-                Table(">Size", "File", empty="No file.").show(files[:_PAGE])
+                files = [
+                    {"Size": with_prefix(each["bytes"], "B"), "Written on": each["host"], "File": each["path"]}
+                    for each in entry["files"][:_PAGE]
+                ]
+                table = Table(">Size", "Written on", "File", empty="No file.")
+                table.show(files, hide=None if "hosts" in entry else "Written on")
             with panel("Records on each link"):
                 Table("From", "To", ">Written", ">Read", ">Skipped", empty="No report.").show(
                     [

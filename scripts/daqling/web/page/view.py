@@ -124,7 +124,7 @@ class Table:
     def __init__(
         self, *headings: str, empty: str = "Nothing.", on_click: Callable[[Row], object] | None = None
     ) -> None:
-        columns = [
+        self._columns = [
             {
                 "name": heading.lstrip(">"),
                 "label": heading.lstrip(">"),
@@ -134,13 +134,16 @@ class Table:
             }
             for heading in headings
         ]
-        self.element = ui.table(columns=columns, rows=[], row_key="key").props("dense flat hide-pagination")
+        self.element = ui.table(columns=list(self._columns), rows=[], row_key="key").props("dense flat hide-pagination")
         self.element.props["no-data-label"] = empty
-        self._changes = Changes()
+        self._changes, self._new_columns = Changes(), Changes()
         if on_click:
             self.element.on("rowClick", lambda event: on_click(event.args[1]), [[], ["key"], None])
 
-    def show(self, rows: list[Row]) -> None:
+    def show(self, rows: list[Row], *, hide: str | None = None) -> None:
+        """`hide` is the heading of a column to leave out."""
+        if self._new_columns(hide):
+            self.element.columns = [column for column in self._columns if column["name"] != hide]
         if self._changes(rows):
             self.element.rows = [{"key": index, **row} for index, row in enumerate(rows)]
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from daqling.cli.farms import merge_lines
+from daqling.cli.overview import word_alarms
 from daqling.web.history import Status
 from daqling.web.poller import Snapshot
 
 VERDICT_TONES = {"clean": "good", "lossy": "warn", "failed": "bad"}
+HOST_TONES = {"up": "", "away": "warn", "lost": "bad"}
 
 
 def state_of_system(snapshot: Snapshot) -> tuple[str, str]:
@@ -29,8 +30,7 @@ def active_alarms(status: Status) -> list[dict[str, Any]]:
 
 
 def alarm_lines(status: Status) -> list[str]:
-    lines = (": ".join(filter(None, (alarm["module"], alarm["text"]))) for alarm in active_alarms(status))
-    return merge_lines(lines, status["modules"])
+    return word_alarms(active_alarms(status), status["modules"])
 
 
 def signals(snapshot: Snapshot) -> dict[str, Any]:
