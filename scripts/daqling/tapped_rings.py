@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import json
 import secrets
 import struct
@@ -55,8 +56,7 @@ class FarRing:
     seconds_between_reads = 0.05
 
     def __init__(self, path: str, ask: Callable[..., Json]) -> None:
-        key = secrets.token_hex(8)
-        self._ask = lambda step, whole_events=False: ask(tap=key, ring=path, step=step, whole_events=whole_events)
+        self._ask_agent = functools.partial(ask, tap=secrets.token_hex(8), ring=path)
         self.skipped = 0
         self._ask("open")
 
@@ -86,6 +86,9 @@ class FarRing:
     def close(self) -> None:
         with contextlib.suppress(_core.Error):  # The agent forgets it in time.
             self._ask("close")
+
+    def _ask(self, step: str, whole_events: bool = False) -> Json:
+        return self._ask_agent(step=step, whole_events=whole_events)
 
 
 def _walk(data: bytearray, offset: int, whole_events: bool) -> tuple[int, int]:

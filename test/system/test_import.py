@@ -206,14 +206,30 @@ def test_a_configuration_that_is_used_directly_gets_a_pointer(daq, command, name
     assert re.search(r"`daq import \S+ --to topology.json`", line)
 
 
-def test_other_hosts_are_listed_and_tell_equal_ports_apart(converted):
+def test_other_hosts_are_kept_and_tell_equal_ports_apart(converted):
     modules, comments = converted(
         board("north", tcp(8101, "*"), host="pc1.invalid"),
         board("south", tcp(8101, "*"), host="pc2.invalid", board_id=1),
         writer(tcp(8101, " PC2.invalid.")),
     )
     assert modules["disk"]["inputs"] == ["south"]
-    assert 'DAQling ran north on "pc1.invalid"; south on "pc2.invalid"; disk on "localhost"' in comments
+    assert [module.get("host") for module in modules.values()] == ["pc1", "pc2", None]
+    assert "Install daqling-core on pc1.invalid, pc2.invalid," in comments
+
+
+def test_each_machine_becomes_a_host_with_a_name_of_its_own(converted, tmp_path):
+    machines = ["pc.one.invalid", "pc.two.invalid", "local.invalid", "192.0.2.5", "127.0.0.2", "-v", "localhost"]
+    modules, comments = converted(*(component(f"m{n}", "Own", host=each) for n, each in enumerate(machines)))
+    assert json.loads(_core.Document(tmp_path / "lab.json").dump())["hosts"] == {
+        "pc": {"ssh": "pc.one.invalid"},
+        "pc_2": {"ssh": "pc.two.invalid"},
+        "local_2": {"ssh": "local.invalid"},
+        "host_192_0_2_5": {"ssh": "192.0.2.5"},
+        "host_127_0_0_2": {"address": "127.0.0.2"},
+    }
+    hosts = [module.get("host") for module in modules.values()]
+    assert hosts == ["pc", "pc_2", "local_2", "host_192_0_2_5", "host_127_0_0_2", None, None]
+    assert 'm5: It ran on "-v", which is not the name of a machine' in comments
 
 
 def test_boards_with_one_id_become_two_sources(converted):

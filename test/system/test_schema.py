@@ -31,6 +31,10 @@ def lab(kind="emulator", settings=None, top=None, **keys):
     return {"modules": {"wib": emulator(format="wibeth"), "it": module}, **(top or {})}
 
 
+def with_host(**keys):
+    return lab(top={"hosts": {"far": keys}}, host="far")
+
+
 def settings_of(schema, kind):
     cases = schema["properties"]["modules"]["additionalProperties"]["allOf"]
     (case,) = (each for each in cases if each["if"]["properties"]["type"]["const"] == kind)
@@ -90,11 +94,15 @@ WITH_REFERENCES = {
         lab("udp_reader", {"port": [1, 65535], "format": {"size": 8}}),
         lab(top={"alarms": {"rules": {"too slow": RULE}, "actions": {"horn": {"command": ["true"], "on": "cleared"}}}}),
         WITH_REFERENCES,
+        with_host(address="fd00::5", ssh="ssh://daq@[fd00::5]:2222", daq="~/my daq", output="/data", description="x"),
+        with_host(address="readout1.lab", queue=65536, rate_limit="10 Gb/s", kubernetes={}),
+        lab("recorder", top={"hosts": {"farm-1": {}}}, replicas=2, host=["farm-1", "local"]),
+        lab(top={"network": {"encrypt": False, "ports": [7000, 7099], "queue": "1GiB", "rate_limit": "max"}}),
     ],
 )
 def test_what_the_check_takes_passes(schema, tmp_path, topology):
-    check(tmp_path, topology)
-    assert faults(schema, topology) == []
+    resolved = json.loads(check(tmp_path, topology).describe())["topology"]
+    assert faults(schema, topology) == faults(schema, resolved) == []
 
 
 @pytest.mark.parametrize(
@@ -121,6 +129,20 @@ def test_what_the_check_takes_passes(schema, tmp_path, topology):
         (lab(settings={"rate": "fast"}), ".modules.it.settings.rate"),
         (lab(settings={"size": 31}), ".modules.it.settings.size"),
         (lab(top={"alarms": {"rules": {"slow": {**RULE, "during": 2}}}}), ".alarms.rules.slow"),
+        (lab(host=[]), ".modules.it.host"),
+        (lab(host=1), ".modules.it.host"),
+        (lab(top={"hosts": {"a.b": {}}}), ".hosts"),
+        (with_host(adress="127.0.0.2"), ".hosts.far"),
+        (with_host(address="127.0.0.2:7000"), ".hosts.far.address"),
+        (with_host(address="0.0.0.0"), ".hosts.far.address"),
+        (with_host(ssh="-v"), ".hosts.far.ssh"),
+        (with_host(ssh="two words"), ".hosts.far.ssh"),
+        (with_host(output=""), ".hosts.far.output"),
+        (with_host(queue=65535), ".hosts.far.queue"),
+        (with_host(rate_limit=5000), ".hosts.far.rate_limit"),
+        (with_host(kubernetes=[]), ".hosts.far.kubernetes"),
+        (lab(top={"network": {"ports": [7000]}}), ".network.ports"),
+        (lab(top={"network": {"encrypt": "no"}}), ".network.encrypt"),
     ],
 )
 def test_what_is_wrong_fails_there(schema, tmp_path, topology, where):
@@ -134,12 +156,14 @@ def test_it_has_the_keys_that_the_check_knows(schema, tmp_path):
         with pytest.raises(_core.TopologyError) as error:
             check(tmp_path, topology)
         listed = re.findall(r'"([^"]+)"', str(error.value).splitlines()[0].partition('"qqq"')[2])
-        return {*listed, "$ref"} - {"host", "hosts"}  # Those two are known only to be refused.
+        return {*listed, "$ref"}
 
     top = schema["properties"]
     alarms = top["alarms"]["properties"]
     assert known(lab(top={"qqq": 1})) == set(top)
     assert known(lab(qqq=1)) == set(top["modules"]["additionalProperties"]["properties"])
+    assert known(lab(top={"network": {"qqq": 1}})) == set(top["network"]["properties"])
+    assert known(with_host(qqq=1)) == set(top["hosts"]["additionalProperties"]["properties"])
     for kind in ("rules", "actions"):
         entry = alarms[kind]["additionalProperties"]
         assert known(lab(top={"alarms": {kind: {"it": {"qqq": 1}}}})) == set(entry["properties"])

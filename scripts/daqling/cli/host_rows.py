@@ -12,6 +12,7 @@ Json = Mapping[str, Any]
 
 FULL = 0.8
 _STATES = ("lost", "away", "up")
+_MOST_ABSENT_NAMED = 6
 
 
 @dataclass
@@ -130,7 +131,12 @@ def common_name(names: Iterable[str]) -> str:
 
 
 def join_hosts(rows: list[HostRow]) -> list[HostRow]:
-    """One row for those in one state whose names differ only in their numbers."""
+    """One row for those in one state whose names differ only in their numbers. A few absent ones keep their own."""
+    names_absent = sum(row.state != "up" for row in rows) <= _MOST_ABSENT_NAMED
+
+    def kind(row: HostRow) -> object:
+        return row.name if names_absent and row.state != "up" else without_numbers(row.name), row.state
+
     return [
         HostRow(
             common_name(row.name for row in group),
@@ -142,7 +148,7 @@ def join_hosts(rows: list[HostRow]) -> list[HostRow]:
             sum(row.received for row in group),
             len(group),
         )
-        for group in grouped(rows, lambda row: (without_numbers(row.name), row.state))
+        for group in grouped(rows, kind)
     ]
 
 

@@ -7,7 +7,7 @@ from rich.text import Text
 from daqling._core import format_size
 from daqling.cli.farms import Module, merge_lines
 from daqling.cli.terminal import command_line, printable
-from daqling.hosts.names import ABSENT_HOST, LINK_DOWN, describe_bottleneck
+from daqling.hosts.names import ABSENT_HOST, LINK_DOWN, describe_bottleneck, link_end
 
 VERDICT_STYLES = {"clean": "bold green", "lossy": "bold yellow", "failed": "bold red"}
 _MOST_PROBLEMS_SHOWN = 10
@@ -27,12 +27,14 @@ def state_word(status: Json) -> str:
 
 def word_alarms(alarms: list[Json], modules: dict[str, Module]) -> list[str]:
     """Absent hosts come first, as they explain the rest. The many links that do not reach one host share a line."""
-    hosts, others = [], []
+    hosts = [alarm["text"] for alarm in alarms if alarm["name"] == ABSENT_HOST]
+    absences, others = tuple(hosts), []
     links: dict[str, list[str]] = {}
     for alarm in alarms:
-        if alarm["name"] == ABSENT_HOST:
-            hosts.append(alarm["text"])
-        elif alarm["name"] == LINK_DOWN:
+        # Of a link's end, that it has gone with its host is no news.
+        if alarm["name"] == ABSENT_HOST or (link_end(alarm["module"]) and alarm["text"].startswith(absences)):
+            continue
+        if alarm["name"] == LINK_DOWN:
             links.setdefault(alarm["text"], []).append(alarm["module"])
         else:
             others.append(": ".join(filter(None, (alarm["module"], alarm["text"]))))

@@ -89,7 +89,7 @@ class Scan:
         if journal is None:
             raise ScanError(f"There is no unfinished scan in {folder}.")
         try:
-            asked = {"launcher": None, **journal.request}  # Older journals have none.
+            asked: Json = {"launcher": None, **journal.request}  # Older journals have none.
             request = Request(**{field.name: asked[field.name] for field in fields(Request)})
         except KeyError:
             raise _core.Error(f"{journal.path} is damaged.") from None

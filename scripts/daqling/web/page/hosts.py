@@ -22,8 +22,8 @@ class Hosts(View):
             headings = ("Host", "State", "Address", "Machine", ">Modules", ">CPU", ">Sends", ">Receives", "Remark")
             self._hosts = Table(*headings, empty="No such host.")
         with panel("Links between hosts", "fitting"):
-            headings = ("Link", "From", "To", "State", ">Records", ">Data", ">Queue", ">Batches resent")
-            self._links = Table(*headings, empty="No such link.")
+            numbers = (">Records", ">Data", ">Queue", ">Batches resent")
+            self._links = Table("Link", "From", "To", "State", *numbers, empty="No such link.")
 
     def refresh(self, snapshot: Snapshot) -> None:
         if (status := snapshot.status) is None:

@@ -10,7 +10,7 @@ from daqling.cli.farms import total
 from daqling.cli.host_rows import FULL, Counts, LinkRow, absent_hosts, link_rows
 from daqling.cli.live import state_of
 from daqling.cli.terminal import with_prefix
-from daqling.hosts.names import ABSENT_HOST
+from daqling.hosts.names import ABSENT_HOST, name_hosts
 from daqling.web.history import Rates, Status
 from daqling.web.page.wording import active_alarms, list_losses
 from daqling.web.poller import Snapshot
@@ -58,10 +58,13 @@ def _rows_of_cells(node: graph.Node) -> int:
 
 
 def _frame(group: graph.Group, absent: dict[str, str]) -> str:
-    states = Counter(absent[host] for host in group.hosts if host in absent)
-    news = ", ".join((state if len(group.hosts) == 1 else f"{n} {state}").upper() for state, n in states.items())
+    missed = [host for host in group.hosts if host in absent]
+    states = {absent[host] for host in missed}
+    name = name_hosts(missed) if missed else group.label
+    news = f": {'/'.join(sorted(states)).upper()}" if missed else ""
+    room = int(group.width / _LETTER_WIDTH) - len(news) - 2
+    label = (name if len(name) <= room else f"{name[: room - 1]}…") + news
     left, top = group.x - group.width / 2, group.y - group.height / 2
-    label = group.label[: int(group.width / _LETTER_WIDTH) - len(news) - 3] + (f": {news}" if news else "")
     return (
         f'<g class="host {"bad" if states else ""}"><title>{escape(", ".join(group.hosts))}</title>'
         f'<rect x="{left:g}" y="{top:g}" width="{group.width:g}" height="{group.height:g}" rx="8"/>'
@@ -154,7 +157,9 @@ class _Drawing:
             resent = sum(row.resent for row in crossings)
             hint += f". Between hosts: {trouble or 'up'}, {data}, {queue:.0%} of the queue, {resent:,} batches resent"
             if self._has_queues:
-                readings.append((trouble.upper() or f"{data} · {queue:.0%}", queue))
+                troubled = sum(row.trouble == trouble for row in crossings)
+                news = f"{troubled} DOWN" if trouble == "down" and len(crossings) > 1 else trouble.upper()
+                readings.append((news or f"{data} · {queue:.0%}", queue))
                 width += 8
         body = ""
         for index, (text, level) in enumerate(readings):
