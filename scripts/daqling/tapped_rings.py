@@ -14,8 +14,8 @@ from typing import Any
 from daqling import _core
 from daqling.records import Kind, record_stride
 
-_FAR_BYTES_PER_SECOND = 20e6
-"""The network may be the one that carries the run's data."""
+_FAR_BYTES_PER_SECOND = 5e6
+"""Each byte costs the agent and the controller time, and the network may be the one that carries the run's data."""
 _SIZE_AND_KIND = struct.Struct("<IH")
 
 Json = dict[str, Any]

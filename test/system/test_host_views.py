@@ -204,7 +204,7 @@ def test_status_and_the_stream_follow_a_slow_link_and_a_host_that_goes(daq):
 
 def test_a_tap_on_another_host_gives_whole_events_that_are_larger_than_a_message(daq):
     modules = {
-        "gen": {**emulator(sources=3, size=200_000, count=20, rate="max"), "host": "near"},
+        "gen": {**emulator(sources=3, size=200_000, count=6, rate="max"), "host": "near"},
         "builder": {"type": "event_builder", "inputs": ["gen"], "host": "far", "ring": "32MiB"},
         "disk": {"type": "recorder", "inputs": ["builder"], "host": "far"},
     }
@@ -215,7 +215,7 @@ def test_a_tap_on_another_host_gives_whole_events_that_are_larger_than_a_message
             [(event.number, [bytes(each.payload) for each in event.fragments]) for event in events]
             for events in (tap.events(0), daq.last_run().events())
         )
-        assert len(tapped) == 20
+        assert len(tapped) == 6
         assert tapped == recorded
         assert tap.skipped == 0
 

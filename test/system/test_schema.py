@@ -96,7 +96,13 @@ WITH_REFERENCES = {
         WITH_REFERENCES,
         with_host(address="fd00::5", ssh="ssh://daq@[fd00::5]:2222", daq="~/my daq", output="/data", description="x"),
         with_host(address="readout1.lab", queue=65536, rate_limit="10 Gb/s", kubernetes={}),
-        lab("recorder", top={"hosts": {"farm-1": {}}}, replicas=2, host=["farm-1", "local"]),
+        {
+            "hosts": {"farm-1": {}},
+            "modules": {
+                "gen": emulator(sources=2),
+                "disk": {"type": "recorder", "inputs": ["gen"], "replicas": 2, "host": ["farm-1", "local"]},
+            },
+        },
         lab(top={"network": {"encrypt": False, "ports": [7000, 7099], "queue": "1GiB", "rate_limit": "max"}}),
     ],
 )

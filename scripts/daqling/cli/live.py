@@ -18,6 +18,7 @@ from daqling.cli.terminal import console, say, table, with_prefix
 from daqling.logbook import alarm_changes
 
 _SECONDS_BETWEEN_LOOKS = 0.35
+_WIDTH_FOR_BAR_AND_HOST = 100
 _TALLIES = ("events", "decisions", "hits", "sent")
 
 
@@ -56,6 +57,11 @@ def ring_fill(replicas: list[Module]) -> float | None:
 
 def state_cell(state: str) -> Text:
     return Text(state, {"error": "bold red", "held back": "yellow"}.get(state.lstrip("0123456789 "), ""))
+
+
+def ring_cell(fill: float | None, status: dict[str, Any]) -> Text:
+    """On a narrow terminal, the bar makes room for the host."""
+    return fill_cell(fill, has_bar="hosts" not in status or console.width >= _WIDTH_FOR_BAR_AND_HOST)
 
 
 def _list_losses(losses: dict[str, int]) -> str:
@@ -120,7 +126,8 @@ def rate_tables(
     headings = ("state", ">records", ">data", ">CPU", "ring", ">so far", "losses")
     grid = table("module", *host_heading(status["modules"]), *headings)
     for row in _rows(on_host(before, host), on_host(status, host), seconds):
-        cells = (row.record_rate, row.byte_rate, row.cpu, fill_cell(row.fill), row.tally, losses_cell(row.losses))
+        rates = (row.record_rate, row.byte_rate, row.cpu)
+        cells = (*rates, ring_cell(row.fill, status), row.tally, losses_cell(row.losses))
         grid.add_row(row.name, *host_cell(row.modules, status), state_cell(row.state), *cells)
     return [grid, *host_tables(status, rates_of(before, status, seconds), only=host)]
 

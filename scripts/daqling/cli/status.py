@@ -10,11 +10,10 @@ from rich.live import Live
 from rich.text import Text
 
 from daqling import _core
-from daqling.cli.bars import fill_cell
 from daqling.cli.farms import by_row, label, total
 from daqling.cli.host_rows import count_hosts
 from daqling.cli.host_tables import host_cell, host_heading, host_tables
-from daqling.cli.live import losses_cell, on_host, rate_tables, ring_fill, screen, state_cell, state_of, tally
+from daqling.cli.live import losses_cell, on_host, rate_tables, ring_cell, ring_fill, screen, state_cell, state_of, tally
 from daqling.cli.overview import findings, headline, state_word
 from daqling.cli.picking import NameOption, complete_host, connect, require_hosts
 from daqling.cli.terminal import JsonOption, console, print_json, printable, refuse, say, short_path, table
@@ -70,7 +69,7 @@ def _totals(now: Json, host: str | None) -> list[RenderableType]:
             state_cell(state_of(replicas, in_run=now["state"] in ("running", "paused"))),
             f"{counters['records_in']:,}",
             f"{counters['records_out']:,}",
-            fill_cell(ring_fill(replicas)),
+            ring_cell(ring_fill(replicas), now),
             tally(counters),
             losses_cell(total(replicas, "losses")),
         )

@@ -63,6 +63,8 @@ def _frame(group: graph.Group, absent: dict[str, str]) -> str:
     name = name_hosts(missed) if missed else group.label
     news = f": {'/'.join(sorted(states)).upper()}" if missed else ""
     room = int(group.width / _LETTER_WIDTH) - len(news) - 2
+    if 0 < len(missed) < len(group.hosts) and len(longer := f"{group.label}; {name}") <= room:
+        name = longer
     label = (name if len(name) <= room else f"{name[: room - 1]}…") + news
     left, top = group.x - group.width / 2, group.y - group.height / 2
     return (
