@@ -13,7 +13,17 @@ from daqling import _core
 from daqling.cli.farms import by_row, label, total
 from daqling.cli.host_rows import count_hosts
 from daqling.cli.host_tables import host_cell, host_heading, host_tables
-from daqling.cli.live import losses_cell, on_host, rate_tables, ring_cell, ring_fill, screen, state_cell, state_of, tally
+from daqling.cli.live import (
+    losses_cell,
+    on_host,
+    rate_tables,
+    ring_cell,
+    ring_fill,
+    screen,
+    state_cell,
+    state_of,
+    tally,
+)
 from daqling.cli.overview import findings, headline, state_word
 from daqling.cli.picking import NameOption, complete_host, connect, require_hosts
 from daqling.cli.terminal import JsonOption, console, print_json, printable, refuse, say, short_path, table
