@@ -19,7 +19,7 @@ from daqling.logbook import alarm_changes
 
 _SECONDS_BETWEEN_LOOKS = 0.35
 _WIDTH_FOR_BAR_AND_HOST = 100
-_TALLIES = ("events", "decisions", "hits", "sent")
+_TALLIES = ("events", "decisions", "hits", "sent", "forwarded")
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -30,7 +30,16 @@ class Module:
 
     @property
     def uses_dpdk(self) -> bool:
-        return self.type in ("dpdk_reader", "dpdk_sender")
+        return self.type in ("dpdk_reader", "dpdk_sender", "lossless_switch")
+
+    def by_device(self) -> list[Self]:
+        """Itself, or a switch once for each of its ports."""
+        if self.type != "lossless_switch":
+            return [self]
+        devices = [port["device"] for port in self.settings["ports"]]
+        return [
+            replace(self, card=_card_of(device), settings={**self.settings, "device": device}) for device in devices
+        ]
 
     @property
     def pci_address(self) -> str | None:
@@ -48,6 +57,15 @@ class Module:
         address = ip_address(self.kernel_card)
         name = self.kernel_card if address is None else interface_with(address, host)
         return name if name in host.links else None
+
+
+def _card_of(device: str) -> str:
+    """The PCI address, or the interface, that a DPDK device needs. A tap makes its own."""
+    name, *arguments = device.split(",")
+    if not name.startswith(("net_", "eth_")):
+        return name
+    interfaces = [each.removeprefix("iface=") for each in arguments if each.startswith("iface=")]
+    return interfaces[0] if interfaces and not name.startswith("net_tap") else ""
 
 
 IpAddress = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -73,15 +91,20 @@ class Needs:
     shared_bytes: int = 0
     remarks: list[str] = field(default_factory=list)
     run_command: list[str] = field(default_factory=list)
+    far_rates: dict[str, float] = field(default_factory=dict)
+    """The bytes per second of the inputs that are on other hosts."""
 
     @classmethod
     def of_plan(cls, plan: dict[str, Any], output: Path, run_command: list[str]) -> Self:
-        """`plan` is what `daq check --json` prints."""
+        """`plan` is what `daq check --json` prints, or a host's share of that."""
         modules = [
             Module(name, **{key: value for key, value in module.items() if key in Module.__annotations__})
             for name, module in plan["modules"].items()
         ]
-        return cls(output, modules, plan["shared_bytes"], plan["remarks"], run_command)
+        return cls(output, modules, plan["shared_bytes"], plan["remarks"], run_command, plan.get("far_rates", {}))
+
+    def by_device(self) -> list[Module]:
+        return [each for module in self.modules for each in module.by_device()]
 
     def of_type(self, name: str) -> list[Module]:
         return [module for module in self.modules if module.type == name]
