@@ -43,7 +43,7 @@ def dpdk(host: Host, needs: Needs) -> Iterator[Finding]:
             mtu, least = module.settings["mtu"], module.largest_packet + 28
             text = f'{module.name}: packets of {module.largest_packet} bytes need an "mtu" of {least}, and it is {mtu}.'
             yield Finding(Level.OK, "MTU", text) if mtu >= least else Finding(Level.LOSES, "MTU", f"{text} Raise it.")
-        if module.uses_dpdk and (needed := _rights_of_virtual_device(module)) - set(host.capabilities()):
+        if module.uses_dpdk and (needed := rights_of_virtual_device(module)) - set(host.capabilities()):
             text = f"{module.name}: its device needs {', '.join(f'CAP_{name.upper()}' for name in sorted(needed))}."
             mend = running_with_capabilities(host, needs) if host.user != 0 else None
             yield Finding(Level.FAILS, "capabilities", text, mend)
@@ -58,7 +58,7 @@ def dpdk(host: Host, needs: Needs) -> Iterator[Finding]:
                 yield from _vfio(host, module, address, device)
 
 
-def _rights_of_virtual_device(module: Module) -> set[str]:
+def rights_of_virtual_device(module: Module) -> set[str]:
     if module.settings.get("device", "").startswith("net_tap"):
         return {"net_admin"}
     return {"net_raw"} if module.kernel_card else set()

@@ -28,6 +28,10 @@ class Module:
     memory: dict[str, int] = field(default_factory=dict)
     """What DPDK takes: "huge" in huge pages, and else "plain"."""
 
+    @classmethod
+    def of_plan(cls, name: str, module: dict[str, Any]) -> Self:
+        return cls(name, **{key: value for key, value in module.items() if key in Module.__annotations__})
+
     @property
     def uses_dpdk(self) -> bool:
         return self.type in ("dpdk_reader", "dpdk_sender")
@@ -77,10 +81,7 @@ class Needs:
     @classmethod
     def of_plan(cls, plan: dict[str, Any], output: Path, run_command: list[str]) -> Self:
         """`plan` is what `daq check --json` prints."""
-        modules = [
-            Module(name, **{key: value for key, value in module.items() if key in Module.__annotations__})
-            for name, module in plan["modules"].items()
-        ]
+        modules = [Module.of_plan(name, module) for name, module in plan["modules"].items()]
         return cls(output, modules, plan["shared_bytes"], plan["remarks"], run_command)
 
     def of_type(self, name: str) -> list[Module]:

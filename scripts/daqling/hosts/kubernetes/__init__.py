@@ -1,0 +1,1 @@
+"""Hosts as pods of a Kubernetes cluster, reached through the user's own kubectl."""

@@ -1,0 +1,258 @@
+"""The Kubernetes objects that a plan needs. Nothing here talks to a cluster."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from math import ceil
+from pathlib import Path, PurePosixPath
+
+from daqling import _core
+from daqling.hosts.kubernetes.demands import Demands, modules_on
+from daqling.hosts.kubernetes.settings import Fault, Json, faults_in, quantity
+
+IMAGE_VARIABLE = "DAQLING_IMAGE"
+CONTAINER = "daq"
+SYSTEM_LABEL = "app.kubernetes.io/instance"
+HOST_LABEL = "daqling-core/host"
+PART_LABEL = "app.kubernetes.io/component"
+AGENT, STAYING_AGENT = "agent", "staying-agent"
+KEYS_FILE = "keys"
+
+_KEYS_FOLDER = "/run/daqling"
+_OUTPUT = "/data"
+_VOLUME = {"size": "10Gi"}
+_USER = 1000
+_SECONDS_TO_CLOSE_FILES = 60
+
+
+def label(text: str, longest: int = 24) -> str:
+    """A part of a name in Kubernetes. Texts that differ get labels that differ."""
+    plain = re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")
+    if plain == text and 0 < len(text) <= longest:
+        return text
+    return f"{plain[: longest - 7]}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}".lstrip("-")
+
+
+def pod_hosts(plan: Json) -> list[str]:
+    return [name for name, host in plan["hosts"].items() if not host["implicit"]]
+
+
+def check(plan: Json, file: Path | None = None) -> None:
+    """Raises with all faults of the hosts' "kubernetes" objects. With the topology's `file`, it names their lines."""
+    _refuse([(name, fault) for name in pod_hosts(plan) for fault in faults_in(plan["hosts"][name]["kubernetes"])], file)
+
+
+def _refuse(faults: list[tuple[str, Fault]], file: Path | None) -> None:
+    if not faults:
+        return
+    document = _core.Document(file) if file else None
+    lines = []
+    for host, fault in faults:
+        steps = ["hosts", host, *(("kubernetes", *fault.steps) if fault.steps else ())]
+        lines.append(f'{document.locate(steps) if document else ""}host "{host}": {fault.text}')
+    raise _core.TopologyError("\n".join(lines))
+
+
+class Manifests:
+    """Raises TopologyError if the plan cannot be run in pods. `image` is for the hosts that name none."""
+
+    def __init__(self, plan: Json, image: str | None = None, file: Path | None = None) -> None:
+        if not pod_hosts(plan):
+            raise _core.TopologyError('Nothing would run in a pod: the topology gives no module a "host".')
+        check(plan, file)
+        self.system = label(plan["name"])
+        self.secret_name = f"daq-{self.system}"
+        image = image or os.environ.get(IMAGE_VARIABLE)
+        self.hosts = {name: HostManifests(plan, name, image) for name in pod_hosts(plan)}
+        _refuse([(name, fault) for name, host in self.hosts.items() for fault in host.faults()], file)
+
+    def secret(self, keys: str) -> Json:
+        metadata = {"name": self.secret_name, "labels": _labels(self.system, "keys")}
+        return _object("Secret", metadata, immutable=True, stringData={KEYS_FILE: keys.rstrip("\n") + "\n"})
+
+    def claims(self) -> list[Json]:
+        return [claim for host in self.hosts.values() if (claim := host.claim())]
+
+
+class HostManifests:
+    def __init__(self, plan: Json, name: str, image: str | None) -> None:
+        host = plan["hosts"][name]
+        self.settings: Json = {"image": image, **(host["kubernetes"] or {})}
+        self.output: str = host["output"] or _OUTPUT
+        self._plan = plan
+        self._host = name
+        self._system = label(plan["name"])
+        self.name = f"daq-{self._system}-{label(name)}"
+        self._demands = Demands.of(plan, name)
+        self._volume: Json | None = self.settings.get("volume", _VOLUME if self._demands.writes_files else None)
+        self._capabilities = sorted({*self._demands.capabilities, *self.settings.get("capabilities", ())})
+        # Kubernetes grants capabilities only to root, and makes a node's folder as root's.
+        needs_root = self._capabilities or "host_path" in (self._volume or ())
+        self._user: int = self.settings.get("user", 0 if needs_root else _USER)
+
+    def faults(self) -> Iterator[Fault]:
+        if not self.settings["image"]:
+            yield Fault((), f'its pod needs an image. Set {IMAGE_VARIABLE}, or give it "kubernetes": {{"image": ...}}.')
+        if self._capabilities and self._user != 0:
+            needs = ", ".join(self._capabilities)
+            yield Fault(("user",), f'its pod needs {needs}, which only user 0 gets. Leave "user" out.')
+        if not self.output.startswith("/"):
+            yield Fault((), f'"output" must be an absolute path in a pod, not "{self.output}".')
+        taken = [PurePosixPath(each) for each in (self.output, "/dev/shm", "/tmp", _KEYS_FOLDER)]
+        for index, mount in enumerate(self.settings.get("mounts", ())):
+            if PurePosixPath(mount["path"]) in taken:
+                yield Fault(("mounts", str(index), "path"), f"its pod has something else at {mount['path']}.")
+            taken.append(PurePosixPath(mount["path"]))
+        kept = [each["path"] for each in self._kept_mounts()]
+        for module in modules_on(self._plan, self._host):
+            folders = (module.settings["directory"] if module.type == "recorder" else None) or []
+            for folder in [folders] if isinstance(folders, str) else folders:
+                if not any(PurePosixPath(folder).is_relative_to(each) for each in kept):
+                    text = f'"{module.name}" records into {folder}, which would go with its pod.'
+                    yield Fault((), f'{text} Put it below {self.output}, or on one of "mounts" that is "writable".')
+
+    def claim(self) -> Json | None:
+        """The new one for its data, if it is to have one."""
+        if not self._volume or "size" not in self._volume:
+            return None
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": quantity(self._volume["size"])}}}
+        if "class" in self._volume:
+            spec["storageClassName"] = self._volume["class"]
+        return _object("PersistentVolumeClaim", self._metadata("data"), spec=spec)
+
+    def pod(self) -> Json:
+        """It serves one controller, and then ends."""
+        return _object("Pod", self._metadata(AGENT), spec=self._pod_spec() | {"restartPolicy": "Never"})
+
+    def deployment(self) -> Json:
+        """Its pod waits for one controller after another."""
+        metadata = self._metadata(STAYING_AGENT)
+        template = {"metadata": {key: value for key, value in metadata.items() if key != "name"}}
+        spec = {
+            "replicas": 1,
+            "strategy": {"type": "Recreate"},
+            "selector": {"matchLabels": metadata["labels"]},
+            "template": template | {"spec": self._pod_spec("--stay")},
+        }
+        return _object("Deployment", {"name": self.name, "labels": metadata["labels"]}, "apps/v1", spec=spec)
+
+    def _metadata(self, part: str) -> Json:
+        metadata = {"name": self.name, "labels": _labels(self._system, part) | {HOST_LABEL: label(self._host)}}
+        has_annotations = part != "data" and self.settings.get("annotations")
+        return metadata | ({"annotations": self.settings["annotations"]} if has_annotations else {})
+
+    def _data_mount(self) -> Json | None:
+        if not self._volume:
+            return None
+        source = {"claim": self.name} if "size" in self._volume else self._volume
+        return {"path": self.output, "writable": True, **source}
+
+    def _kept_mounts(self) -> list[Json]:
+        mounts = (self._data_mount(), *self.settings.get("mounts", ()))
+        return [each for each in mounts if each and each.get("writable") and "config_map" not in each]
+
+    def _resources(self) -> Json:
+        requests = {"cpu": str(self._demands.cores), "memory": _mebibytes(self._demands.memory_bytes)}
+        if self._demands.huge_bytes:
+            requests["hugepages-2Mi"] = _mebibytes(self._demands.huge_bytes)
+        requests |= {name: quantity(amount) for name, amount in self.settings.get("resources", {}).items()}
+        # A limit on CPU would stall a reader, and one on memory kill it. Other resources must have one.
+        unlimited = () if self.settings.get("guaranteed") else ("cpu", "memory", "ephemeral-storage")
+        return {"requests": requests, "limits": {name: each for name, each in requests.items() if name not in unlimited}}
+
+    def _pod_spec(self, *options: str) -> Json:
+        settings, ports = self.settings, self._plan["network"]["ports"]
+        shared = {"medium": "Memory", "sizeLimit": _mebibytes(self._demands.shared_bytes)}
+        keys = {"secretName": f"daq-{self._system}", "defaultMode": 0o440}
+        volumes = _Volumes()
+        volumes.add("shared-memory", "/dev/shm", {"emptyDir": shared}, writable=True)
+        volumes.add("keys", _KEYS_FOLDER, {"secret": keys})
+        volumes.add("tmp", "/tmp", {"emptyDir": {}}, writable=True)
+        if data := self._data_mount():
+            volumes.add("data", self.output, _source(data, "DirectoryOrCreate"), writable=True)
+        else:
+            volumes.add("data", self.output, {"emptyDir": {}}, writable=True)
+        for index, mount in enumerate(settings.get("mounts", ())):
+            volumes.add(f"mount-{index}", mount["path"], _source(mount), mount.get("writable", False))
+        address = self._plan["hosts"][self._host]["address"] if settings.get("host_network") else None
+        arguments = [f"--keys={_KEYS_FOLDER}/{KEYS_FILE}", *([f"--ports={ports[0]}-{ports[1]}"] if ports else ())]
+        container = {
+            "name": CONTAINER,
+            "image": settings["image"],
+            "imagePullPolicy": settings.get("pull_policy"),
+            "command": ["daq", "agent", f"--address={address or '$(POD_IP)'}", *arguments, *options],
+            "env": [
+                {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+                {"name": "HOME", "value": "/tmp"},
+            ],
+            "workingDir": self.output,
+            "resources": self._resources(),
+            "securityContext": {
+                "allowPrivilegeEscalation": False,
+                "readOnlyRootFilesystem": True,
+                "capabilities": _given({"drop": ["ALL"], "add": self._capabilities}),
+            },
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "volumeMounts": volumes.mounts,
+        }
+        # The runtimes' own filters may forbid the calls for which the capabilities are given.
+        is_filtered = settings.get("seccomp", not self._capabilities)
+        spec = {
+            "automountServiceAccountToken": False,
+            "enableServiceLinks": False,
+            "shareProcessNamespace": True,  # The sandbox's process then reaps orphans.
+            "terminationGracePeriodSeconds": _SECONDS_TO_CLOSE_FILES,
+            "hostNetwork": settings.get("host_network"),
+            "nodeSelector": settings.get("node_selector"),
+            "tolerations": settings.get("tolerations"),
+            "imagePullSecrets": [{"name": settings["pull_secret"]}] if "pull_secret" in settings else None,
+            "securityContext": {
+                "runAsNonRoot": self._user != 0,
+                "runAsUser": self._user,
+                "runAsGroup": self._user,
+                "fsGroup": self._user,
+                "fsGroupChangePolicy": "OnRootMismatch",
+                **({"seccompProfile": {"type": "RuntimeDefault"}} if is_filtered else {}),
+            },
+            "containers": [_given(container)],
+            "volumes": volumes.sources,
+        }
+        return _given(spec)
+
+
+class _Volumes:
+    def __init__(self) -> None:
+        self.sources: list[Json] = []
+        self.mounts: list[Json] = []
+
+    def add(self, name: str, path: str, source: Json, writable: bool = False) -> None:
+        # A pod that names one claim in two volumes never starts.
+        same = [each for each in self.sources if "persistentVolumeClaim" in source and source.items() <= each.items()]
+        if not same:
+            self.sources.append({"name": name, **source})
+        self.mounts.append({"name": same[0]["name"] if same else name, "mountPath": path, "readOnly": not writable})
+
+
+def _source(mount: Json, kind_of_path: str = "") -> Json:
+    if "claim" in mount:
+        return {"persistentVolumeClaim": {"claimName": mount["claim"]}}
+    if "config_map" in mount:
+        return {"configMap": {"name": mount["config_map"]}}
+    return {"hostPath": {"path": mount["host_path"], "type": kind_of_path}}
+
+
+def _labels(system: str, part: str) -> dict[str, str]:
+    return {"app.kubernetes.io/name": "daqling-core", SYSTEM_LABEL: system, PART_LABEL: part}
+
+
+def _object(kind: str, metadata: Json, version: str = "v1", **body: object) -> Json:
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
+
+
+def _given(members: Json) -> Json:
+    return {key: value for key, value in members.items() if value not in (None, [], {})}
+
+
+def _mebibytes(size: int) -> str:
+    return f"{ceil(size / (1 << 20))}Mi"
