@@ -2,7 +2,8 @@
 
     python kubernetes_node.py FOLDER PID
 
-It writes `state.json` in FOLDER once its parts are started, and their logs. It ends at SIGTERM, or with process PID.
+Once its parts are started it writes `state.json` beside their logs in FOLDER, and closes its output. It ends at
+SIGTERM, or with process PID.
 Its networks have no route to anything else. The network namespace `outside` reaches the API server, and no pod.
 """
 
@@ -105,16 +106,20 @@ def keep(folder, owner):
 
         namespaces = ["--cgroup", "--ipc", "--mount", "--net", "--pid", "--uts", "--fork", "--kill-child"]
         command = ["unshare", *namespaces, "--mount-proc", sys.executable, __file__, folder]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, preexec_fn=join) as node:
-            if node.stdout.readline():
-                state = {"keeper": os.getpid(), "node": node.pid, "cgroups": list(map(str, groups))}
-                (folder / "state.new").write_text(json.dumps(state))
-                (folder / "state.new").rename(folder / "state.json")
-                select.select([os.pidfd_open(owner), node.stdout], [], [])
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        with subprocess.Popen(command, **pipes, text=True, preexec_fn=join) as node:
+            if (word := node.stdout.readline()) != "started\n":
+                sys.exit(word + node.stdout.read())
+            state = {"keeper": os.getpid(), "node": node.pid, "cgroups": list(map(str, groups))}
+            (folder / "state.json").write_text(json.dumps(state))
+            with Path(os.devnull).open("w") as nothing:
+                os.dup2(nothing.fileno(), 1)
+                os.dup2(nothing.fileno(), 2)
+            select.select([os.pidfd_open(owner)], [], [])
 
 
 def prepare_machine():
-    controllers = hierarchies_of_namespace()
+    controllers = [names for line in Path("/proc/self/cgroup").read_text().split() if (names := line.split(":")[1])]
     sh(f"for folder in /run /var/lib /var/log {CGROUPS}; do mount -t tmpfs -o mode=755 tmpfs $folder; done")
     for names in controllers:
         options = f"none,{names}" if names.startswith("name=") else names
@@ -134,10 +139,6 @@ def prepare_machine():
         ip -n outside link set card0 up
         ip -n outside link set lo up
     """)
-
-
-def hierarchies_of_namespace():
-    return [names for line in Path("/proc/self/cgroup").read_text().splitlines() if (names := line.split(":")[1])]
 
 
 def write_credentials(folder):
@@ -245,7 +246,7 @@ def be_node(folder):
     retry(f"kubectl {admin} get --raw /readyz")
     alone = [admin, "--leader-elect=false", "--secure-port=0"]
     start("kube-scheduler", *alone)
-    start("kube-controller-manager", *alone, "--kube-api-qps=500", "--kube-api-burst=500")
+    start("kube-controller-manager", *alone, "--kube-api-qps=500", "--flex-volume-plugin-dir=/run/volume-plugins")
     start("kubelet", admin, "--config=/run/kubelet.json", f"--node-ip={ADDRESS}")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Orphans come to this process.
     print("started", flush=True)
