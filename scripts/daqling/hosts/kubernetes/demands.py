@@ -6,7 +6,7 @@ from typing import Self
 from daqling import _core
 from daqling.doctor.driver_rules import rights_of_virtual_device
 from daqling.doctor.needs import DEFAULT_SOCKET_BUFFER, Module
-from daqling.hosts.kubernetes.settings import Json
+from daqling.hosts.launcher import Json
 
 _MIB = 1 << 20
 _HUGE_PAGE = 2 * _MIB

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from daqling._core import Error
 from daqling.hosts.kubernetes import pod_state
 from daqling.hosts.kubernetes.kubectl import Kubectl
-from daqling.hosts.kubernetes.manifests import CONTAINER, PART_LABEL
-from daqling.hosts.kubernetes.settings import Json
+from daqling.hosts.kubernetes.manifests import CONTAINER, PART_LABEL, container_of
+from daqling.hosts.launcher import Json
 from daqling.hosts.kubernetes.watch import PodWatch
 
 _SECONDS_TO_READ = 24 * 3600
@@ -43,14 +43,14 @@ def reading(entry: Json) -> Iterator[list[str]]:
         cleanup.callback(kubectl, "delete", "pod", name, "--ignore-not-found", "--grace-period=1")
         watch = PodWatch(kubectl, f"{PART_LABEL}={name}", kubectl.create([pod]))
         cleanup.callback(watch.close)
-        watch.await_running(lambda: {f"The pod that reads for {entry['pod']}": [*watch.pods.values()][0]}, {})
+        watch.await_running(lambda: watch.pods, {}, subject=lambda _: "the reading pod")
         yield inside(name)
 
 
 def reader_of(pod: Json) -> Json | None:
     """The spec of an idle pod that may read what `pod` has left on its volumes. None if those go with it."""
     spec = pod["spec"]
-    container = next(each for each in spec["containers"] if each["name"] == CONTAINER)
+    container = container_of(pod)
     lasting = {each["name"]: each for each in spec["volumes"] if not each.keys() & _PASSING_VOLUMES}
     mounts = [each for each in container["volumeMounts"] if each["name"] in lasting and not each.get("readOnly")]
     if not mounts:

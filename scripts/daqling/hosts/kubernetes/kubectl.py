@@ -10,7 +10,7 @@ from threading import Event, Lock, Thread
 from typing import IO, Self
 
 from daqling._core import Error
-from daqling.hosts.kubernetes.settings import Json
+from daqling.hosts.launcher import Json
 
 NAMESPACE_VARIABLE = "DAQLING_NAMESPACE"
 _SECONDS_FOR_A_CALL = 60

@@ -9,7 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from daqling import _core
 from daqling.hosts.kubernetes.demands import Demands, modules_on
-from daqling.hosts.kubernetes.settings import Fault, Json, faults_in, quantity
+from daqling.hosts.kubernetes.settings import Fault, faults_in, quantity
+from daqling.hosts.launcher import Json, agent_arguments
 
 IMAGE_VARIABLE = "DAQLING_IMAGE"
 CONTAINER = "daq"
@@ -38,8 +39,24 @@ def pod_hosts(plan: Json) -> list[str]:
     return [name for name, host in plan["hosts"].items() if not host["implicit"]]
 
 
-def check(plan: Json, file: Path | None = None) -> None:
+def container_of(pod: Json) -> Json:
+    """Ours, and not one that the cluster has put beside it."""
+    return next(each for each in pod["spec"]["containers"] if each["name"] == CONTAINER)
+
+
+def secret_name(plan: Json) -> str:
+    return f"daq-{label(plan['name'])}"
+
+
+def secret(plan: Json, keys: str) -> Json:
+    metadata = {"name": secret_name(plan), "labels": _labels(label(plan["name"]), "keys")}
+    return _object("Secret", metadata, immutable=True, stringData={KEYS_FILE: f"{keys}\n"})
+
+
+def check(plan: Json, file: Path | None = None, needs_pods: bool = False) -> None:
     """Raises with all faults of the hosts' "kubernetes" objects. With the topology's `file`, it names their lines."""
+    if needs_pods and not pod_hosts(plan):
+        raise _core.TopologyError('Nothing would run in a pod: the topology gives no module a "host".')
     _refuse([(name, fault) for name in pod_hosts(plan) for fault in faults_in(plan["hosts"][name]["kubernetes"])], file)
 
 
@@ -58,18 +75,10 @@ class Manifests:
     """Raises TopologyError if the plan cannot be run in pods. `image` is for the hosts that name none."""
 
     def __init__(self, plan: Json, image: str | None = None, file: Path | None = None) -> None:
-        if not pod_hosts(plan):
-            raise _core.TopologyError('Nothing would run in a pod: the topology gives no module a "host".')
-        check(plan, file)
-        self.system = label(plan["name"])
-        self.secret_name = f"daq-{self.system}"
+        check(plan, file, needs_pods=True)
         image = image or os.environ.get(IMAGE_VARIABLE)
         self.hosts = {name: HostManifests(plan, name, image) for name in pod_hosts(plan)}
         _refuse([(name, fault) for name, host in self.hosts.items() for fault in host.faults()], file)
-
-    def secret(self, keys: str) -> Json:
-        metadata = {"name": self.secret_name, "labels": _labels(self.system, "keys")}
-        return _object("Secret", metadata, immutable=True, stringData={KEYS_FILE: keys.rstrip("\n") + "\n"})
 
     def claims(self) -> list[Json]:
         return [claim for host in self.hosts.values() if (claim := host.claim())]
@@ -162,9 +171,9 @@ class HostManifests:
         return {"requests": requests, "limits": {name: each for name, each in requests.items() if name not in unlimited}}
 
     def _pod_spec(self, *options: str) -> Json:
-        settings, ports = self.settings, self._plan["network"]["ports"]
+        settings = self.settings
         shared = {"medium": "Memory", "sizeLimit": _mebibytes(self._demands.shared_bytes)}
-        keys = {"secretName": f"daq-{self._system}", "defaultMode": 0o440}
+        keys = {"secretName": secret_name(self._plan), "defaultMode": 0o440}
         volumes = _Volumes()
         volumes.add("shared-memory", "/dev/shm", {"emptyDir": shared}, writable=True)
         volumes.add("keys", _KEYS_FOLDER, {"secret": keys})
@@ -176,14 +185,15 @@ class HostManifests:
         for index, mount in enumerate(settings.get("mounts", ())):
             volumes.add(f"mount-{index}", mount["path"], _source(mount), mount.get("writable", False))
         address = self._plan["hosts"][self._host]["address"] if settings.get("host_network") else None
-        arguments = [f"--keys={_KEYS_FOLDER}/{KEYS_FILE}", *([f"--ports={ports[0]}-{ports[1]}"] if ports else ())]
+        arguments = [*agent_arguments(self._plan, address or "$(POD_IP)"), f"--keys={_KEYS_FOLDER}/{KEYS_FILE}"]
         container = {
             "name": CONTAINER,
             "image": settings["image"],
             "imagePullPolicy": settings.get("pull_policy"),
-            "command": ["daq", "agent", f"--address={address or '$(POD_IP)'}", *arguments, *options],
+            "command": ["daq", "agent", *arguments, *options],
             "env": [
                 {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
+                {"name": "DAQLING_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
                 {"name": "HOME", "value": "/tmp"},
             ],
             "workingDir": self.output,

@@ -2,8 +2,11 @@
 
 import signal
 
-from daqling.hosts.kubernetes.manifests import CONTAINER
-from daqling.hosts.kubernetes.settings import Json
+from daqling.hosts.kubernetes.manifests import CONTAINER, container_of
+from daqling.hosts.launcher import Json
+
+GONE = "gone"
+"""A key that a watch adds to a pod: whether the cluster has forgotten it."""
 
 _HOPELESS = {
     "CrashLoopBackOff": "keeps ending",
@@ -20,7 +23,6 @@ _SIGNALS = {128 + number: number.name for number in signal.Signals}
 
 
 def _container(pod: Json) -> Json:
-    """Ours, and not one that the cluster has put beside it."""
     statuses = pod["status"].get("containerStatuses", ())
     return next((each for each in statuses if each["name"] == CONTAINER), {"state": {}})
 
@@ -42,7 +44,7 @@ def why_ended(pod: Json, known_restarts: int | None = None) -> str | None:
     status, container = pod["status"], _container(pod)
     if (disruption := _condition(pod, "DisruptionTarget")).get("status") == "True":
         return f"was evicted: {disruption.get('message') or disruption.get('reason')}"
-    if "deletionTimestamp" in pod["metadata"]:
+    if pod.get(GONE) or "deletionTimestamp" in pod["metadata"]:
         return "was deleted"
     if status.get("phase") == "Failed" and "reason" in status:
         return f"was ended by its node: {status.get('message', status['reason'])}"
@@ -51,6 +53,12 @@ def why_ended(pod: Json, known_restarts: int | None = None) -> str | None:
     if known_restarts is not None and (restarts(pod) > known_restarts or "waiting" in container["state"]):
         return _how(ending) if (ending := container.get("lastState", {}).get("terminated")) else "was restarted"
     return "has ended" if status.get("phase") in ("Failed", "Succeeded") else None
+
+
+def why_lost(pod: Json, known_restarts: int) -> str | None:
+    """An agent that still runs in a pod that is to end is closing its files, and says so itself."""
+    is_at_work = "running" in _container(pod)["state"] and restarts(pod) == known_restarts and not pod.get(GONE)
+    return None if is_at_work and pod["status"]["phase"] == "Running" else why_ended(pod, known_restarts)
 
 
 def _how(ending: Json) -> str:
@@ -83,7 +91,7 @@ def why_unscheduled(pod: Json) -> str | None:
         return None
     # What follows is about evicting others, which is not the cause.
     cause = scheduled["message"].partition(" no new claims")[0].partition(" preemption:")[0]
-    requests = pod["spec"]["containers"][0]["resources"].get("requests", {})
+    requests = container_of(pod)["resources"].get("requests", {})
     return f"fits no node: {cause} It asks for {', '.join(f'{name} {amount}' for name, amount in requests.items())}"
 
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from daqling import _core
 
-Json = dict[str, Any]
 Steps = tuple[str, ...]
 
 

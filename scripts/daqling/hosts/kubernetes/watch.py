@@ -9,7 +9,7 @@ from typing import IO
 from daqling._core import Error
 from daqling.hosts.kubernetes import pod_state
 from daqling.hosts.kubernetes.kubectl import Companion, Kubectl
-from daqling.hosts.kubernetes.settings import Json
+from daqling.hosts.launcher import Json
 
 _SECONDS_TO_START = 300
 _SECONDS_TO_SCHEDULE = 3
@@ -20,7 +20,7 @@ _SECONDS_BETWEEN_EVENTS = 3
 class PodWatch:
     def __init__(self, kubectl: Kubectl, selector: str, known: list[Json]) -> None:
         self.pods = {pod["metadata"]["uid"]: pod for pod in known}
-        """By uid. Another thread replaces this as a whole. A pod that has gone stays, marked as deleted."""
+        """By uid. Another thread replaces this as a whole. A pod that has gone stays, marked so."""
         self._kubectl = kubectl
         self._selector = f"--selector={selector}"
         command = kubectl.command("get", "pods", self._selector, "--watch", "--output-watch-events", "--output=json")
@@ -29,20 +29,24 @@ class PodWatch:
     def close(self) -> None:
         self._companion.close()
 
-    def await_running(self, pick: Callable[[], Mapping[str, Json]], seconds: Mapping[str, float | None]) -> None:
-        """Raises, naming all at fault, as soon as some pod cannot run.
+    def await_running(self, pick: Callable[[], dict[str, Json]], seconds: Mapping[str, float], subject: Callable[[str], str]) -> dict[str, Json]:
+        """Returns what `pick` gives, pods by host, once all those run. Raises as soon as some cannot.
 
-        `pick` gives the pods and `seconds` their time limits, both by the words that an error begins with. A pod with a
-        limit of its own may wait that long for a node too.
+        A host with a time limit in `seconds` may wait that long for a node too. `subject` gives the words before a pod's
+        name in an error.
         """
         began = asked = time.monotonic()
         warnings: list[Json] = []
-        while pending := {name: pod for name, pod in pick().items() if not pod_state.is_running(pod)}:
+        while True:
+            pods = pick()
+            pending = {host: pod for host, pod in pods.items() if not pod_state.is_running(pod)}
+            if not pending:
+                return pods
             waited = time.monotonic() - began
             faults = [
-                f"{name} {fault.rstrip('.')}."
-                for name, pod in pending.items()
-                if (fault := _fault(pod, warnings, waited, seconds.get(name)))
+                f'{subject(host)} {pod["metadata"]["name"]} {fault.rstrip(".")}.'
+                for host, pod in pending.items()
+                if (fault := _fault(pod, warnings, waited, seconds.get(host)))
             ]
             if faults:
                 raise Error("\n".join(faults))
@@ -66,9 +70,7 @@ class PodWatch:
                     self._note(pod, is_gone=uid not in present)
 
     def _note(self, pod: Json, is_gone: bool) -> None:
-        if is_gone:
-            pod = pod | {"metadata": {"deletionTimestamp": None} | pod["metadata"]}
-        self.pods = self.pods | {pod["metadata"]["uid"]: pod}
+        self.pods = self.pods | {pod["metadata"]["uid"]: pod | {pod_state.GONE: is_gone}}
 
 
 def _fault(pod: Json, warnings: list[Json], waited: float, limit: float | None) -> str | None:
