@@ -47,6 +47,7 @@ _COMMANDS = {
     "export": "export.export",
     "plot": "plot.plot",
     "bench": "bench.bench",
+    "manifests": "manifests.manifests",
     "agent": "agent.agent",
     "completion": "completion.completion",
 }

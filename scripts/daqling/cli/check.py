@@ -9,6 +9,10 @@ from daqling.doctor.core_rules import cpu_list
 def check(file: TopologyArgument, overrides: SetOption = None, as_json: JsonOption = False) -> None:
     """Check a topology, and show its plan: processes, ring sizes, cores and order."""
     plan = json.loads(load_plan(file, overrides).describe())
+    if any(host["kubernetes"] for host in plan["hosts"].values()):
+        from daqling.hosts.kubernetes import manifests
+
+        manifests.check(plan, file)
     if as_json:
         say(json.dumps(plan, indent=2))
         return

@@ -36,6 +36,8 @@ class _Signs:
             threading.Thread(target=self._watch_input, daemon=True).start()
 
     def reason_to_leave(self, agent: _core.Agent) -> str | None:
+        if self.signal == "SIGTERM" and (pod := os.environ.get("DAQLING_POD")):
+            return f"its pod {pod} was deleted or evicted"
         if self.signal:
             return f"its agent got {self.signal}"
         if agent.patience is not None:

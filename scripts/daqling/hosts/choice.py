@@ -10,4 +10,8 @@ LAUNCHERS = ("ssh", "kubernetes")
 def launcher_for(name: str) -> Launcher:
     if name not in LAUNCHERS:
         raise TopologyError(f'There is no launcher "{name}". Choose from: {", ".join(LAUNCHERS)}.')
+    if name == "kubernetes":
+        from daqling.hosts.kubernetes.launcher import KubernetesLauncher
+
+        return KubernetesLauncher()
     return LocalLauncher()

@@ -4,10 +4,14 @@ import base64
 import contextlib
 import json
 import secrets
+import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from types import FrameType
 from typing import TypeVar
 
 from daqling import _core
@@ -167,6 +171,9 @@ class KubernetesLauncher:
         hosts = {host: label(host) for host in pod_hosts(plan)}
 
         def newest() -> dict[str, Json]:
+            if signals:
+                raise Error(f"Stopped because of {signals[0].name}, before the pods had started.")
+
             def rank(pod: Json) -> tuple[bool, str]:
                 return pod_state.why_ended(pod) is None, pod["metadata"]["creationTimestamp"]
 
@@ -175,7 +182,8 @@ class KubernetesLauncher:
 
         limits = {host: (plan["hosts"][host]["kubernetes"] or {}).get("start_timeout") for host in hosts}
         given = {host: seconds(each) for host, each in limits.items() if each}
-        self._pods = watch.await_running(newest, given, lambda host: f'host "{host}": its pod')
+        with _noting_signals() as signals:
+            self._pods = watch.await_running(newest, given, lambda host: f'host "{host}": its pod')
 
     def _for_each_pod(self, work: Callable[[str], Result]) -> dict[str, Result]:
         with ThreadPoolExecutor(_PODS_AT_ONCE) as pool:
@@ -231,6 +239,23 @@ class KubernetesLauncher:
                     f'This machine has no route to the pods, so "{here[0]}" cannot be linked to them from here. '
                     'Give it a "host", or run `daq` on a machine in the cluster.'
                 )
+
+
+@contextlib.contextmanager
+def _noting_signals() -> Iterator[list[signal.Signals]]:
+    """A controller's handlers only note the wish to leave, and a wait for pods can take minutes."""
+    noted: list[signal.Signals] = []
+
+    def note(handler: Callable[[int, FrameType | None], object], number: int, frame: FrameType | None) -> None:
+        noted.append(signal.Signals(number))
+        handler(number, frame)
+
+    with contextlib.ExitStack() as cleanup:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if callable(handler := signal.getsignal(number)) and threading.current_thread() is threading.main_thread():
+                cleanup.callback(signal.signal, number, handler)
+                signal.signal(number, partial(note, handler))
+        yield noted
 
 
 def _labels(each: Json) -> dict[str, str]:
