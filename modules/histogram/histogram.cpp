@@ -90,8 +90,9 @@ public:
                                        {"label", settings.layout.label}})});
         planner.set_workers(settings.workers);
         planner.reserve_plot_points(Overview::points_for(shape));
-        planner.set_findings(Value::object({{"inline", planner.inputs().front().in_line_workers > 0},
-                                            {"memory", Value::object({{"plain", CountTable::planes * shape.cells()}})}}));
+        planner.set_findings(
+            Value::object({{"inline", planner.inputs().front().in_line_workers > 0},
+                           {"memory", Value::object({{"plain", sizeof(std::uint32_t) * shape.cells()}})}}));
     }
 
     Histogram(const Settings& settings, Context& context)

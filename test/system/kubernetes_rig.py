@@ -102,7 +102,7 @@ class Namespace:
         self.name = f"test-{secrets.token_hex(4)}"
         self._folder = folder
         kinds = ["pods", "pods/exec", "pods/log", "pods/portforward", "secrets", "persistentvolumeclaims", "events"]
-        verbs = ["get", "list", "watch", "create", "patch", "delete"]
+        verbs = ["get", "list", "watch", "create", "delete"]
         rbac = "rbac.authorization.k8s.io"
         self.create(
             ("Namespace", self.name, {}),

@@ -8,8 +8,8 @@ from daqling._core import Error
 from daqling.hosts.kubernetes import pod_state
 from daqling.hosts.kubernetes.kubectl import Kubectl
 from daqling.hosts.kubernetes.manifests import CONTAINER, PART_LABEL, container_of
-from daqling.hosts.launcher import Json
 from daqling.hosts.kubernetes.watch import PodWatch
+from daqling.hosts.launcher import Json
 
 _SECONDS_TO_READ = 24 * 3600
 _PASSING_VOLUMES = {"configMap", "downwardAPI", "emptyDir", "ephemeral", "projected", "secret"}
@@ -36,7 +36,7 @@ def reading(entry: Json) -> Iterator[list[str]]:
     name = f"daq-fetch-{secrets.token_hex(4)}"
     labels = {"app.kubernetes.io/name": "daqling-core", PART_LABEL: name}
     # A later pod of the same host may have the volume, which is then to be had on its node alone.
-    node = {"nodeName": pod["spec"]["nodeName"] for pod in pods if pod_state.is_running(pod)}
+    node = {"nodeName": pods[0]["spec"]["nodeName"]} if pods and pod_state.is_running(pods[0]) else {}
     spec = node | {key: value for key, value in entry["reader"].items() if value is not None}
     pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": labels}, "spec": spec}
     with contextlib.ExitStack() as cleanup:
@@ -63,15 +63,13 @@ def reader_of(pod: Json) -> Json | None:
         "securityContext": container.get("securityContext", {}) | {"capabilities": {"drop": ["ALL"]}},
         "volumeMounts": [each | {"readOnly": True} for each in mounts],
     }
-    return (
-        {
-            "automountServiceAccountToken": False,
-            "restartPolicy": "Never",
-            "shareProcessNamespace": True,  # As the first process, `sleep` would ignore SIGTERM.
-            # The scheduler knows where a claim can be had, but not whose folder is meant.
-            "nodeName": spec["nodeName"] if any("hostPath" in each for each in volumes) else None,
-            **{key: spec.get(key) for key in ("imagePullSecrets", "securityContext", "tolerations")},
-            "containers": [reader],
-            "volumes": volumes,
-        }
-    )
+    return {
+        "automountServiceAccountToken": False,
+        "restartPolicy": "Never",
+        "shareProcessNamespace": True,  # As the first process, `sleep` would ignore SIGTERM.
+        # The scheduler knows where a claim can be had, but not whose folder is meant.
+        "nodeName": spec["nodeName"] if any("hostPath" in each for each in volumes) else None,
+        **{key: spec.get(key) for key in ("imagePullSecrets", "securityContext", "tolerations")},
+        "containers": [reader],
+        "volumes": volumes,
+    }

@@ -8,14 +8,13 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from types import FrameType
-from typing import TypeVar
 
 from daqling import _core
 from daqling._core import Error
+from daqling.hosts.at_once import at_once, name_faults
 from daqling.hosts.kubernetes import pod_state
 from daqling.hosts.kubernetes.files import reader_of
 from daqling.hosts.kubernetes.forward import Forward, is_reachable
@@ -46,8 +45,6 @@ _SECONDS_TO_GREET = 120
 _SECONDS_TO_DELETE = 120
 _PODS_AT_ONCE = 16
 
-Result = TypeVar("Result")
-
 
 class KubernetesLauncher:
     """Modules without a host stay on this machine. Without `image` and `namespace`, the environment says which."""
@@ -77,7 +74,9 @@ class KubernetesLauncher:
             own_keys = None
             self._create(plan, keys, system, found)
         self._await_pods(plan)
-        contacts = self._for_each_pod(lambda host: self._contact(plan, host)._replace(keys=own_keys))
+        contacts, faults = at_once(lambda host: self._contact(plan, host, own_keys), self._pods, _PODS_AT_ONCE)
+        if faults:
+            raise Error(name_faults({host: f"its pod {fault}" for host, fault in faults.items()}))
         self._refuse_links_to_forwarded_pods(plan)
         local = {name: host for name, host in plan["hosts"].items() if name not in contacts}
         contacts |= self._local.start({**plan, "hosts": local}, keys, scratch)
@@ -185,19 +184,7 @@ class KubernetesLauncher:
         with _noting_signals() as signals:
             self._pods = watch.await_running(newest, given, lambda host: f'host "{host}": its pod')
 
-    def _for_each_pod(self, work: Callable[[str], Result]) -> dict[str, Result]:
-        with ThreadPoolExecutor(_PODS_AT_ONCE) as pool:
-            futures = {host: pool.submit(work, host) for host in self._pods}
-        faults = [
-            f'host "{host}": its pod {self._pods[host]["metadata"]["name"]} {error}'
-            for host, future in futures.items()
-            if isinstance(error := future.exception(), Error)
-        ]
-        if faults:
-            raise Error("\n".join(faults))
-        return {host: future.result() for host, future in futures.items()}
-
-    def _contact(self, plan: Json, host: str) -> Contact:
+    def _contact(self, plan: Json, host: str, keys: str | None) -> Contact:
         pod, greeting = self._pods[host], self._greeting(host)
         if greeting.get("version") != _core.interface:
             raise Error(
@@ -206,9 +193,9 @@ class KubernetesLauncher:
             )
         address = (pod["spec"].get("hostNetwork") and plan["hosts"][host]["address"]) or pod["status"]["podIP"]
         if is_reachable(address, greeting["port"]):
-            return Contact(tcp_endpoint(address, greeting["port"]), address)
+            return Contact(tcp_endpoint(address, greeting["port"]), address, keys)
         self._forwards[host] = Forward(self._kubectl, pod["metadata"]["name"], greeting["port"])
-        return Contact(self._forwards[host].endpoint(), address)
+        return Contact(self._forwards[host].endpoint(), address, keys)
 
     def _greeting(self, host: str) -> Json:
         """The line that an agent prints once it listens."""

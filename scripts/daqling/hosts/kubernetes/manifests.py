@@ -125,7 +125,10 @@ class HostManifests:
         """The new one for its data, if it is to have one."""
         if not self._volume or "size" not in self._volume:
             return None
-        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": quantity(self._volume["size"])}}}
+        spec = {
+            "accessModes": ["ReadWriteOnce"],
+            "resources": {"requests": {"storage": quantity(self._volume["size"])}},
+        }
         if "class" in self._volume:
             spec["storageClassName"] = self._volume["class"]
         return _object("PersistentVolumeClaim", self._metadata("data"), spec=spec)
@@ -168,7 +171,10 @@ class HostManifests:
         requests |= {name: quantity(amount) for name, amount in self.settings.get("resources", {}).items()}
         # A limit on CPU would stall a reader, and one on memory kill it. Other resources must have one.
         unlimited = () if self.settings.get("guaranteed") else ("cpu", "memory", "ephemeral-storage")
-        return {"requests": requests, "limits": {name: each for name, each in requests.items() if name not in unlimited}}
+        return {
+            "requests": requests,
+            "limits": {name: each for name, each in requests.items() if name not in unlimited},
+        }
 
     def _pod_spec(self, *options: str) -> Json:
         settings = self.settings

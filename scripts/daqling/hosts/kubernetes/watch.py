@@ -29,11 +29,13 @@ class PodWatch:
     def close(self) -> None:
         self._companion.close()
 
-    def await_running(self, pick: Callable[[], dict[str, Json]], seconds: Mapping[str, float], subject: Callable[[str], str]) -> dict[str, Json]:
+    def await_running(
+        self, pick: Callable[[], dict[str, Json]], seconds: Mapping[str, float], subject: Callable[[str], str]
+    ) -> dict[str, Json]:
         """Returns what `pick` gives, pods by host, once all those run. Raises as soon as some cannot.
 
-        A host with a time limit in `seconds` may wait that long for a node too. `subject` gives the words before a pod's
-        name in an error.
+        A host with a time limit in `seconds` may wait that long for a node too. `subject` gives the words before a
+        pod's name in an error.
         """
         began = asked = time.monotonic()
         warnings: list[Json] = []
@@ -44,7 +46,7 @@ class PodWatch:
                 return pods
             waited = time.monotonic() - began
             faults = [
-                f'{subject(host)} {pod["metadata"]["name"]} {fault.rstrip(".")}.'
+                f"{subject(host)} {pod['metadata']['name']} {fault.rstrip('.')}."
                 for host, pod in pending.items()
                 if (fault := _fault(pod, warnings, waited, seconds.get(host)))
             ]
