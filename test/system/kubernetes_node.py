@@ -181,10 +181,11 @@ def write_image():
     needed = [sleep, *(word for word in sh(f"ldd {sleep}").split() if word.startswith("/"))]
     files = {f"/usr{name.removeprefix('/usr')}": Path(name).read_bytes() for name in needed}
     layer = archive(files | {name: f"usr/{name}" for name in ("bin", "lib", "lib64")})
+    environment = ["PATH=/checkout/.venv/bin:/usr/bin", "PYTHONPATH=/checkout/scripts:/checkout/build/release"]
     settings = {
         "architecture": "amd64",
         "os": "linux",
-        "config": {"Cmd": [sleep, "infinity"], "Env": [f"PATH={ROOT}/.venv/bin:/usr/bin"]},
+        "config": {"Cmd": [sleep, "infinity"], "Env": environment},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
     manifest = [{"Config": "settings.json", "RepoTags": [IMAGE], "Layers": ["layer.tar"]}]
@@ -205,8 +206,9 @@ def lend_programs():
     container = json.loads(sh("ctr oci spec"))
     del container["process"]["rlimits"]
     container["mounts"] = [mount for mount in container["mounts"] if mount["destination"] != "/run"]
-    for path in dict.fromkeys(["/usr", "/etc/alternatives", "/etc/ld.so.cache", sys.base_prefix, str(ROOT)]):
-        container["mounts"].append({"destination": path, "type": "bind", "source": path, "options": ["rbind", "ro"]})
+    same = ["/usr", "/etc/alternatives", "/etc/ld.so.cache", sys.base_prefix]
+    for path, source in ({each: each for each in same} | {"/checkout": str(ROOT)}).items():
+        container["mounts"].append({"destination": path, "type": "bind", "source": source, "options": ["rbind", "ro"]})
     Path("/run/container.json").write_text(json.dumps(container))
 
 

@@ -27,7 +27,7 @@ class Kubectl:
         """It keeps the context of this moment, so a later `kubectl config use-context` does not lead it astray."""
         settings = json.loads(cls()("config", "view", "--output=json"))
         name = settings.get("current-context") or None
-        context = next((each["context"] for each in settings.get("contexts") or () if each["name"] == name), {})
+        context = {each["name"]: each["context"] for each in settings.get("contexts") or ()}.get(name, {})
         # Inside a pod kubectl needs no context, and knows the namespace by itself.
         own = context.get("namespace", "default") if name else None
         return cls(name, namespace or os.environ.get(NAMESPACE_VARIABLE) or own)

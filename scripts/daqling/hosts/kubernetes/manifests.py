@@ -41,7 +41,10 @@ def pod_hosts(plan: Json) -> list[str]:
 
 def container_of(pod: Json) -> Json:
     """Ours, and not one that the cluster has put beside it."""
-    return next(each for each in pod["spec"]["containers"] if each["name"] == CONTAINER)
+    containers: dict[str, Json] = {each["name"]: each for each in pod["spec"]["containers"]}
+    if CONTAINER not in containers:
+        raise _core.Error(f'The pod {pod["metadata"]["name"]} has no container called "{CONTAINER}".')
+    return containers[CONTAINER]
 
 
 def secret_name(plan: Json) -> str:
