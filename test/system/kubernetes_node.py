@@ -207,7 +207,10 @@ def lend_programs():
     del container["process"]["rlimits"]
     container["mounts"] = [mount for mount in container["mounts"] if mount["destination"] != "/run"]
     same = ["/usr", "/etc/alternatives", "/etc/ld.so.cache", sys.base_prefix]
-    for path, source in ({each: each for each in same} | {"/checkout": str(ROOT)}).items():
+    # Its own path may be under a volume, as in /tmp. So the build's links into it are replaced by copies.
+    share = "build/release/daqling/share"
+    moved = {"/checkout": str(ROOT), f"/checkout/{share}": shutil.copytree(ROOT / share, "/run/share")}
+    for path, source in ({each: each for each in same} | moved).items():
         container["mounts"].append({"destination": path, "type": "bind", "source": source, "options": ["rbind", "ro"]})
     Path("/run/container.json").write_text(json.dumps(container))
 

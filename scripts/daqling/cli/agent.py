@@ -7,7 +7,7 @@ from daqling.hosts.agent import serve
 
 
 def agent(
-    address: Annotated[str, typer.Option(metavar="IP", help="Where it listens.")] = "127.0.0.1",
+    address: Annotated[str, typer.Option(metavar="IP", help='Where it listens, or "all".')] = "127.0.0.1",
     ports: Annotated[
         str | None, typer.Option(metavar="FIRST-LAST", help="It takes the first free one. Default: any.")
     ] = None,

@@ -59,6 +59,8 @@ class _Signs:
 
 def serve(address: str, ports: str | None, keys_file: Path | None, stays: bool) -> None:
     first, last = _read_ports(ports)
+    if address == "all":
+        address = "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
     keys = keys_file.read_text(errors="replace") if keys_file else sys.stdin.buffer.readline(1024).decode("latin-1")
     signs = _Signs(stays, watches_input=keys_file is None and not stays)
     raise_limit_of_open_files()

@@ -32,6 +32,7 @@ class AgentRequests:
 
     def close(self) -> None:
         """Returns when the nodes have closed their files, and are gone."""
+        self._handlers.clear()  # They refer to this, which would keep the agent and its port until a collection.
         if self._supervisor:
             self._supervisor.close()
 

@@ -191,9 +191,12 @@ class KubernetesLauncher:
                 f"has daqling-core {greeting.get('version')}, and this machine has {_core.interface}. "
                 f"Build the image {container_of(pod)['image']} from the same source."
             )
-        address = (pod["spec"].get("hostNetwork") and plan["hosts"][host]["address"]) or pod["status"]["podIP"]
+        given = pod["spec"].get("hostNetwork") and plan["hosts"][host]["address"]
+        address = given or pod["status"]["podIP"]
         if is_reachable(address, greeting["port"]):
             return Contact(tcp_endpoint(address, greeting["port"]), address, keys)
+        if given:
+            raise Error(f'cannot be reached at {address}, port {greeting["port"]}. Without "address", kubectl can forward.')
         self._forwards[host] = Forward(self._kubectl, pod["metadata"]["name"], greeting["port"])
         return Contact(self._forwards[host].endpoint(), address, keys)
 

@@ -8,6 +8,7 @@ from math import ceil
 from pathlib import Path, PurePosixPath
 
 from daqling import _core
+from daqling.doctor.needs import ip_address
 from daqling.hosts.kubernetes.demands import Demands, modules_on
 from daqling.hosts.kubernetes.settings import Fault, faults_in, quantity
 from daqling.hosts.launcher import Json, agent_arguments
@@ -109,6 +110,9 @@ class HostManifests:
         if self._capabilities and self._user != 0:
             needs = ", ".join(self._capabilities)
             yield Fault(("user",), f'its pod needs {needs}, which only user 0 gets. Leave "user" out.')
+        address = self._plan["hosts"][self._host]["address"]
+        if self.settings.get("host_network") and address and ip_address(address) is None:
+            yield Fault((), f'with "host_network", its "address" must be in numbers or left out, not "{address}".')
         if not self.output.startswith("/"):
             yield Fault((), f'"output" must be an absolute path in a pod, not "{self.output}".')
         taken = [PurePosixPath(each) for each in (self.output, "/dev/shm", "/tmp", _KEYS_FOLDER)]
@@ -193,15 +197,15 @@ class HostManifests:
             volumes.add("data", self.output, {"emptyDir": {}}, writable=True)
         for index, mount in enumerate(settings.get("mounts", ())):
             volumes.add(f"mount-{index}", mount["path"], _source(mount), mount.get("writable", False))
+        # `kubectl port-forward` arrives on the pod's loopback interface.
         address = self._plan["hosts"][self._host]["address"] if settings.get("host_network") else None
-        arguments = [*agent_arguments(self._plan, address or "$(POD_IP)"), f"--keys={_KEYS_FOLDER}/{KEYS_FILE}"]
+        arguments = [*agent_arguments(self._plan, address or "all"), f"--keys={_KEYS_FOLDER}/{KEYS_FILE}"]
         container = {
             "name": CONTAINER,
             "image": settings["image"],
             "imagePullPolicy": settings.get("pull_policy"),
             "command": ["daq", "agent", *arguments, *options],
             "env": [
-                {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}},
                 {"name": "DAQLING_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
                 {"name": "HOME", "value": "/tmp"},
             ],

@@ -18,6 +18,7 @@ class Fault(NamedTuple):
 
 
 _Check = Callable[[Any, Steps], Iterator[Fault]]
+_SECONDS_THAT_AN_AGENT_WAITS = 900
 _NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 _NUMBER = r"[0-9]+(\.[0-9]+)?"
 
@@ -56,7 +57,7 @@ def _amount(wanted: str, suffixes: str) -> _Check:
 
 def _is_duration(value: Any) -> bool:
     try:
-        return seconds(value) > 0
+        return 0 < seconds(value) <= _SECONDS_THAT_AN_AGENT_WAITS
     except _core.Error:
         return False
 
@@ -139,7 +140,7 @@ _SETTINGS = _object(
         "capabilities": _list_of(_text('a capability such as "NET_ADMIN"', "(?!CAP_|ALL$)[A-Z][A-Z_]+")),
         "user": _rule("a user's number", lambda value: type(value) is int and 0 <= value < 1 << 31),
         "seccomp": _BOOLEAN,
-        "start_timeout": _rule('a time such as "10min"', _is_duration),
+        "start_timeout": _rule('a time of up to "15min"', _is_duration),
     }
 )
 
