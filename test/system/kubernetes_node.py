@@ -33,6 +33,8 @@ RUNTIME = "/run/containerd/containerd.sock"
 # Kubelet would set these for the whole machine, unless it finds them so.
 SYSCTLS = {"vm/overcommit_memory": 1, "vm/panic_on_oom": 0, "kernel/panic": 10, "kernel/panic_on_oops": 1}
 SYSCTLS |= {"kernel/keys/root_maxkeys": 1000000, "kernel/keys/root_maxbytes": 25000000}
+CONTROLLERS = ["deployment", "replicaset", "serviceaccount", "persistentvolume-binder"]
+CONTROLLERS += ["persistentvolumeclaim-protection"]
 
 CONTAINERD = f"""
 version = 2
@@ -233,6 +235,7 @@ def be_node(folder):
         "kube-apiserver",
         f"--advertise-address={ADDRESS}",
         "--authorization-mode=RBAC",
+        "--disable-admission-plugins=TaintNodesByCondition",
         "--etcd-servers=http://127.0.0.1:2379",
         "--kubelet-preferred-address-types=InternalIP",
         "--service-account-issuer=rig",
@@ -251,7 +254,14 @@ def be_node(folder):
     retry(f"kubectl {admin} get --raw /readyz")
     alone = [admin, "--leader-elect=false", "--secure-port=0"]
     start("kube-scheduler", *alone)
-    start("kube-controller-manager", *alone, "--kube-api-qps=500", "--flex-volume-plugin-dir=/run/volume-plugins")
+    start(
+        "kube-controller-manager",
+        *alone,
+        f"--controllers={','.join(f'{name}-controller' for name in CONTROLLERS)}",
+        "--flex-volume-plugin-dir=/run/volume-plugins",
+        "--kube-api-qps=500",
+        "--pvclaimbinder-sync-period=1s",
+    )
     start("kubelet", admin, "--config=/run/kubelet.json", f"--node-ip={ADDRESS}")
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Orphans come to this process.
     print("started", flush=True)

@@ -9,6 +9,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -82,8 +83,9 @@ class Cluster:
         return result.stdout
 
     def is_ready(self):
+        time.sleep(0.2)  # Each look takes the cores from the cluster.
         nodes = json.loads(self.kubectl("get", "nodes", "--output=json"))["items"]
-        return bool(nodes) and not nodes[0]["spec"].get("taints")
+        return any((each["type"], each["status"]) == ("Ready", "True") for node in nodes for each in node["status"]["conditions"])
 
     def end(self):
         keeper = os.pidfd_open(self._state["keeper"])

@@ -172,6 +172,18 @@ def test_printed_manifests_serve_one_controller_after_another(daq, namespace):
     assert namespace.pods()["store"]["status"]["containerStatuses"][0]["restartCount"] == 0
 
 
+def test_readers_open_a_pods_card_with_the_capabilities_that_they_get(daq):
+    packets = {"port": 5000, "format": "counter"}
+    device = {"device": "net_af_packet0,iface=eth0", "mtu": 1500, "huge_pages": False}
+    modules = {
+        "xdp": {"type": "xdp_reader", "host": "a", "settings": packets | {"interface": "eth0"}},
+        "dpdk": {"type": "dpdk_reader", "host": "b", "settings": packets | device},
+    }
+    with staying(daq, topology(daq, modules, a={}, b={}), *IN_PODS) as system:
+        system.start()
+        assert [module["state"] for module in system.status()["modules"].values()] == ["running"] * 2
+
+
 def test_the_cluster_accepts_manifests_with_every_key(daq, namespace):
     (daq.folder / "lab.json").write_text(json.dumps(WITH_EVERY_KEY))
     printed = daq("manifests", "lab.json").stdout

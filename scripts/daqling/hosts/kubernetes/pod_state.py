@@ -91,6 +91,8 @@ def why_unscheduled(pod: Json) -> str | None:
         return None
     # What follows is about evicting others, which is not the cause.
     cause = scheduled["message"].partition(" no new claims")[0].partition(" preemption:")[0]
+    if "Insufficient" not in cause:
+        return f"fits no node: {cause.removesuffix(' not found')}"
     requests = container_of(pod)["resources"].get("requests", {})
     return f"fits no node: {cause} It asks for {', '.join(f'{name} {amount}' for name, amount in requests.items())}"
 
