@@ -3,25 +3,26 @@
 import socket
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from daqling import _core
 from daqling.doctor import examine
 from daqling.doctor.finding import Finding, Level
 from daqling.doctor.host import Host
 from daqling.doctor.needs import Needs
+from daqling.hosts.launcher import Json
 from daqling.module_types import ModuleTypes
-
-Json = dict[str, Any]
 
 
 def share_of(plan: Json, name: str, file: Path, output: Path, run_command: list[str]) -> Json:
     host = plan["hosts"][name]
     modules = {module: plan["modules"][module] for module in host["modules"]}
+    far_inputs = {each for module in modules.values() for each in module["inputs"]} - modules.keys()
     # Hosts that are one machine have one /dev/shm.
     neighbours = [other for other in plan["hosts"].values() if other["ssh"] == host["ssh"]]
     return {
+        "version": _core.interface,
         "modules": modules,
+        "far_rates": {each: plan["modules"][each]["bytes_per_second"] or 0 for each in far_inputs},
         "shared_bytes": sum(other["shared_bytes"] for other in neighbours),
         "queue_bytes": sum(other["queue_bytes"] for other in neighbours),
         "remarks": [],
@@ -35,6 +36,9 @@ def share_of(plan: Json, name: str, file: Path, output: Path, run_command: list[
 
 def examine_share(share: Json) -> list[Finding]:
     """Judges this machine."""
+    if share["version"] != _core.interface:
+        text = f"It has {_core.interface}, and the controller {share['version']}. Install the same on both."
+        return [Finding(Level.FAILS, "version", text)]
     host = Host()
     findings = examine(host, Needs.of_plan(share, Path(share["output"]).expanduser().absolute(), share["run_command"]))
     findings += [*_address(share["address"]), *_queues(host, share), *_files(share["files"]), *_modules(share)]

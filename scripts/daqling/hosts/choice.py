@@ -2,7 +2,7 @@
 
 from daqling._core import TopologyError
 from daqling.hosts.launcher import Launcher
-from daqling.hosts.local import LocalLauncher
+from daqling.hosts.ssh import SshLauncher
 
 LAUNCHERS = ("ssh", "kubernetes")
 
@@ -14,4 +14,4 @@ def launcher_for(name: str) -> Launcher:
         from daqling.hosts.kubernetes.launcher import KubernetesLauncher
 
         return KubernetesLauncher()
-    return LocalLauncher()
+    return SshLauncher()
