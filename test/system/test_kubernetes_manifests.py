@@ -88,8 +88,8 @@ def memory_of(container):
 
 def test_shared_memory_and_memory_grow_with_the_rings(pod_of):
     for ring in (64, 4096):
-        sampler = {"type": "recorder", "inputs": ["gen"]}
-        spec, container = pod_of({"gen": emulator() | {"ring": ring * MIB}, "disk": sampler})
+        disk = {"type": "recorder", "inputs": ["gen"]}
+        spec, container = pod_of({"gen": emulator() | {"ring": ring * MIB}, "disk": disk})
         shared = volume(spec, "shared-memory")["emptyDir"]
         assert shared["medium"] == "Memory"
         assert ring < mebibytes(shared["sizeLimit"]) < ring + 32
@@ -212,6 +212,13 @@ def test_check_lists_all_faults_with_their_lines(daq):
         'lab.json:2: host "a": "kubernetes" has no key "imag". Did you mean "image"?',
         'lab.json:4: host "a": "kubernetes.mounts.0" must be an object, not 5.',
     ]
+
+
+def test_the_doctor_does_not_take_this_machine_for_a_pod(daq, plan_of):
+    plan_of(on_one_host({"net": {"type": "xdp_reader", "settings": UDP | {"interface": "net1"}}}))
+    (finding,) = json.loads(daq("doctor", "lab.json", "--json").stdout)["findings"]
+    assert (finding["host"], finding["level"], finding["topic"]) == ("a", "advice", "pod")
+    assert "CAP_BPF" in finding["text"]
 
 
 def test_what_is_lacking_is_named(daq, plan_of, monkeypatch):

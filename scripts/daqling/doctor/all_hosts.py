@@ -7,6 +7,8 @@ from daqling import _core
 from daqling.doctor.finding import Finding, Level
 from daqling.doctor.share import examine_share, share_of
 from daqling.hosts.at_once import at_once
+from daqling.hosts.kubernetes import manifests
+from daqling.hosts.kubernetes.demands import Demands
 from daqling.hosts.launcher import Json
 from daqling.hosts.ssh_login import Login
 
@@ -21,9 +23,19 @@ def examine_hosts(plan: Json, file: Path, output: Path, run_command: list[str]) 
     remote = [name for name, host in hosts.items() if host["ssh"]]
     findings, faults = at_once(lambda name: _ask(hosts[name], shares[name]), remote, _HOSTS_AT_ONCE)
     findings |= {name: [Finding(Level.FAILS, "ssh", fault)] for name, fault in faults.items()}
-    findings |= {name: examine_share(shares[name]) for name in hosts if name not in remote}
+    manifests.check(plan, file)
+    pods = [name for name, host in hosts.items() if host["kubernetes"] is not None and name not in remote]
+    findings |= {name: [_of_pod(Demands.of(plan, name))] for name in pods}
+    findings |= {name: examine_share(shares[name]) for name in hosts if name not in findings}
     order = sorted(hosts, key=lambda name: list(Level).index(findings[name][-1].level))
     return {name: findings[name] for name in order}
+
+
+def _of_pod(demands: Demands) -> Finding:
+    needs = [f"{demands.cores} core{'s' * (demands.cores > 1)}", f"{_core.format_size(demands.memory_bytes)} of memory"]
+    needs += [f"{_core.format_size(demands.huge_bytes)} of huge pages"] * bool(demands.huge_bytes)
+    needs += [f"CAP_{name}" for name in sorted(demands.capabilities)]
+    return Finding(Level.ADVICE, "pod", f"The cluster and its nodes are not examined. It needs {', '.join(needs)}.")
 
 
 def _ask(host: Json, share: Json) -> list[Finding]:

@@ -24,8 +24,7 @@ class Demands:
     """With `shared_bytes`, which Kubernetes counts as the pod's memory."""
     huge_bytes: int
     cores: int
-    capabilities: dict[str, str]
-    """Each with a module that needs it."""
+    capabilities: set[str]
     writes_files: bool
 
     @classmethod
@@ -44,7 +43,7 @@ class Demands:
             memory_bytes=shared + private + sum(pools.values()) + sum(map(_private_bytes, modules)),
             huge_bytes=sum(_whole_pages(module.memory["huge"]) for module in modules if _takes_huge_pages(module)),
             cores=max(1, host["threads"]),
-            capabilities={each: module.name for module in modules for each in _capabilities(module)},
+            capabilities={each for module in modules for each in _capabilities(module)},
             writes_files=any(module.type == "recorder" or not _is_built_in(module) for module in modules),
         )
 

@@ -68,8 +68,9 @@ class KubernetesLauncher:
         self._has_started = False
         system = f"app.kubernetes.io/name=daqling-core,{SYSTEM_LABEL}={label(plan['name'])}"
         found = self._kubectl.get("pods,secrets,persistentvolumeclaims", f"--selector={system}")
-        if any(each["kind"] != "PersistentVolumeClaim" and _LAUNCH_LABEL not in _labels(each) for each in found):
-            own_keys = self._find_applied(plan, system, found)
+        applied = [each for each in found if _LAUNCH_LABEL not in _labels(each) and each["kind"] in ("Pod", "Secret")]
+        if any("deletionTimestamp" not in each["metadata"] for each in applied):
+            own_keys = self._find_applied(plan, system, applied)
         else:
             own_keys = None
             self._create(plan, keys, system, found)
