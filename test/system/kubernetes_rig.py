@@ -85,7 +85,11 @@ class Cluster:
     def is_ready(self):
         time.sleep(0.2)  # Each look takes the cores from the cluster.
         nodes = json.loads(self.kubectl("get", "nodes", "--output=json"))["items"]
-        return any((each["type"], each["status"]) == ("Ready", "True") for node in nodes for each in node["status"]["conditions"])
+        return any(
+            (each["type"], each["status"]) == ("Ready", "True")
+            for node in nodes
+            for each in node["status"]["conditions"]
+        )
 
     def end(self):
         keeper = os.pidfd_open(self._state["keeper"])

@@ -56,7 +56,9 @@ class Kubectl:
         if result.returncode != 0:
             # Lines such as "E0105 10:00:00.000 ..." are its log, which repeats the message.
             said = [line for line in result.stderr.splitlines() if not (line[:1] in "EW" and line[1:5].isdigit())]
-            raise Error(f"`kubectl {arguments[0]}` failed: " + "\n".join(dict.fromkeys(said) or result.stderr.splitlines()[-1:]))
+            raise Error(
+                f"`kubectl {arguments[0]}` failed: " + "\n".join(dict.fromkeys(said) or result.stderr.splitlines()[-1:])
+            )
         return result.stdout
 
     def get(self, kind: str, *arguments: str) -> list[Json]:

@@ -197,7 +197,9 @@ class KubernetesLauncher:
         if is_reachable(address, greeting["port"]):
             return Contact(tcp_endpoint(address, greeting["port"]), address, keys)
         if given:
-            raise Error(f'cannot be reached at {address}, port {greeting["port"]}. Without "address", kubectl can forward.')
+            raise Error(
+                f'cannot be reached at {address}, port {greeting["port"]}. Without "address", kubectl can forward.'
+            )
         self._forwards[host] = Forward(self._kubectl, pod["metadata"]["name"], greeting["port"])
         return Contact(self._forwards[host].endpoint(), address, keys)
 
