@@ -4,10 +4,11 @@ import json
 import os
 import shutil
 import signal
+import sys
 
 import pytest
 
-from harness import emulator, wait_until
+from harness import DEADLINE, emulator, wait_until
 from kubernetes_rig import Namespace, shared_cluster
 from staying import counter, staying, unique_name
 from test_kubernetes_manifests import WITH_EVERY_KEY
@@ -150,10 +151,15 @@ def test_the_pods_of_a_killed_controller_end_and_the_next_one_clears_them_away(d
     modules = {"gen": emulator(count=5) | {"host": "readout"}}
     file = topology(daq, modules, readout={})
     status = json.loads(daq("up", file, "--launcher", "kubernetes", "--patience", "3s", "--json").stdout)
-    os.kill(status["pid"], signal.SIGKILL)
     assert "already up in this namespace" in daq("run", file, *IN_PODS, status=1).stderr
-    wait_until(lambda: namespace.pods()["readout"]["status"]["phase"] == "Succeeded")
-    daq("run", file, *IN_PODS)
+    os.kill(status["pid"], signal.SIGKILL)
+    namespace.kubectl("wait", "pods", "--all", "--for=jsonpath={.status.phase}=Succeeded", f"--timeout={DEADLINE}s")
+    # It is of another version, so it gets as far as its own pods.
+    other = "import sys, daqling.cli; daqling._core.interface = '0.0'; del sys.argv[0]; daqling.cli.main()"
+    errors = daq(
+        "run", file, *IN_PODS, prefix=[*namespace.cluster.on_node, sys.executable, "-c", other], status=1
+    ).stderr
+    assert "and this machine has 0.0. Build the image" in errors
     assert namespace.names() == []
 
 

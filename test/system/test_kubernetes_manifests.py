@@ -116,7 +116,12 @@ def test_a_histograms_table_and_workers_are_requested(pod_of):
         ("tcp_reader", {"port": 80, "connect": True}, [], False),
         ("xdp_reader", {"interface": "net1"}, ["BPF", "IPC_LOCK", "NET_ADMIN", "NET_RAW"], False),
         ("dpdk_reader", {"device": "0000:3b:00.0"}, ["IPC_LOCK"], True),
-        ("dpdk_reader", {"device": "net_af_packet0,iface=net1", "huge_pages": False}, ["IPC_LOCK", "NET_ADMIN", "NET_RAW"], False),
+        (
+            "dpdk_reader",
+            {"device": "net_af_packet0,iface=net1", "huge_pages": False},
+            ["IPC_LOCK", "NET_ADMIN", "NET_RAW"],
+            False,
+        ),
         ("dpdk_reader", {"device": "net_memif0,role=server"}, [], True),
     ],
 )
