@@ -136,6 +136,14 @@ def test_a_pod_gets_only_what_its_reader_needs(pod_of, kind, settings, capabilit
     assert (requests is not None and mebibytes(requests) % 2 == 0) == has_huge_pages
 
 
+def test_a_switch_gets_what_each_of_its_ports_needs(pod_of):
+    devices = ("0000:3b:00.0", "net_tap0")
+    ports = [{"device": device, "address": f"10.0.{index}.1/24"} for index, device in enumerate(devices)]
+    _, container = pod_of({"switch": {"type": "lossless_switch", "settings": {"ports": ports}}})
+    assert container["securityContext"]["capabilities"]["add"] == ["IPC_LOCK", "NET_ADMIN"]
+    assert mebibytes(container["resources"]["limits"]["hugepages-2Mi"]) > 0
+
+
 def test_a_host_has_a_claim_if_it_may_write_files(plan_of):
     def claims(consumer):
         modules = {"gen": emulator(), "it": {"type": consumer, "inputs": ["gen"]}}

@@ -15,6 +15,7 @@ _PROCESS = 64 * _MIB
 _SOCKETS_AND_LOGS = 16 * _MIB
 _XDP_FRAME = 4096
 _FIRST_UNPRIVILEGED_PORT = 1024
+_LISTENERS = ("fragment_server", "publisher", "tcp_reader", "udp_reader")
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Demands:
             memory_bytes=shared + private + sum(pools.values()) + sum(map(_private_bytes, modules)),
             huge_bytes=sum(_whole_pages(module.memory["huge"]) for module in modules if _takes_huge_pages(module)),
             cores=max(1, host["threads"]),
-            capabilities={each for module in modules for each in _capabilities(module)},
+            capabilities={each for module in modules for part in module.by_device() for each in _capabilities(part)},
             writes_files=any(module.type == "recorder" or not _is_built_in(module) for module in modules),
         )
 
@@ -88,5 +89,5 @@ def _capabilities(module: Module) -> set[str]:
         if module.kernel_card:  # DPDK sets its address and modes, and locks the memory that they share.
             return {"IPC_LOCK", "NET_ADMIN", "NET_RAW"}
         return {"IPC_LOCK"} if module.pci_address else {each.upper() for each in rights_of_virtual_device(module)}
-    binds = module.type in ("udp_reader", "tcp_reader", "publisher") and not module.settings.get("connect")
+    binds = module.type in _LISTENERS and not module.settings.get("connect")
     return {"NET_BIND_SERVICE"} if binds and min(_ports(module)) < _FIRST_UNPRIVILEGED_PORT else set()
