@@ -38,6 +38,8 @@ class _Signs:
             threading.Thread(target=self._watch_input, daemon=True).start()
 
     def reason_to_leave(self, agent: _core.Agent) -> str | None:
+        if self.signal == "SIGTERM" and (pod := os.environ.get("DAQLING_POD")):
+            return f"its pod {pod} was deleted or evicted"
         if self.signal:
             return f"its agent got {self.signal}"
         if agent.patience is not None:
@@ -65,6 +67,8 @@ class _Signs:
 
 def serve(address: str, ports: str | None, keys_file: Path | None, stays: bool, is_in_session: bool = False) -> None:
     first, last = _read_ports(ports)
+    if address == "all":
+        address = "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
     keys = keys_file.read_text(errors="replace") if keys_file else sys.stdin.buffer.readline(1024).decode("latin-1")
     signs = _Signs(stays, watches_input=keys_file is None and not stays, is_in_session=is_in_session)
     raise_limit_of_open_files()
