@@ -142,7 +142,7 @@ private:
                 Parcel::of(Value::list({piece.run, piece.module, piece.offset}).dump() + '\n' + piece.bytes, log_tag));
         }
         has_posted_goodbye_ = has_posted_goodbye_ || message.find("gone") != nullptr;
-        message.add("state", steward_.take_state());
+        message.add("state", steward_.take_state(has_posted_goodbye_));
         message.add("letters", std::move(letters));
         message.add("answers", Value::list(std::move(answers)));
         line_.post(Parcel::of(message.dump(), json_tag));
@@ -195,6 +195,7 @@ std::vector<Agent::Process> Agent::processes() const {
         throw Error{"the controller has sent no plan"};
     }
     std::vector<Process> processes;
+    processes.reserve(plan->processes.size());
     for (std::size_t index = 0; index < plan->processes.size(); ++index) {
         processes.push_back({plan->processes[index], node_command(*plan, index, workspace(), endpoint)});
     }

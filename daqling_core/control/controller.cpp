@@ -292,6 +292,26 @@ void Controller::pause() { switch_state("pause", State::running, State::paused);
 
 void Controller::resume() { switch_state("resume", State::paused, State::running); }
 
+std::vector<std::string> Controller::command_running_nodes(const std::string& command, const Value& arguments) {
+    std::map<std::size_t, Value> awaited;
+    std::set<std::size_t> told;
+    for (const auto& module : plan_.modules) {
+        const std::size_t process = module.process;
+        if (module.on_failure != OnFailure::stop && (links().has_died(process) || run_->is_restarting(process))) {
+            continue;
+        }
+        // A host that the run can do without may be away. It hears of this when it is back.
+        if (fleet_ && module.on_failure == OnFailure::go_on) {
+            if (told.insert(process).second) {
+                links().tell(process, command, arguments);
+            }
+        } else {
+            awaited.emplace(process, arguments);
+        }
+    }
+    return links().ask(command, std::move(awaited), options_.patience);
+}
+
 void Controller::switch_state(const std::string& command, State from, State to) {
     const std::scoped_lock lock{mutex_};
     require(from, command);
@@ -299,24 +319,13 @@ void Controller::switch_state(const std::string& command, State from, State to) 
         throw Error{"cannot pause: run {} is ending", last_run_.number};
     }
     const Busy busy{*this, to == State::paused ? "pausing" : "resuming"};
-    std::map<std::size_t, Value> requests;
-    for (const auto& module : plan_.modules) {
-        if (module.on_failure == OnFailure::stop ||
-            (!links().has_died(module.process) && !run_->is_restarting(module.process))) {
-            requests.emplace(module.process, Value::object());
-        }
-    }
     std::vector<std::string> faults;
     if (to == State::running) {
         // Consumers first: a trigger that is still paused would pass over what a source has kept back.
-        auto first = requests;
-        for (auto& [process, request] : first) {
-            request.add("only_consumers", true);
-        }
-        faults = links().ask(command, std::move(first), options_.patience);
+        faults = command_running_nodes(command, Value::object({{"only_consumers", true}}));
     }
     if (faults.empty()) {
-        faults = links().ask(command, std::move(requests), options_.patience);
+        faults = command_running_nodes(command, Value::object());
     }
     state_ = to;
     run_->set_paused(to == State::paused);

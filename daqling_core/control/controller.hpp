@@ -165,11 +165,14 @@ private:
     /// Leaves the status where it can be read without `mutex_`.
     void post_status() const;
     [[nodiscard]] Value make_status() const;
+    [[nodiscard]] State state_of(const PlannedModule& module, const ModuleSnapshot& snapshot) const;
 
     void require(State state, std::string_view command) const;
     /// The module of that name, or its replicas.
     [[nodiscard]] std::vector<const PlannedModule*> modules_called(const std::string& name) const;
     [[nodiscard]] const Command& command_of(const std::string& module, const std::string& command) const;
+    /// Returns a line for each that fails to carry it out.
+    std::vector<std::string> command_running_nodes(const std::string& command, const Value& arguments);
     void switch_state(const std::string& command, State from, State to);
     /// Adds what the run's control knows to a status: of the run so far, else of the last.
     void describe_run(const std::vector<ModuleSnapshot>& modules, Value& status) const;

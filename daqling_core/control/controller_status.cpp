@@ -43,6 +43,19 @@ void Controller::post_status() const {
     posted_status_ = std::move(status);
 }
 
+State Controller::state_of(const PlannedModule& module, const ModuleSnapshot& snapshot) const {
+    if (!monitor_) {
+        return State::booted;
+    }
+    if (links_->has_died(module.process) || has_failed(snapshot) || (run_ && run_->is_restarting(module.process))) {
+        return State::error;
+    }
+    if (!is_active(snapshot.phase)) {
+        return State::ready;
+    }
+    return state_ == State::paused ? State::paused : State::running;
+}
+
 Value Controller::make_status() const {
     const auto snapshots = monitor_ ? monitor_->snapshots() : std::vector<ModuleSnapshot>(plan_.modules.size());
     Value modules = Value::object();
@@ -51,15 +64,8 @@ Value Controller::make_status() const {
         if (module.spec.is_link_end()) {
             continue;
         }
-        State state = monitor_ ? State::ready : State::booted;
-        if (monitor_ && (links_->has_died(module.process) || has_failed(snapshots[index]) ||
-                         (run_ && run_->is_restarting(module.process)))) {
-            state = State::error;
-        } else if (is_active(snapshots[index].phase)) {
-            state = state_ == State::paused ? State::paused : State::running;
-        }
         Value entry = Value::object({{"type", module.spec.type},
-                                     {"state", name_of(state)},
+                                     {"state", name_of(state_of(module, snapshots[index]))},
                                      {"pid", links_ ? links_->pid(module.process) : 0},
                                      {"on_failure", name_of(module.on_failure)},
                                      {"counters", Value::object()}});

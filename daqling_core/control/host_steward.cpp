@@ -172,9 +172,9 @@ bool HostSteward::is_readable(std::size_t module) const {
 }
 
 std::vector<int> HostSteward::outline() const {
-    std::vector<int> outline;
+    std::vector<int> outline = pids_;
     for (std::size_t node = 0; node < pids_.size(); ++node) {
-        outline.push_back(is_alive(node) ? pids_[node] : 0);
+        outline[node] = is_alive(node) ? pids_[node] : 0;
     }
     for (std::size_t module = 0; gauges_ && module < plan_->modules.size(); ++module) {
         outline.push_back(static_cast<int>(gauges_->phase(module)));
@@ -182,7 +182,7 @@ std::vector<int> HostSteward::outline() const {
     return outline;
 }
 
-Value HostSteward::take_state() {
+Value HostSteward::take_state(bool is_last) {
     // First: of a node that is told dead, all counts are then final.
     outline_ = outline();
     Value modules = Value::list();
@@ -192,7 +192,7 @@ Value HostSteward::take_state() {
     }
     Value state = Value::object({{"alive", Value::list_of(std::span{outline_}.first(pids_.size()))}});
     state.add("modules", std::move(modules));
-    if (run_ && Clock::now() - files_listed_at_ >= time_between_listings) {
+    if (run_ && (is_last || Clock::now() - files_listed_at_ >= time_between_listings)) {
         files_listed_at_ = Clock::now();
         state.add("files", files());
     }

@@ -31,7 +31,8 @@ public:
     Value take_letters();
     /// Whether a phase has changed, or a node has died, since the last `take_state`.
     [[nodiscard]] bool has_changed() const { return outline() != outline_; }
-    Value take_state();
+    /// The last has the files as they are now.
+    Value take_state(bool is_last);
     std::vector<LogPiece> take_logs();
 
     /// Null before it is briefed.

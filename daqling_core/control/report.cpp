@@ -32,7 +32,7 @@ public:
     /// For the failure of a module that the run goes on without. One that only samples takes no data with it.
     void add_borne_failure(const ModuleSpec& spec, std::string line) {
         const auto is_lossless = [](const InputSpec& input) { return input.cursor.has_value(); };
-        const bool loses = spec.inputs.empty() || std::ranges::any_of(spec.inputs, is_lossless);
+        const bool loses = spec.is_source() || std::ranges::any_of(spec.inputs, is_lossless);
         add(loses ? Effect::loss : Effect::none, std::move(line));
         reproducible_ = false;
     }

@@ -33,6 +33,7 @@ private:
         name_this_thread("switchboard");
         const std::stop_callback wake{token, [this] { knocker_.knock(); }};
         std::vector<zmq::pollitem_t> items;
+        items.reserve(sockets_.size() + 1);
         for (auto& peer : sockets_) {
             items.push_back({peer.socket.handle(), 0, ZMQ_POLLIN, 0});
         }

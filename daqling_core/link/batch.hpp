@@ -11,9 +11,13 @@ namespace daqling {
 
 enum class BatchTag : std::uint8_t {
     records,
+    piece,       ///< Of a record that is larger than a batch. Its last piece is `records`.
     end,         ///< Of the run.
     broken_off,  ///< The producer has died.
 };
+
+/// A bit of a sender's note, whose others are those of `Ring::Delay`: it has more than it could send.
+inline constexpr std::uint64_t note_of_backlog = 1U << 8U;
 
 /// Throws `Error` unless `bytes` are whole records of known kinds, each of which fits a ring of `ring_bytes`.
 void check_batch(std::span<const std::byte> bytes, std::uint64_t ring_bytes);

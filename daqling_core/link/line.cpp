@@ -28,12 +28,13 @@ struct Line::Head {
 };
 
 std::shared_ptr<Parcel> Line::blank(std::size_t capacity) {
-    blank_capacity_ = blank_capacity_ == 0 ? capacity : std::min(blank_capacity_, capacity);
-    while (capacity == blank_capacity_ && !spares_.empty()) {
+    blank_capacity_ = capacity;
+    while (!spares_.empty()) {
         auto parcel = std::move(spares_.back());
         spares_.pop_back();
         if (parcel->capacity_ == capacity && parcel->loans_ == 0) {
             parcel->size_ = 0;
+            parcel->tag = 0;
             return parcel;
         }
     }

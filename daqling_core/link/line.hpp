@@ -87,7 +87,7 @@ private:
 
     std::deque<std::shared_ptr<Parcel>> outbox_;  ///< From number `far_taken_` on.
     std::vector<std::shared_ptr<Parcel>> spares_;
-    std::size_t blank_capacity_ = 0;  ///< The least that was asked for. Only such are kept as spares.
+    std::size_t blank_capacity_ = 0;  ///< The last that was asked for. Only such are kept as spares.
     std::size_t backlog_bytes_ = 0;
     std::size_t flying_bytes_ = 0;  ///< Of those before `next_`.
     std::uint64_t next_ = 0;

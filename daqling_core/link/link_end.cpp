@@ -20,7 +20,10 @@ bool LinkEnd::listen() {
     if (!is_severed() && line_.quiet_for() > std::max(rig_.patience, 2 * quiet_before_alarm)) {
         has_given_up_ = true;
         ++gave_up_;
-        context_.report(rig_.settings.is_expendable ? Effect::loss : Effect::failure,
+        // One end's word will do for the loss, and a link that only samples has none.
+        const bool loses = !context_.inputs().empty() && !context_.inputs().front().is_sampling();
+        const Effect borne = loses ? Effect::loss : Effect::irreproducible;
+        context_.report(rig_.settings.is_expendable ? borne : Effect::failure,
                         fmt::format(R"(gave up its link with host "{}", after {:.0f} s without a word{})", far_host,
                                     to_seconds(line_.quiet_for()),
                                     line_.has_heard() ? "" : R"(. Is its "address" right, and are the "ports" open?)"));

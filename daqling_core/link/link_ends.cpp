@@ -16,9 +16,7 @@ void have_malloc_keep_batches() {
     ::operator delete(block);
 }
 
-SocketTerms terms_of(const LinkSettings& settings) {
-    return {settings.encrypts, std::max<std::uint64_t>(LinkEnd::batch_bytes, settings.ring_bytes)};
-}
+SocketTerms terms_of(const LinkSettings& settings) { return {settings.encrypts, LinkEnd::batch_bytes}; }
 
 }  // namespace
 

@@ -22,14 +22,15 @@ Progress LinkReceiver::step(Context& /*context*/) {
     }
     const Position position = output_.position();
     if (const Line::Arrival* batch = line().front()) {
-        if (batch->tag != static_cast<std::uint16_t>(BatchTag::records)) {
-            const bool is_whole = batch->tag == static_cast<std::uint16_t>(BatchTag::end);
+        const auto is = [&](BatchTag tag) { return batch->tag == static_cast<std::uint16_t>(tag); };
+        if (!is(BatchTag::records) && !is(BatchTag::piece)) {
+            const bool is_whole = is(BatchTag::end) && pieces_.empty();
             line().pop();
             line().acknowledge();
             line().transmit();
             return end(!is_whole);
         }
-        if (unpack({batch->bytes.data<std::byte>(), batch->bytes.size()})) {
+        if (take({batch->bytes.data<std::byte>(), batch->bytes.size()}, is(BatchTag::piece))) {
             line().pop();
             has_moved = true;
         }
@@ -45,15 +46,28 @@ Progress LinkReceiver::step(Context& /*context*/) {
     return has_moved || output_.position() != position ? Progress::busy() : wait();
 }
 
-bool LinkReceiver::unpack(std::span<const std::byte> batch) {
-    if (!std::exchange(is_checked_, true)) {
+bool LinkReceiver::take(std::span<const std::byte> bytes, bool is_piece) {
+    if (!is_checked_) {
+        if (is_piece || !pieces_.empty()) {
+            pieces_.insert(pieces_.end(), bytes.begin(), bytes.end());
+        }
         try {
-            check_batch(batch, output_.ring_bytes());
+            if (!is_piece) {
+                check_batch(pieces_.empty() ? bytes : pieces_, output_.ring_bytes());
+            } else if (pieces_.size() > output_.ring_bytes()) {
+                throw Error{R"(a record does not fit the ring of {} bytes. Raise "ring" of its module)",
+                            output_.ring_bytes()};
+            }
         } catch (const Error& error) {
             (void)end(true);
             throw Error{R"(refuses what host "{}" has sent: {})", rig().settings.far_host, error.what()};
         }
+        is_checked_ = !is_piece;
     }
+    return is_piece || unpack(pieces_.empty() ? bytes : pieces_);
+}
+
+bool LinkReceiver::unpack(std::span<const std::byte> batch) {
     while (unpacked_ < batch.size()) {
         const Header header = header_at(batch.subspan(unpacked_));
         if (!output_.has_room(header.size)) {
@@ -68,15 +82,18 @@ bool LinkReceiver::unpack(std::span<const std::byte> batch) {
     }
     unpacked_ = 0;
     is_checked_ = false;
+    pieces_.clear();
     return true;
 }
 
 void LinkReceiver::show_delays() {
     const auto now = Clock::now();
-    if (is_cut() || line().has_gap() || (line().far_note() & Ring::by_network) != 0) {
+    // A backlog is the network's doing, unless this ring is too full for it.
+    const bool is_catching_up = (line().far_note() & note_of_backlog) != 0 && !is_checked_;
+    if (is_cut() || line().has_gap() || is_catching_up || (line().far_note() & Ring::by_network) != 0) {
         delayed_until_ = now + delay_lingers;
     }
-    const auto delays = static_cast<std::uint8_t>((line().far_note() & Ring::held_back_afar) |
+    const auto delays = static_cast<std::uint8_t>((line().far_note() & (Ring::held_back_afar | Ring::has_reserve)) |
                                                   (now < delayed_until_ ? Ring::by_network : 0));
     if (auto& shown = ring_of(output_).delays; shown.load(std::memory_order_relaxed) != delays) {
         shown = delays;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "daqling_core/link/batch.hpp"
 #include "daqling_core/link/link_end.hpp"
 
@@ -13,7 +15,8 @@ public:
     Progress step(Context& context) override;
 
 private:
-    /// Writes as much of the first batch as there is room for. Returns whether that was all.
+    /// These write as much of the first batch as there is room for, and return whether that was all.
+    bool take(std::span<const std::byte> bytes, bool is_piece);
     bool unpack(std::span<const std::byte> batch);
     void show_delays();
     Progress end(bool is_broken_off);
@@ -25,7 +28,8 @@ private:
     Position released_;
     std::size_t unpacked_ = 0;     ///< Of the first batch.
     std::size_t wanted_room_ = 0;  ///< For the record at which it has stopped.
-    bool is_checked_ = false;
+    bool is_checked_ = false;      ///< The first batch is, and has not found room for all its records.
+    std::vector<std::byte> pieces_;
     Clock::time_point delayed_until_;
 };
 

@@ -54,15 +54,7 @@ void LinkSender::take_in() {
             break;
         }
         if (is_wanted(*record)) {
-            const auto bytes = record->bytes();
-            if (batch_ && batch_->room() < bytes.size()) {
-                post_batch();
-            }
-            if (!batch_ || batch_->room() < bytes.size()) {
-                batch_ = line().blank(std::max(capacity_, bytes.size()));
-            }
-            batch_->append(bytes);
-            is_urgent_ = is_urgent_ || record->kind != Kind::watermark;
+            append(*record);
             sent_ += record->is_data() ? 1 : 0;
         } else {
             unwanted_ += record->is_data() ? 1 : 0;
@@ -74,6 +66,25 @@ void LinkSender::take_in() {
         line().post(
             Parcel::of({}, static_cast<std::uint16_t>(input_.broken_off() ? BatchTag::broken_off : BatchTag::end)));
     }
+}
+
+void LinkSender::append(const Record& record) {
+    auto bytes = record.bytes();
+    if (batch_ && batch_->room() < bytes.size()) {
+        post_batch();
+    }
+    // In pieces, a large record keeps to the rate limit, and a slow wire is not taken for a dead one.
+    for (; bytes.size() > capacity_; bytes = bytes.subspan(capacity_)) {
+        auto piece = line().blank(capacity_);
+        piece->append(bytes.first(capacity_));
+        piece->tag = static_cast<std::uint16_t>(BatchTag::piece);
+        line().post(std::move(piece));
+    }
+    if (!batch_) {
+        batch_ = line().blank(capacity_);
+    }
+    batch_->append(bytes);
+    is_urgent_ = is_urgent_ || record.kind != Kind::watermark;
 }
 
 bool LinkSender::is_wanted(const Record& record) {
@@ -120,8 +131,10 @@ bool LinkSender::transmit() {
     }
     const bool is_held_back = input_.is_held_back() || (delays_of(input_) & Ring::held_back_afar) != 0;
     const bool is_delayed = turn_.has_value() || (delays_of(input_) & Ring::by_network) != 0;
-    line().set_note((is_held_back && input_.is_drained() ? Ring::held_back_afar : 0) |
-                    (is_delayed ? Ring::by_network : 0));
+    const bool has_reserve = !has_posted_end_ && queued() < rig().settings.queue_bytes / 4 * 3;
+    line().set_note((is_held_back && input_.is_drained() ? Ring::held_back_afar : 0U) |
+                    (is_delayed ? Ring::by_network : 0U) | (has_reserve ? Ring::has_reserve : 0U) |
+                    (line().has_unsent() ? note_of_backlog : 0U));
     return has_sent;
 }
 

@@ -24,6 +24,7 @@ private:
     [[nodiscard]] std::uint64_t queued();
     [[nodiscard]] bool has_room() { return queued() < rig().settings.queue_bytes; }
     void take_in();
+    void append(const Record& record);
     bool is_wanted(const Record& record);
     [[nodiscard]] bool has_batch() const { return batch_ && batch_->size() > 0; }
     void post_batch();
@@ -36,7 +37,7 @@ private:
 
     Input& input_;
     std::vector<Selection> takers_;
-    std::size_t capacity_;  ///< Of a batch, unless one record is larger.
+    std::size_t capacity_;  ///< Of a batch.
     std::shared_ptr<Parcel> batch_;
     bool is_urgent_ = false;  ///< The batch has more than watermarks.
     Clock::time_point posted_at_;

@@ -21,7 +21,6 @@ LinkSettings LinkSettings::read(const Value& value) {
                           .listens = value.at("listens").as_bool(),
                           .encrypts = value.at("encrypts").as_bool(),
                           .is_expendable = value.at("is_expendable").as_bool(),
-                          .ring_bytes = value.at("ring_bytes").as_integer<std::uint64_t>(),
                           .queue_bytes = value.at("queue_bytes").as_integer<std::uint64_t>(),
                           .bytes_per_second = SettingType<std::optional<double>>::read(value.at("bytes_per_second"))};
     for (const auto& taker : value.at("takers").as_list()) {
@@ -40,7 +39,6 @@ Value LinkSettings::write() const {
                           {"listens", listens},
                           {"encrypts", encrypts},
                           {"is_expendable", is_expendable},
-                          {"ring_bytes", ring_bytes},
                           {"queue_bytes", queue_bytes},
                           {"bytes_per_second", SettingType<std::optional<double>>::write(bytes_per_second)},
                           {"takers", std::move(inputs)}});

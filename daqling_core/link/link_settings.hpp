@@ -27,8 +27,6 @@ struct LinkSettings {
     bool encrypts = true;
     /// The run goes on if the link is lost.
     bool is_expendable = false;
-    /// Of the larger of the two rings, which no record exceeds.
-    std::uint64_t ring_bytes = 0;
     std::uint64_t queue_bytes = 0;
     /// Of all the senders of one host to `far_host` together.
     std::optional<double> bytes_per_second;

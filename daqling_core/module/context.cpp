@@ -47,6 +47,10 @@ bool Context::is_next_in_order(const Input& input, const Record& record) {
     return is_next;
 }
 
+bool Context::must_spare(const Input& input) const {
+    return (input.delays() & Ring::has_reserve) == 0 || std::ranges::none_of(inputs_, &Input::is_kept_by_network);
+}
+
 Output& Context::output() {
     if (!output_) {
         throw Error{"a module of type {} has no output", spec_.type};
@@ -117,7 +121,7 @@ void Context::pass_on_delay() {
     for (const auto& input : inputs_) {
         delay |= input.delays() & Ring::by_network;
     }
-    auto& shown = output_->writer_.ring().shared().delays;
+    auto& shown = output().writer_.ring().shared().delays;
     if (!inputs_.empty() && shown.load(std::memory_order_relaxed) != delay) {
         shown = delay;
     }

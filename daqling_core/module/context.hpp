@@ -35,6 +35,9 @@ public:
     [[nodiscard]] bool is_next(const Input& input, const Record& record) {
         return !joins_events_ || is_next_in_order(input, record);
     }
+    /// Whether the module has to give data up before the ring of this `live` input is full. It need not while the
+    /// network keeps any input back, and the queue of this one's link has room for what comes meanwhile.
+    [[nodiscard]] bool must_spare(const Input& input) const;
     [[nodiscard]] Output& output();
     [[nodiscard]] Log& log() { return log_; }
     /// The module's `Resource`, such as a socket, which is the same in every run.

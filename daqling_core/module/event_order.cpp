@@ -48,7 +48,7 @@ bool EventOrder::may_open(std::span<Input> inputs, std::size_t input, std::uint6
             const bool may_have_one =
                 !inputs[other].is_drained() && (shown == nullptr || shown->kind != Kind::watermark ||
                                                 inputs[other].watermark() <= inputs[input].watermark());
-            if (!has_waited || may_have_one) {
+            if (!has_waited || may_have_one || inputs[other].is_kept_by_network()) {
                 return false;
             }
             lanes_[other].is_quiet = inputs[input].is_held_back();

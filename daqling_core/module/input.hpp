@@ -96,7 +96,9 @@ public:
         return !stream().live && reader_->ring().used_bytes() + record_stride(stream().max_payload) > ring_bytes();
     }
     /// Whether records are known to be held up on another host, or on their way from it. Its quiet then means nothing.
-    [[nodiscard]] bool is_delayed() const { return delays() != 0; }
+    [[nodiscard]] bool is_delayed() const { return (delays() & (Ring::held_back_afar | Ring::by_network)) != 0; }
+    /// Whether, in particular, they wait for the network. That ends without any module's doing.
+    [[nodiscard]] bool is_kept_by_network() const { return (delays() & Ring::by_network) != 0; }
     [[nodiscard]] std::uint64_t ring_bytes() const { return reader_->ring().capacity(); }
     /// What it holds, and what it has yet to read.
     [[nodiscard]] std::uint64_t unreleased_bytes() const { return head() - std::min(held_, position()); }

@@ -87,7 +87,8 @@ bool QuietWatch::is_overdue(Watched& watched, Duration now) {
             continue;
         }
         // A ring that is always nearly full says nothing against an input that has just been heard.
-        if (other.marked_before >= watched.heard_at && is_about_to_overflow(*other.input)) {
+        if (other.marked_before >= watched.heard_at && is_about_to_overflow(*other.input) &&
+            context_.must_spare(*other.input)) {
             return true;
         }
         if (!watched.suspected_at && other.heard_at - watched.heard_at >= stopping_together) {

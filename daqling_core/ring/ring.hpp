@@ -27,6 +27,7 @@ public:
     enum Delay : std::uint8_t {
         held_back_afar = 1,  ///< Their producer, on another host, is held back.
         by_network = 2,      ///< They, or what they are made from, wait at a link between hosts.
+        has_reserve = 4,     ///< No delay, but room for one: when the ring is full, they wait in a link's queue.
     };
 
     /// What a writer has published in this run, as its successor needs to know it.

@@ -86,6 +86,12 @@ private:
         return takers;
     }
 
+    /// A monitor wants what is new, and must not keep the run from ending.
+    [[nodiscard]] std::uint64_t queue_for_samples(const HostEntry& far) const {
+        const double in_a_moment = hosts_.bytes_per_second(far).value_or(1e12) / 4;
+        return std::min(hosts_.queue_bytes(far), static_cast<std::uint64_t>(std::clamp(in_a_moment, 4096.0, 0x1p20)));
+    }
+
     void add_crossing(std::size_t producer_index, std::size_t host, const Readers& readers, const RingSize& ring) {
         PlannedModule& producer = plan_.modules[producer_index];
         const HostEntry& near = hosts_.entries[producer.host];
@@ -110,8 +116,7 @@ private:
             .listens = !far.is_implicit,
             .encrypts = hosts_.encrypts,
             .is_expendable = producer.on_failure == OnFailure::go_on || std::ranges::all_of(readers, goes_on),
-            .ring_bytes = std::max(ring.bytes, producer.spec.ring_bytes),
-            .queue_bytes = hosts_.queue_bytes(far),
+            .queue_bytes = input.cursor ? hosts_.queue_bytes(far) : queue_for_samples(far),
             .bytes_per_second = hosts_.bytes_per_second(far)};
         receiver.spec.findings = settings.write();
         settings.far_end = receiver.spec.name;

@@ -66,6 +66,7 @@ public:
           diagnostics_{diagnostics},
           modules_(topology_.modules.size()),
           splits_(modules_.size()),
+          producers_(modules_.size()),
           needs_(modules_.size()) {}
 
     Plan make() {
@@ -111,6 +112,7 @@ private:
     struct Need {
         Planner::Demand demand;  ///< The largest.
         RingSize ring;
+        bool is_matched = false;  ///< One of them relies on its order.
     };
 
     void keep_processes_on_one_host() {
@@ -247,6 +249,7 @@ private:
         const std::size_t host = modules_[index].host = topology_.host_of(topology_.modules[index]);
         for (std::size_t input = 0; input < links.size(); ++input) {
             needs_[links[input].producer].try_emplace(host);
+            producers_[index].push_back(links[input].producer);
             ModuleSpec& producer = modules_[links[input].producer].spec;
             if (auto& cursor = spec.inputs[input].cursor) {
                 cursor = static_cast<std::uint32_t>(producer.readers.size());
@@ -332,9 +335,11 @@ private:
         const ModuleEntry& entry = topology_.modules[index];
         ModuleSpec& spec = modules_[index].spec;
         for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
-            modules_[entry.inputs[input].module].spec.matched_by_time |=
-                spec.matched_by_time && !spec.inputs[input].in_any_order;
-            modules_[entry.inputs[input].module].spec.matched_by_sequence |= spec.matched_by_sequence;
+            const std::size_t producer = producers_[index][input];
+            const bool by_time = spec.matched_by_time && !spec.inputs[input].in_any_order;
+            modules_[producer].spec.matched_by_time |= by_time;
+            modules_[producer].spec.matched_by_sequence |= spec.matched_by_sequence;
+            needs_[producer][modules_[index].host].is_matched |= by_time || spec.matched_by_sequence;
         }
         if (!spec.output) {
             return;
@@ -343,12 +348,14 @@ private:
         const bool is_read = !spec.readers.empty() || !spec.samplers.empty() || is_framed(spec.output->content);
         auto& needs = needs_[index];
         Need& own = needs[modules_[index].host];
-        // Decisions stay in their own ring for as long as in any other.
-        const bool is_held_everywhere = spec.output->content == Content::decisions;
         const Planner::Demand largest =
             std::ranges::max(needs | std::views::values, {}, [](const Need& need) { return need.demand.bytes; }).demand;
         for (auto& [host, need] : needs) {
-            need.ring = size_ring(entry, *spec.output, is_held_everywhere ? largest : need.demand, is_read);
+            // Decisions stay in their own ring for as long as in any other. How long a packet reader waits for a source
+            // goes by its own ring, and whoever waits with it needs as much.
+            const bool waits = spec.is_source() && spec.output->learns_sources && (need.is_matched || &need == &own);
+            const bool needs_all = waits || spec.output->content == Content::decisions;
+            need.ring = size_ring(entry, *spec.output, needs_all ? largest : need.demand, is_read);
         }
         spec.ring_bytes = own.ring.bytes;
         modules_[index].ring_advice = own.ring.advice;
@@ -363,7 +370,8 @@ private:
     Diagnostics& diagnostics_;
     std::vector<PlannedModule> modules_;
     std::vector<Share::Rule> splits_;
-    std::vector<std::map<std::size_t, Need>> needs_;  ///< Of each module's ring, by host.
+    std::vector<std::vector<std::size_t>> producers_;  ///< For each input of each module.
+    std::vector<std::map<std::size_t, Need>> needs_;   ///< Of each module's ring, by host.
 };
 
 template <typename Load>

@@ -17,7 +17,10 @@ bool Matcher::may_give_up(Lane& lane) {
     if (!waiting) {
         return false;
     }
-    if (std::ranges::none_of(lanes_, &Lane::is_overflowing)) {
+    const auto is_pressing = [&](const Lane& other) {
+        return other.is_overflowing() && context_.must_spare(other.input);
+    };
+    if (std::ranges::none_of(lanes_, is_pressing)) {
         const auto quiet = quiet_since(lane);
         if (!quiet || lane.input.is_delayed()) {
             return false;

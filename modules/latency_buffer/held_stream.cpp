@@ -6,6 +6,7 @@ namespace daqling {
 
 HeldStream::HeldStream(Input& input, bool evicts, Context& context)
     : input_{input},
+      context_{context},
       evicts_{evicts},
       // A live source would drop its newest data once the ring is full, so the oldest are given up before that.
       room_bytes_{evicts ? input.ring_bytes() / 8 * 7 : input.ring_bytes()},
@@ -62,7 +63,8 @@ void HeldStream::take(const Record& record, Ticks floor) {
 }
 
 void HeldStream::release(Ticks floor) {
-    const Position keep_from = evicts_ ? saturating_subtract(input_.head(), room_bytes_) : 0;
+    const Position keep_from =
+        evicts_ && context_.must_spare(input_) ? saturating_subtract(input_.head(), room_bytes_) : 0;
     oldest_ = end_of_time;
     while (held_from_ < input_.position()) {
         const Record& record = input_.held_at(held_from_);

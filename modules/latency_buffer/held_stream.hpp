@@ -88,6 +88,7 @@ private:
     [[nodiscard]] bool came_too_late(Position position) const;
 
     Input& input_;
+    const Context& context_;
     bool evicts_;
     std::uint64_t room_bytes_;
     Counter late_;

@@ -196,7 +196,8 @@ std::optional<bool> History::has_more_before(Ticks end) {
 
 void History::spare_live_producer() {
     // It would drop its newest data, which the other modules need too. So the recording loses its oldest instead.
-    if (!input_.stream().live || !recording_ || cursor_ < give_up_until_ || cursor_ >= fuller_than(7)) {
+    if (!input_.stream().live || !recording_ || cursor_ < give_up_until_ || cursor_ >= fuller_than(7) ||
+        !context_.must_spare(input_)) {
         return;
     }
     give_up_until_ = fuller_than(5);

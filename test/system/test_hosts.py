@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import struct
 import subprocess
 from pathlib import Path
@@ -18,6 +19,7 @@ from daqling.local_system import LocalSystem
 from harness import DEADLINE, ROOT, alarms_of, emulator, frozen, wait_until
 from staying import counter, staying
 from test_real_data import assert_expected, chain_for
+from wire import free_port
 
 ADDRESSES = {"a": "127.0.0.2", "b": "127.0.0.3", "c": "127.0.0.4"}
 
@@ -167,6 +169,104 @@ def test_a_link_that_stands_still_is_no_silent_detector_and_no_timeout(daq):
         report = last_report(daq, system)
     counters = report["modules"]["builder"]["counters"]
     assert (report["status"], counters["events"], counters["incomplete"]) == ("clean", 5000, 0)
+
+
+def test_live_data_wait_in_the_queue_while_another_link_stands_still(daq):
+    modules = {"builder": on("c", reading("event_builder", "reader0", "reader1"))}
+    for source, host in enumerate("ab"):
+        wire = {"address": ADDRESSES[host], "port": free_port(ADDRESSES[host], socket.SOCK_DGRAM)}
+        modules[f"gen{source}"] = on(host, emulator(size=8000, rate="250Hz", count=1250, sources=[source]))
+        modules[f"wire{source}"] = on(host, reading("udp_sender", f"gen{source}", **wire))
+        reader = reading("udp_reader", format="counter", sources=[source], **wire)
+        modules[f"reader{source}"] = on(host, reader, ring="4MiB" if host == "a" else "16MiB")
+    with staying(daq, spread(daq, modules), "--patience", "60s") as system:
+        system.start()
+        wait_until(lambda: counter(system, "builder", "events") > 0)
+        with frozen(links_of(daq, "b")):
+            wait_until(lambda: counter(system, "reader0", "records_out") > 1000)
+        report = last_report(daq, system)
+    counters = report["modules"]["builder"]["counters"]
+    assert (report["problems"], counters["events"], counters["incomplete"]) == ([], 1250, 0)
+
+
+def test_a_farms_events_stay_in_order_while_a_link_stands_still(daq):
+    modules = {
+        "gen": on("a", emulator(rate="500Hz", count=1500)),
+        "builder": on(["b", "c"], reading("event_builder", "gen"), replicas=2),
+        "filter": on("a", reading("prescaler", "builder", factor=1)),
+    }
+    with staying(daq, spread(daq, modules), "--patience", "60s") as system:
+        system.start()
+        wait_until(lambda: counter(system, "filter", "records_in") > 0)
+        with frozen(links_of(daq, "b")):
+            wait_until(lambda: counter(system, "builder-1", "events") > 700)
+        report = last_report(daq, system)
+    assert (report["status"], report["reproducible"]) == ("clean", True)
+
+
+def test_a_reader_waits_as_long_for_a_source_as_on_one_host(daq):
+    port = free_port(ADDRESSES["a"], socket.SOCK_STREAM)
+    reader = reading("tcp_reader", address=ADDRESSES["a"], port=port, format="counter", sources=2, max_size=4000)
+    modules = {
+        "reader": on("a", reader),
+        "trigger": on("b", reading("periodic_trigger", "reader", period="10ms", after="1ms")),
+        "buffer": on("b", reading("latency_buffer", "reader", "trigger", capacity="32MiB")),
+        "builder": on("b", reading("event_builder", "buffer", "trigger")),
+    }
+    # Source 1 falls 12 MB behind, which is more than half of a ring that no module holds.
+    order = [(1, n) for n in range(10)] + [(0, n) for n in range(3000)] + [(1, n) for n in range(10, 3000)]
+    with staying(daq, spread(daq, modules)) as system:
+        system.start()
+        with socket.create_connection((ADDRESSES["a"], port), DEADLINE) as wire:
+            for source, n in order:
+                wire.sendall(struct.pack("<QQIIQ", n, 0, source, 4000, 10**6 + n * 10**5).ljust(4000, b"\0"))
+        wait_until(lambda: counter(system, "reader", "records_out") == 6000)
+        report = system.stop()
+    assert (report["problems"], report["modules"]["builder"]["counters"]["events"]) == ([], 30)
+
+
+def test_records_that_take_longer_than_the_patience_cross_whole(daq):
+    modules = {
+        "gen": on("a", emulator(format="counter", size=3_000_001, count=2, rate="max")),
+        "checker": on("b", reading("checker", "gen")),
+    }
+    report = run_on_hosts(daq, modules, "--patience", "2s", b={"rate_limit": "1.2 MB/s"}).report
+    assert report["modules"]["checker"]["counters"]["bytes_in"] == 6_000_002
+
+
+def test_a_monitor_behind_a_slow_link_skips_and_does_not_keep_the_run(daq):
+    modules = {
+        "gen": on("a", emulator(size=4000, count=5000, rate="max"), ring="256KiB"),
+        "monitor": on("b", reading("recorder", {"from": "gen", "sampling": True})),
+    }
+    (link,) = run_on_hosts(daq, modules, b={"rate_limit": "100 kB/s"}).report["links"]
+    assert 0 < link["read"] < 500
+
+
+def test_a_monitors_host_may_fall_silent_in_a_pause_and_the_run_is_clean(daq):
+    monitor = on("b", reading("checker", {"from": "gen", "sampling": True}), on_failure="continue")
+    modules = {"gen": on("a", emulator(rate="1kHz")), "monitor": monitor}
+    with staying(daq, spread(daq, modules), "--patience", "3s") as system:
+        system.start()
+        with frozen(links_of(daq, "b")), frozen(agent_of(daq, "b")):
+            system.pause()
+            system.resume()
+            wait_until(lambda: system.status()["hosts"]["b"]["state"] == "lost")
+            report = system.stop()
+    assert report["status"] == "clean"
+    assert any('host "b" was lost' in line for line in report["remarks"])
+
+
+def test_a_host_that_is_told_to_quit_lists_its_files_as_it_leaves_them(daq):
+    with staying(daq, spread(daq, two_disks(on_failure="continue"))) as system:
+        system.start()
+        wait_until(lambda: counter(system, "spare", "records_in") > 100)
+        agent = agent_of(daq, "c")
+        os.kill(agent, signal.SIGTERM)
+        wait_until(lambda: agent not in daq.processes())
+        report = system.stop()
+    size = (daq.folder / "runs/run000001/spare.0000.daq").stat().st_size
+    assert {"path": "spare.0000.daq", "host": "c", "bytes": size} in report["files"]
 
 
 def test_a_monitor_on_a_stalled_host_holds_nobody_back(daq):
