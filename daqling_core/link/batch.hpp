@@ -17,7 +17,7 @@ enum class BatchTag : std::uint8_t {
 };
 
 /// A bit of a sender's note, whose others are those of `Ring::Delay`: it has more than it could send.
-inline constexpr std::uint64_t note_of_backlog = 1U << 8U;
+inline constexpr int note_of_backlog = 1 << 8;
 
 /// Throws `Error` unless `bytes` are whole records of known kinds, each of which fits a ring of `ring_bytes`.
 void check_batch(std::span<const std::byte> bytes, std::uint64_t ring_bytes);

@@ -132,9 +132,9 @@ bool LinkSender::transmit() {
     const bool is_held_back = input_.is_held_back() || (delays_of(input_) & Ring::held_back_afar) != 0;
     const bool is_delayed = turn_.has_value() || (delays_of(input_) & Ring::by_network) != 0;
     const bool has_reserve = !has_posted_end_ && queued() < rig().settings.queue_bytes / 4 * 3;
-    line().set_note((is_held_back && input_.is_drained() ? Ring::held_back_afar : 0U) |
-                    (is_delayed ? Ring::by_network : 0U) | (has_reserve ? Ring::has_reserve : 0U) |
-                    (line().has_unsent() ? note_of_backlog : 0U));
+    line().set_note((is_held_back && input_.is_drained() ? Ring::held_back_afar : 0) |
+                    (is_delayed ? Ring::by_network : 0) | (has_reserve ? Ring::has_reserve : 0) |
+                    (line().has_unsent() ? note_of_backlog : 0));
     return has_sent;
 }
 
