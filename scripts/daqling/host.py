@@ -18,7 +18,7 @@ from typing import Any
 
 from daqling import _core
 from daqling.host_requests import Requests
-from daqling.hosts.launcher import Launcher
+from daqling.hosts.launcher import Launcher, VettingLauncher
 from daqling.local_system import DEFAULT_PATIENCE, LocalSystem
 from daqling.logbook import Logbook
 from daqling.recipe import Recipe
@@ -168,9 +168,15 @@ class Host(LocalSystem):
             self.series.over.set()
         return has_started
 
+    def vet(self, plan: _core.Plan) -> None:
+        """Raises if the launcher objects to a change to `plan`."""
+        if isinstance(self.options.launcher, VettingLauncher):
+            self.options.launcher.vet(json.loads(plan.describe()))
+
     def reconfigure(self, recipe: Recipe, plan: _core.Plan) -> bool:
         """Returns whether the processes were replaced."""
         self._refuse_while_leaving()
+        self.vet(plan)
         restarted = self.controller.reconfigure(plan)
         self.recipe = recipe
         return restarted

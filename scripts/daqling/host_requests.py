@@ -149,6 +149,7 @@ class Requests:
 
     def _check(self, request: _Request) -> object:
         plan = _with_overrides(self._host.recipe, request).plan()
+        self._host.vet(plan)
         return json.loads(plan.describe())
 
     def _logs(self, request: _Request) -> object:

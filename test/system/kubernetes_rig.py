@@ -91,6 +91,26 @@ class Cluster:
             for each in node["status"]["conditions"]
         )
 
+    def cutter(self, namespace, pod):
+        """Gives a context manager. Its block runs when the pod has been off the node's bridge for two seconds."""
+        index = int(namespace.kubectl("exec", pod["metadata"]["name"], "--", "cat", "/sys/class/net/eth0/iflink"))
+        links = json.loads(subprocess.check_output([*self.on_node, "ip", "-json", "link"]))
+        (veth,) = (each for each in links if each["ifindex"] == index)
+        change = [*self.on_node, "ip", "link", "set", veth["ifname"]]
+
+        @contextlib.contextmanager
+        def cut():
+            subprocess.run([*change, "nomaster"], check=True)
+            try:
+                # A pod that can be reached refuses this at once.
+                knock = ["timeout", "2", "bash", "-c", f": </dev/tcp/{pod['status']['podIP']}/9"]
+                assert subprocess.run([*self.on_node, *knock]).returncode == 124
+                yield
+            finally:
+                subprocess.run([*change, "master", veth["master"]], check=True)
+
+        return cut
+
     def end(self):
         keeper = os.pidfd_open(self._state["keeper"])
         signal.pidfd_send_signal(keeper, signal.SIGTERM)

@@ -1,14 +1,20 @@
 """Hosts as the pods of a real Kubernetes."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
+import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from harness import DEADLINE, emulator, wait_until
+from daqling.hosts.kubernetes.reading_pod import LABELS
+from harness import DAQ, DEADLINE, emulator, wait_until
 from kubernetes_rig import Namespace, shared_cluster
 from staying import counter, staying, unique_name
 from test_kubernetes_manifests import WITH_EVERY_KEY
@@ -55,14 +61,24 @@ def recording_in_pods(daq, source_host="readout", **settings):
     return topology(daq, modules, readout={}, store={"volume": {"host_path": str(daq.folder / "node's disk")}})
 
 
+def change(daq, host, **keys):
+    document = json.loads((daq.folder / "lab.json").read_text())
+    document["hosts"][host] |= keys
+    (daq.folder / "lab.json").write_text(json.dumps(document))
+
+
+def modes(folder):
+    return {path: (path.stat().st_mode, path.stat().st_gid) for path in (folder, *folder.rglob("*"))}
+
+
 def sequences(run):
     return [record.sequence for record in run.records("gen")]
 
 
-def test_the_cosmics_in_three_restricted_pods_give_the_expected_hits_and_events(daq, namespace):
+def test_the_cosmics_in_three_restricted_pods_come_through_a_cut_link(daq, namespace):
     namespace.restrict()
-    claim = f"daq-{unique_name()}-store"
-    namespace.provide_volume(claim)
+    claim = f"daq-{unique_name()}--store"
+    data = namespace.provide_volume(claim)
     inputs = namespace.provide_volume("inputs")
     size = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     namespace.create(("PersistentVolumeClaim", "inputs", {"spec": size}))
@@ -71,6 +87,8 @@ def test_the_cosmics_in_three_restricted_pods_give_the_expected_hits_and_events(
         for name in names.split():
             modules[name]["host"] = host
     file = topology(daq, modules, readout={"mounts": [{"path": str(inputs), "claim": "inputs"}]}, trigger={}, store={})
+    change(daq, "trigger", rate_limit="250 kB/s")  # So a run lasts four seconds.
+    modes_of_inputs = modes(inputs)
 
     with staying(daq, file, *IN_PODS) as system:
         pods, hosts = namespace.pods(), system.status()["hosts"]
@@ -83,13 +101,26 @@ def test_the_cosmics_in_three_restricted_pods_give_the_expected_hits_and_events(
         assert (user, capabilities.split()[1], in_run) == ("1000", "0" * 16, "daqling")
         assert "daq-node" in command_lines
         assert not any(key in command_lines + json.dumps([pods, hosts, daq.processes()]) for key in keys.split())
+        cut = namespace.cluster.cutter(namespace, pods["trigger"])
         system.start()
+        wait_until(lambda: counter(system, "tpg", "records_in") > 0)
+        with cut():
+            so_far = counter(system, "tpg", "records_in")
         wait_until(lambda: system.status()["state"] == "ready")
+        assert so_far < counter(system, "tpg", "records_in")
+        refusal = daq("configure", "disk.directory=/tmp", "--name", unique_name(), status=2).stderr
+        assert '"disk" records into /tmp, which would go with its pod' in refusal
 
     claims = [f"persistentvolumeclaim/{name}" for name in (claim, "inputs")]
     assert namespace.names() == claims
+    data.chmod(0o755)  # A node that was to set the modes would now see a need to.
+    modes_of_data = modes(data)
     daq("fetch", "runs/run000001")
     assert_expected(daq.last_run(), "cosmics")
+    assert (modes(inputs), modes(data)) == (modes_of_inputs, modes_of_data)
+    for volume, words in (({"size": "11GiB"}, "has 10Gi, not 11Gi"), ({"size": 1, "class": "nvme"}, "has no class")):
+        change(daq, "store", kubernetes={"volume": volume})
+        assert f'host "store": its claim {claim} {words}' in daq("run", file, *IN_PODS, status=1).stderr
     assert namespace.names() == claims
 
 
@@ -115,6 +146,34 @@ def test_a_pod_that_is_killed_is_named_also_from_outside_the_cluster(daq, namesp
     assert f'host "readout" was lost, as its pod {pod} was terminated by SIGKILL' in "\n".join(run.report["problems"])
     assert sequences(run) == list(range(run.report["modules"]["disk"]["counters"]["records_in"]))
     assert namespace.names() == []
+
+
+def leave_reading_pod(namespace, name, *command):
+    container = {"name": "daq", "image": os.environ["DAQLING_IMAGE"], "command": command}
+    spec = {"automountServiceAccountToken": False, "restartPolicy": "Never", "containers": [container]}
+    namespace.create(("Pod", name, {"metadata": {"name": name, "labels": LABELS}, "spec": spec}))
+
+
+def await_end(namespace, pods):
+    namespace.kubectl("wait", "pods", pods, "--for=jsonpath={.status.phase}=Succeeded", f"--timeout={DEADLINE}s")
+
+
+def test_a_hangup_ends_the_wait_for_a_reading_pod_and_only_ended_ones_are_cleared(daq, namespace):
+    leave_reading_pod(namespace, "ended", "true")
+    leave_reading_pod(namespace, "busy", "sleep", "600")
+    # No node has that name, so the pod stays pending.
+    entry = {"launcher": "kubernetes", "context": "rig", "namespace": namespace.name, "pod": "a", "uid": "b"}
+    entry |= {"node": "absent", "reader": {"image": "image", "mounts": [{"path": "/data", "host_path": "/data"}]}}
+    run = daq.folder / "run000001"
+    run.mkdir()
+    (run / "topology.json").write_text(json.dumps({"modules": {"gen": emulator() | {"host": "store"}}}))
+    (run / "hosts.json").write_text(json.dumps({"store": entry | {"folder": "/data/run000001"}}))
+    await_end(namespace, "ended")
+    with subprocess.Popen([*namespace.cluster.on_node, DAQ, "fetch", run], stderr=subprocess.PIPE, text=True) as fetch:
+        wait_until(lambda: fetch.poll() is not None or any("daq-fetch" in name for name in namespace.names("pods")))
+        fetch.send_signal(signal.SIGHUP)
+        assert "broken off by SIGHUP" in fetch.communicate(timeout=DEADLINE)[1]
+    assert namespace.names() == ["pod/busy"]
 
 
 def test_a_pod_that_is_deleted_closes_its_files_and_is_named(daq, namespace):
@@ -143,7 +202,7 @@ def test_a_pod_that_is_deleted_closes_its_files_and_is_named(daq, namespace):
 def test_a_pod_that_cannot_start_gives_its_reason_and_leaves_nothing(daq, namespace, settings, words):
     modules = {"gen": emulator() | {"host": "readout"}}
     errors = daq("up", topology(daq, modules, readout=settings), *IN_PODS, status=1).stderr
-    assert all(word in errors for word in [f'host "readout": its pod daq-{unique_name()}-readout', *words]), errors
+    assert all(word in errors for word in [f'host "readout": its pod daq-{unique_name()}--readout', *words]), errors
     assert namespace.names() == []
 
 
@@ -153,7 +212,8 @@ def test_the_pods_of_a_killed_controller_end_and_the_next_one_clears_them_away(d
     status = json.loads(daq("up", file, "--launcher", "kubernetes", "--patience", "3s", "--json").stdout)
     assert "already up in this namespace" in daq("run", file, *IN_PODS, status=1).stderr
     os.kill(status["pid"], signal.SIGKILL)
-    namespace.kubectl("wait", "pods", "--all", "--for=jsonpath={.status.phase}=Succeeded", f"--timeout={DEADLINE}s")
+    leave_reading_pod(namespace, "ended", "true")
+    await_end(namespace, "--all")
     # It is of another version, so it gets as far as its own pods.
     other = "import sys, daqling.cli; daqling._core.interface = '0.0'; del sys.argv[0]; daqling.cli.main()"
     errors = daq(
@@ -163,19 +223,47 @@ def test_the_pods_of_a_killed_controller_end_and_the_next_one_clears_them_away(d
     assert namespace.names() == []
 
 
+def is_watched(namespace):
+    time.sleep(0.1)
+    for file in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if {f"--namespace={namespace.name}".encode(), b"--watch"} <= set(file.read_bytes().split(b"\0")):
+                return True
+    return False
+
+
 def test_printed_manifests_serve_one_controller_after_another(daq, namespace):
     file = recording_in_pods(daq, source_host=None, count=50)
     namespace.kubectl("create", "--filename=-", given=daq("manifests", file, "--keys").stdout)
+    manifests = daq("manifests", file).stdout
+    change(daq, "store", kubernetes={"start_timeout": "0.5s"})
     assert 'there is none for host "store"' in daq("run", file, *IN_PODS, status=1).stderr
-    namespace.kubectl("apply", "--filename=-", given=daq("manifests", file).stdout)
-    wait_until(namespace.pods)
+    change(daq, "store", kubernetes={})
+
+    # The first run begins with only a pod that is going, and its Deployment comes when it watches for one.
+    template = json.loads(manifests)["items"][0]["spec"]["template"]
+    template["metadata"] |= {"name": "old", "finalizers": ["example.org/held"]}
+    namespace.create(("Pod", "old", template | {"spec": template["spec"] | {"nodeName": "absent"}}))
+    namespace.kubectl("delete", "pod", "old", "--wait=false")
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(daq, "run", file, *IN_PODS)
+        wait_until(lambda: first.done() or is_watched(namespace))
+        namespace.kubectl("apply", "--filename=-", given=manifests)
+        first.result()
     before = namespace.names()
-    for number in (1, 2):
-        daq("run", file, *IN_PODS)
-        daq("fetch", f"runs/run00000{number}")
-        assert sequences(daq.last_run()) == list(range(50))
+    daq("fetch", "runs/run000001")
+    assert sequences(daq.last_run()) == list(range(50))
+
+    at_risk = '"disk" records into /tmp, which would go with its pod'
+    assert at_risk in daq("run", file, *IN_PODS, "--set", "disk.directory=/tmp", status=2).stderr
+    with staying(daq, file, *IN_PODS) as system:
+        assert at_risk in daq("configure", "disk.directory=/tmp", "--name", unique_name(), status=2).stderr
+        system.start()
+        system.wait(DEADLINE)
+    daq("fetch", "runs/run000002")
+    assert sequences(daq.last_run()) == list(range(50))
     assert namespace.names() == before
-    assert namespace.pods()["store"]["status"]["containerStatuses"][0]["restartCount"] == 0
+    assert namespace.kubectl("get", "pods", "--output=jsonpath={..restartCount}") == "0"
 
 
 def test_readers_open_a_pods_card_with_the_capabilities_that_they_get(daq):

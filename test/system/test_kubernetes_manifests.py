@@ -2,12 +2,16 @@
 
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 
 from daqling import _core
 from daqling.hosts.kubernetes import pod_state
+from daqling.hosts.kubernetes.claims import why_unfit
+from daqling.hosts.kubernetes.files import reading
 from daqling.hosts.kubernetes.manifests import Manifests, label
+from daqling.hosts.kubernetes.reading_pod import check_entry, reader_of, reading_pod
 from harness import emulator
 from test_manual import example
 
@@ -139,7 +143,8 @@ def test_a_pod_gets_only_what_its_reader_needs(pod_of, kind, settings, capabilit
 def test_a_switch_gets_what_each_of_its_ports_needs(pod_of):
     devices = ("0000:3b:00.0", "net_tap0")
     ports = [{"device": device, "address": f"10.0.{index}.1/24"} for index, device in enumerate(devices)]
-    _, container = pod_of({"switch": {"type": "lossless_switch", "settings": {"ports": ports}}})
+    spec, container = pod_of({"switch": {"type": "lossless_switch", "settings": {"ports": ports}}})
+    assert "persistentVolumeClaim" in volume(spec, "data")  # For its table of queues.
     assert container["securityContext"]["capabilities"]["add"] == ["IPC_LOCK", "NET_ADMIN"]
     assert mebibytes(container["resources"]["limits"]["hugepages-2Mi"]) > 0
 
@@ -179,6 +184,99 @@ def test_every_key_reaches_the_manifests(daq, plan_of):
     assert {"name": "data", "mountPath": "/runs", "readOnly": False} in spec["containers"][0]["volumeMounts"]
 
 
+def test_a_claim_is_read_only_unless_one_of_its_mounts_is_writable(pod_of):
+    mounts = [("in", False), ("in", False), ("late", False), ("late", True), ("early", True), ("early", False)]
+    mounts = [{"path": f"/{n}", "claim": claim, "writable": writable} for n, (claim, writable) in enumerate(mounts)]
+    spec, _ = pod_of({"gen": emulator()}, mounts=mounts, volume={"claim": "data"})
+    assert claims_in(spec) == [("data", False), ("in", True), ("late", False), ("early", False)]
+
+
+def claims_in(spec):
+    claims = [each["persistentVolumeClaim"] for each in spec["volumes"] if "persistentVolumeClaim" in each]
+    return [(each["claimName"], each["readOnly"]) for each in claims]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "asked", "granted", "words"),
+    [
+        ({"size": "1.5TiB"}, "1536Gi", "0", None),
+        ({"size": "1.1GiB"}, "1181116006400m", "0", None),
+        ({"size": "2GB", "class": "disk"}, "1e9", "2Gi", None),
+        ({"size": "2GiB"}, "2G", "2000000k", "has 2G, not 2Gi. .*edit pvc daq-lab-a"),
+        ({"size": 1000, "class": "nvme"}, "1Ti", "0", 'has the class "disk", not "nvme". .* delete pvc daq-lab-a'),
+    ],
+)
+def test_an_earlier_claim_must_be_large_enough_and_of_the_class(plan_of, wanted, asked, granted, words):
+    (claim,) = Manifests(plan_of(on_one_host({"gen": emulator()}, volume=wanted)), "image").claims()
+    spec = {"storageClassName": "disk", "resources": {"requests": {"storage": asked}}}
+    present = claim | {"spec": spec, "status": {"capacity": {"storage": granted}}}
+    why = why_unfit(claim, present, SimpleNamespace(command=lambda *words: words))
+    assert re.search(words, why) if words else why is None
+
+
+READER = {"image": "image", "user": 7, "mounts": [{"path": "/data", "claim": "runs"}]}
+ENTRY = {"context": None, "namespace": "lab", "pod": "old", "uid": "1", "node": "first", "reader": READER}
+
+
+def test_a_reading_pod_is_made_from_a_few_facts_and_goes_where_its_volume_is(pod_of):
+    given = {"pull_policy": "Never", "pull_secret": "registry", "user": 7, "node_selector": {"rack": "1"}}
+    given["tolerations"] = [{"key": "daq", "operator": "Exists"}]
+    spec, _ = pod_of({"gen": emulator()}, volume={"claim": "runs"}, mounts=[{"path": "/in", "claim": "in"}], **given)
+    entry = ENTRY | {"reader": reader_of({"spec": spec})}
+    assert entry["reader"] == READER | given
+    check_entry(entry)
+
+    def reading_spec(*pods, mode="ReadWriteOnce"):
+        claim = {"metadata": {"name": "runs"}, "spec": {"accessModes": [mode]}}
+        return reading_pod("name", entry, [claim], pods)["spec"]
+
+    def user(node, claim, phase):
+        volumes = [{"emptyDir": {}}, {"persistentVolumeClaim": {"claimName": claim}}]
+        return {"spec": {"nodeName": node, "volumes": volumes}, "status": {"phase": phase}}
+
+    others = user("second", "runs", "Succeeded"), user("third", "in", "Running")
+    holder = user("fourth", "runs", "Running")
+    free = reading_spec(*others)
+    assert (free.get("nodeName"), free["nodeSelector"]) == (None, {"rack": "1"})
+    assert (free["tolerations"], free["imagePullSecrets"]) == (given["tolerations"], [{"name": "registry"}])
+    assert (claims_in(free), free["securityContext"]["runAsUser"]) == ([("runs", True)], 7)
+    assert reading_spec(*others, holder)["nodeName"] == "fourth"
+    assert reading_spec(holder, mode="ReadWriteMany") == free
+    entry["reader"]["mounts"].append({"path": "/more", "host_path": "/mnt"})
+    assert reading_spec(holder)["nodeName"] == "first"
+
+
+@pytest.mark.parametrize(
+    ("entry", "key"),
+    [
+        *(({name: value for name, value in ENTRY.items() if name != key}, key) for key in ENTRY),
+        (ENTRY | {"context": 5}, "context"),
+        (ENTRY | {"pod": "--help"}, "pod"),
+        (ENTRY | {"reader": []}, "reader"),
+        (ENTRY | {"reader": {}}, "reader.image, reader.mounts"),
+        (ENTRY | {"reader": READER | {"containers": []}}, "reader.containers"),
+        (ENTRY | {"reader": READER | {"host_network": True}}, "reader.host_network"),
+        (ENTRY | {"reader": READER | {"user": "root"}}, "reader.user"),
+        (ENTRY | {"reader": READER | {"mounts": [5]}}, "reader.mounts.0"),
+        (ENTRY | {"reader": READER | {"mounts": [READER["mounts"][0] | {"writable": True}]}}, "reader.mounts"),
+    ],
+)
+def test_a_damaged_entry_in_a_report_is_refused_before_a_cluster_is_asked(entry, key, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(_core.Error, match=f"Wrong or missing: {key}.$"), reading(entry):
+        pass
+
+
+def test_the_names_of_different_systems_stay_apart(plan_of):
+    def name(system, host):
+        plan = plan_of({"name": system, "hosts": {host: {}}, "modules": {"gen": emulator() | {"host": host}}})
+        return Manifests(plan, "image").hosts[host].name
+
+    pairs = [("lab-a", "store"), ("lab", "a-store"), ("lab-a-b", "c"), ("lab-a", "b-c"), ("lab", "a-b-c")]
+    assert len({name(*pair) for pair in pairs}) == len(pairs)
+    assert "--" not in label("x" * 16 + "-" + "y" * 16)
+
+
 def test_names_that_kubernetes_cannot_spell_stay_apart():
     names = ["a-b", "a_b", "A-b", "a b", "-", "ä", "ö", "x" * 64, "x" * 63 + "y"]
     labels = set(map(label, names))
@@ -215,7 +313,10 @@ def test_a_recorder_may_not_write_where_its_files_would_go_with_the_pod(pod_of):
     with pytest.raises(_core.TopologyError, match='"disk" records into /tmp, which would go with its pod'):
         pod_of(modules)
     modules["disk"]["settings"]["directory"] = ["/data", "/usr/lib"]
-    pod_of(modules, mounts=[{"path": "/usr", "claim": "a", "writable": True}])
+    mounts = [{"path": "/usr", "claim": "a", "writable": True}]
+    pod_of(modules, mounts=mounts)
+    with pytest.raises(_core.TopologyError, match="records into /usr/lib"):
+        pod_of(modules, mounts=[*mounts, {"path": "/usr/lib", "config_map": "b"}])
 
 
 def test_check_lists_all_faults_with_their_lines(daq):

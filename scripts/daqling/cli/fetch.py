@@ -1,4 +1,3 @@
-import signal
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -6,8 +5,9 @@ from typing import Annotated
 import typer
 from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColumn, TransferSpeedColumn
 
-from daqling._core import Error, format_size
+from daqling._core import format_size
 from daqling.cli.terminal import Exit, JsonOption, command_line, complain, error_console, print_json, refuse, say
+from daqling.hosts import breaking_off
 from daqling.hosts.fetch import Fetch, Fetched
 
 
@@ -30,26 +30,19 @@ def fetch(
 
 
 def _fetch(folder: Path) -> dict[str, Fetched]:
-    signals: list[int] = []
     columns = (BarColumn(), DownloadColumn(binary_units=True), TransferSpeedColumn(), TimeRemainingColumn())
     bar = Progress(*columns, console=error_console, transient=True, disable=not error_console.is_terminal)
     task = bar.add_task("", total=None)
 
-    def note(number: int, _: object) -> None:
-        signals.append(number)
-        signal.signal(number, signal.SIG_DFL)
-
     def show(done: int, total: int) -> None:
-        if signals:
-            raise Error(f"broken off by {signal.Signals(signals[0]).name}.")
+        breaking_off.check()
         bar.update(task, completed=done, total=total or None)
 
     try:
         work = Fetch(folder, show)
     except FileNotFoundError as error:
         refuse(str(error))
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, note)
+    breaking_off.listen()
     with bar:
         return work.run()
 

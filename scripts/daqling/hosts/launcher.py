@@ -1,7 +1,7 @@
 """What a system asks of whoever starts the agents on its hosts."""
 
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 Json = dict[str, Any]
 
@@ -27,6 +27,14 @@ class Launcher(Protocol):
 
     def stop(self) -> None:
         """The agents have been dismissed, or `start` has failed. Returns once nothing is left."""
+
+
+@runtime_checkable
+class VettingLauncher(Protocol):
+    """A launcher that cannot run every plan."""
+
+    def vet(self, plan: Json) -> None:
+        """Raises if the system may not change to `plan`. A change that keeps the processes never gets to `start`."""
 
 
 def tcp_endpoint(address: str, port: int) -> str:

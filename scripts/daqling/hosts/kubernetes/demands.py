@@ -8,6 +8,9 @@ from daqling.doctor.driver_rules import rights_of_virtual_device
 from daqling.doctor.needs import DEFAULT_SOCKET_BUFFER, Module
 from daqling.hosts.launcher import Json
 
+WRITERS = ("lossless_switch", "recorder")
+"""The built-in types that write files."""
+
 _MIB = 1 << 20
 _HUGE_PAGE = 2 * _MIB
 _AGENT_AND_SUPERVISOR = 96 * _MIB
@@ -45,7 +48,7 @@ class Demands:
             huge_bytes=sum(_whole_pages(module.memory["huge"]) for module in modules if _takes_huge_pages(module)),
             cores=max(1, host["threads"]),
             capabilities={each for module in modules for part in module.by_device() for each in _capabilities(part)},
-            writes_files=any(module.type == "recorder" or not _is_built_in(module) for module in modules),
+            writes_files=any(module.type in WRITERS or not _is_built_in(module) for module in modules),
         )
 
 

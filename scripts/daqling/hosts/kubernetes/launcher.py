@@ -16,7 +16,8 @@ from daqling import _core
 from daqling._core import Error
 from daqling.hosts.at_once import at_once, name_faults
 from daqling.hosts.kubernetes import pod_state
-from daqling.hosts.kubernetes.files import reader_of
+from daqling.hosts.kubernetes.claims import why_unfit
+from daqling.hosts.kubernetes.files import clear_ended_reading_pods
 from daqling.hosts.kubernetes.forward import Forward, is_reachable
 from daqling.hosts.kubernetes.kubectl import Kubectl
 from daqling.hosts.kubernetes.manifests import (
@@ -35,12 +36,15 @@ from daqling.hosts.kubernetes.manifests import (
     secret,
     secret_name,
 )
+from daqling.hosts.kubernetes.reading_pod import reader_of
 from daqling.hosts.kubernetes.settings import seconds
-from daqling.hosts.kubernetes.watch import PodWatch
+from daqling.hosts.kubernetes.volumes import files_at_risk
+from daqling.hosts.kubernetes.watch import SECONDS_TO_START, PodWatch
 from daqling.hosts.launcher import Contact, Json, tcp_endpoint
 from daqling.hosts.local import LocalLauncher
 
 _LAUNCH_LABEL = "daqling-core/launch"
+_SECONDS_TO_APPEAR = 30
 _SECONDS_TO_GREET = 120
 _SECONDS_TO_DELETE = 120
 _PODS_AT_ONCE = 16
@@ -68,6 +72,7 @@ class KubernetesLauncher:
         self._has_started = False
         system = f"app.kubernetes.io/name=daqling-core,{SYSTEM_LABEL}={label(plan['name'])}"
         found = self._kubectl.get("pods,secrets,persistentvolumeclaims", f"--selector={system}")
+        clear_ended_reading_pods(self._kubectl)
         applied = [each for each in found if _LAUNCH_LABEL not in _labels(each) and each["kind"] in ("Pod", "Secret")]
         if any("deletionTimestamp" not in each["metadata"] for each in applied):
             own_keys = self._find_applied(plan, system, applied)
@@ -75,6 +80,7 @@ class KubernetesLauncher:
             own_keys = None
             self._create(plan, keys, system, found)
         self._await_pods(plan)
+        self._refuse_files_at_risk(plan)
         contacts, faults = at_once(lambda host: self._contact(plan, host, own_keys), self._pods, _PODS_AT_ONCE)
         if faults:
             raise Error(name_faults({host: f"its pod {fault}" for host, fault in faults.items()}))
@@ -83,6 +89,13 @@ class KubernetesLauncher:
         contacts |= self._local.start({**plan, "hosts": local}, keys, scratch)
         self._has_started = True
         return contacts
+
+    def vet(self, plan: Json) -> None:
+        check(plan)
+        if not self._launch:
+            self._refuse_files_at_risk(plan)
+        elif pod_hosts(plan):  # Other mounts, or a first recorder, come with new pods.
+            Manifests(plan, self._image)
 
     def losses(self) -> dict[str, str]:
         losses, pods = self._local.losses(), self._watch.pods if self._watch else {}
@@ -136,8 +149,15 @@ class KubernetesLauncher:
             )
         if any(each["kind"] != "PersistentVolumeClaim" for each in found):
             self._delete("pods,secrets", f"{system},{_LAUNCH_LABEL}")
-        claimed = {each["metadata"]["name"] for each in found if each["kind"] == "PersistentVolumeClaim"}
-        claims = [claim for claim in manifests.claims() if claim["metadata"]["name"] not in claimed]
+        claimed = {each["metadata"]["name"]: each for each in found if each["kind"] == "PersistentVolumeClaim"}
+        claims, faults = [], {}
+        for name, host in manifests.hosts.items():
+            if (claim := host.claim()) and host.name not in claimed:
+                claims.append(claim)
+            elif claim and (why := why_unfit(claim, claimed[host.name], self._kubectl)):
+                faults[name] = why
+        if faults:
+            raise Error(name_faults(faults))
         objects = [secret(plan, keys), *claims, *(host.pod() for host in manifests.hosts.values())]
         launch = secrets.token_hex(6)
         for each in objects:
@@ -156,34 +176,50 @@ class KubernetesLauncher:
                 "daq manifests FILE --keys | kubectl create -f -"
             )
         pods = [each for each in found if each["kind"] == "Pod" and _labels(each)[PART_LABEL] == STAYING_AGENT]
-        present = {_labels(pod)[HOST_LABEL] for pod in pods}
-        if missing := [f'"{host}"' for host in pod_hosts(plan) if label(host) not in present]:
-            raise Error(
-                f"The Secret {name} says that this system's pods are applied by hand, but there is none for host "
-                f"{', '.join(missing)}. Apply what `daq manifests` prints, or delete the Secret and the Deployments."
-            )
         self._watch = PodWatch(self._kubectl, f"{system},{PART_LABEL}={STAYING_AGENT}", pods)
         return base64.b64decode(applied["data"][KEYS_FILE]).decode("latin-1").strip()
 
     def _await_pods(self, plan: Json) -> None:
         watch = self._watch
         assert watch
-        hosts = {host: label(host) for host in pod_hosts(plan)}
-
-        def newest() -> dict[str, Json]:
-            if signals:
-                raise Error(f"Stopped because of {signals[0].name}, before the pods had started.")
-
-            def rank(pod: Json) -> tuple[bool, str]:
-                return pod_state.why_ended(pod) is None, pod["metadata"]["creationTimestamp"]
-
-            by_label = {_labels(pod)[HOST_LABEL]: pod for pod in sorted(watch.pods.values(), key=rank)}
-            return {host: by_label[name] for host, name in hosts.items()}
-
-        limits = {host: (plan["hosts"][host]["kubernetes"] or {}).get("start_timeout") for host in hosts}
+        limits = {host: (plan["hosts"][host]["kubernetes"] or {}).get("start_timeout") for host in pod_hosts(plan)}
         given = {host: seconds(each) for host, each in limits.items() if each}
+        began = time.monotonic()
+
+        def newest(host: str) -> Json | None:
+            pods = [pod for pod in watch.pods.values() if _labels(pod).get(HOST_LABEL) == label(host)]
+            if live := [pod for pod in pods if self._launch or not pod_state.is_over(pod)]:
+                return max(live, key=lambda pod: (not pod_state.why_ended(pod), pod["metadata"]["creationTimestamp"]))
+            # A Deployment makes its pod a moment after it is applied, and not before the last one has gone.
+            if time.monotonic() - began > given.get(host, SECONDS_TO_START if pods else _SECONDS_TO_APPEAR):
+                raise Error(
+                    f"The Secret {secret_name(plan)} says that this system's pods are applied by hand, but there is "
+                    f'none for host "{host}". Apply what `daq manifests` prints, or delete the Secret and the '
+                    "Deployments."
+                )
+            return None
+
+        def pick() -> dict[str, Json]:
+            while not signals:
+                pods = {host: pod for host in limits if (pod := newest(host))}
+                if len(pods) == len(limits):
+                    return pods
+                time.sleep(0.05)
+            raise Error(f"Stopped because of {signals[0].name}, before the pods had started.")
+
         with _noting_signals() as signals:
-            self._pods = watch.await_running(newest, given, lambda host: f'host "{host}": its pod')
+            self._pods = watch.await_running(pick, given, lambda host: f'host "{host}": its pod')
+
+    def _refuse_files_at_risk(self, plan: Json) -> None:
+        """By the pods as they are, as applied manifests may be older than the plan, or edited."""
+        faults = [
+            f'host "{host}": {text} Put it on a volume that lasts, or apply manifests that have one there.'
+            for host, pod in self._pods.items()
+            if host in plan["hosts"]
+            for text in files_at_risk(plan, host, pod["spec"], container_of(pod))
+        ]
+        if faults:
+            raise _core.TopologyError("\n".join(faults))
 
     def _contact(self, plan: Json, host: str, keys: str | None) -> Contact:
         pod, greeting = self._pods[host], self._greeting(host)

@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 
 from daqling import _core
 from daqling.doctor.needs import ip_address
-from daqling.hosts.kubernetes.demands import Demands, modules_on
+from daqling.hosts.kubernetes.demands import Demands
 from daqling.hosts.kubernetes.settings import Fault, faults_in, quantity
+from daqling.hosts.kubernetes.volumes import Volumes, files_at_risk
 from daqling.hosts.launcher import Json, agent_arguments
 
 IMAGE_VARIABLE = "DAQLING_IMAGE"
@@ -29,11 +30,12 @@ _SECONDS_TO_CLOSE_FILES = 60
 
 
 def label(text: str, longest: int = 24) -> str:
-    """A part of a name in Kubernetes. Texts that differ get labels that differ."""
+    """A part of a name in Kubernetes. Texts that differ get labels that differ. None has "--" in it."""
     plain = re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")
     if plain == text and 0 < len(text) <= longest:
         return text
-    return f"{plain[: longest - 7]}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:6]}".lstrip("-")
+    digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()
+    return f"{plain[: longest - 7].rstrip('-')}-{digest[:6]}".lstrip("-")
 
 
 def pod_hosts(plan: Json) -> list[str]:
@@ -96,7 +98,8 @@ class HostManifests:
         self._plan = plan
         self._host = name
         self._system = label(plan["name"])
-        self.name = f"daq-{self._system}-{label(name)}"
+        # The name must show where the system's part ends, or "lab-a" with "store" would be "lab" with "a-store".
+        self.name = f"daq-{self._system}{'--' if '-' in self._system else '-'}{label(name)}"
         self._demands = Demands.of(plan, name)
         self._volume: Json | None = self.settings.get("volume", _VOLUME if self._demands.writes_files else None)
         self._capabilities = sorted({*self._demands.capabilities, *self.settings.get("capabilities", ())})
@@ -120,13 +123,9 @@ class HostManifests:
             if PurePosixPath(mount["path"]) in taken:
                 yield Fault(("mounts", str(index), "path"), f"its pod has something else at {mount['path']}.")
             taken.append(PurePosixPath(mount["path"]))
-        kept = [each["path"] for each in self._kept_mounts()]
-        for module in modules_on(self._plan, self._host):
-            folders = (module.settings["directory"] if module.type == "recorder" else None) or []
-            for folder in [folders] if isinstance(folders, str) else folders:
-                if not any(PurePosixPath(folder).is_relative_to(each) for each in kept):
-                    text = f'"{module.name}" records into {folder}, which would go with its pod.'
-                    yield Fault((), f'{text} Put it below {self.output}, or on one of "mounts" that is "writable".')
+        spec = self._pod_spec()
+        for text in files_at_risk(self._plan, self._host, spec, spec["containers"][0]):
+            yield Fault((), f'{text} Put it below {self.output}, or on one of "mounts" that is "writable".')
 
     def claim(self) -> Json | None:
         """The new one for its data, if it is to have one."""
@@ -167,10 +166,6 @@ class HostManifests:
         source = {"claim": self.name} if "size" in self._volume else self._volume
         return {"path": self.output, "writable": True, **source}
 
-    def _kept_mounts(self) -> list[Json]:
-        mounts = (self._data_mount(), *self.settings.get("mounts", ()))
-        return [each for each in mounts if each and each.get("writable") and "config_map" not in each]
-
     def _resources(self) -> Json:
         requests = {"cpu": str(self._demands.cores), "memory": _mebibytes(self._demands.memory_bytes)}
         if self._demands.huge_bytes:
@@ -187,16 +182,16 @@ class HostManifests:
         settings = self.settings
         shared = {"medium": "Memory", "sizeLimit": _mebibytes(self._demands.shared_bytes)}
         keys = {"secretName": secret_name(self._plan), "defaultMode": 0o440}
-        volumes = _Volumes()
+        volumes = Volumes()
         volumes.add("shared-memory", "/dev/shm", {"emptyDir": shared}, writable=True)
         volumes.add("keys", _KEYS_FOLDER, {"secret": keys})
         volumes.add("tmp", "/tmp", {"emptyDir": {}}, writable=True)
         if data := self._data_mount():
-            volumes.add("data", self.output, _source(data, "DirectoryOrCreate"), writable=True)
+            volumes.add_mount("data", data, "DirectoryOrCreate")
         else:
             volumes.add("data", self.output, {"emptyDir": {}}, writable=True)
         for index, mount in enumerate(settings.get("mounts", ())):
-            volumes.add(f"mount-{index}", mount["path"], _source(mount), mount.get("writable", False))
+            volumes.add_mount(f"mount-{index}", mount)
         # `kubectl port-forward` arrives on the pod's loopback interface.
         address = self._plan["hosts"][self._host]["address"] if settings.get("host_network") else None
         arguments = [*agent_arguments(self._plan, address or "all"), f"--keys={_KEYS_FOLDER}/{KEYS_FILE}"]
@@ -214,7 +209,7 @@ class HostManifests:
             "securityContext": {
                 "allowPrivilegeEscalation": False,
                 "readOnlyRootFilesystem": True,
-                "capabilities": _given({"drop": ["ALL"], "add": self._capabilities}),
+                "capabilities": given({"drop": ["ALL"], "add": self._capabilities}),
             },
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "volumeMounts": volumes.mounts,
@@ -238,31 +233,10 @@ class HostManifests:
                 "fsGroupChangePolicy": "OnRootMismatch",
                 **({"seccompProfile": {"type": "RuntimeDefault"}} if is_filtered else {}),
             },
-            "containers": [_given(container)],
+            "containers": [given(container)],
             "volumes": volumes.sources,
         }
-        return _given(spec)
-
-
-class _Volumes:
-    def __init__(self) -> None:
-        self.sources: list[Json] = []
-        self.mounts: list[Json] = []
-
-    def add(self, name: str, path: str, source: Json, writable: bool = False) -> None:
-        # A pod that names one claim in two volumes never starts.
-        same = [each for each in self.sources if "persistentVolumeClaim" in source and source.items() <= each.items()]
-        if not same:
-            self.sources.append({"name": name, **source})
-        self.mounts.append({"name": same[0]["name"] if same else name, "mountPath": path, "readOnly": not writable})
-
-
-def _source(mount: Json, kind_of_path: str = "") -> Json:
-    if "claim" in mount:
-        return {"persistentVolumeClaim": {"claimName": mount["claim"]}}
-    if "config_map" in mount:
-        return {"configMap": {"name": mount["config_map"]}}
-    return {"hostPath": {"path": mount["host_path"], "type": kind_of_path}}
+        return given(spec)
 
 
 def _labels(system: str, part: str) -> dict[str, str]:
@@ -273,7 +247,7 @@ def _object(kind: str, metadata: Json, version: str = "v1", **body: object) -> J
     return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
 
 
-def _given(members: Json) -> Json:
+def given(members: Json) -> Json:
     return {key: value for key, value in members.items() if value not in (None, [], {})}
 
 

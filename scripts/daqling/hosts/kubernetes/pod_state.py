@@ -35,6 +35,12 @@ def is_running(pod: Json) -> bool:
     return "running" in _container(pod)["state"] and "podIP" in pod["status"] and not why_ended(pod)
 
 
+def is_over(pod: Json) -> bool:
+    """It is going or has ended for good, so a Deployment makes another."""
+    is_going = pod.get(GONE) or "deletionTimestamp" in pod["metadata"]
+    return bool(is_going) or pod["status"].get("phase") in ("Failed", "Succeeded")
+
+
 def restarts(pod: Json) -> int:
     return int(_container(pod).get("restartCount", 0))
 

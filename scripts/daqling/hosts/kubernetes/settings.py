@@ -4,6 +4,7 @@ import difflib
 import json
 import re
 from collections.abc import Callable, Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from daqling import _core
@@ -28,6 +29,19 @@ def quantity(value: float | str) -> str:
     if isinstance(value, str):
         return value.replace(" ", "").removesuffix("B")
     return str(int(value)) if value == int(value) else f"{value:.3f}"
+
+
+def amount(text: str) -> Decimal:
+    """Of a quantity as Kubernetes spells it."""
+    number = text.rstrip("mkKMGTPEi")
+    suffix = text[len(number) :]
+    power = -1 if suffix == "m" else " KMGTPE".index(suffix[:1].upper())
+    return Decimal(number) * Decimal(1024 if suffix.endswith("i") else 1000) ** power
+
+
+def is_name(value: object) -> bool:
+    """Of an object in a cluster."""
+    return isinstance(value, str) and re.fullmatch(_NAME, value) is not None
 
 
 def seconds(value: float | str) -> float:

@@ -11,7 +11,7 @@ from daqling.hosts.kubernetes import pod_state
 from daqling.hosts.kubernetes.kubectl import Companion, Kubectl
 from daqling.hosts.launcher import Json
 
-_SECONDS_TO_START = 300
+SECONDS_TO_START = 300
 _SECONDS_TO_SCHEDULE = 3
 _SECONDS_TO_PROVIDE_A_VOLUME = 30
 _SECONDS_BETWEEN_EVENTS = 3
@@ -37,18 +37,20 @@ class PodWatch:
         A host with a time limit in `seconds` may wait that long for a node too. `subject` gives the words before a
         pod's name in an error.
         """
-        began = asked = time.monotonic()
+        asked = time.monotonic()
+        first_seen: dict[str, float] = {}
         warnings: list[Json] = []
         while True:
             pods = pick()
             pending = {host: pod for host, pod in pods.items() if not pod_state.is_running(pod)}
             if not pending:
                 return pods
-            waited = time.monotonic() - began
+            now = time.monotonic()
+            waited = {host: now - first_seen.setdefault(pod["metadata"]["uid"], now) for host, pod in pending.items()}
             faults = [
                 f"{subject(host)} {pod['metadata']['name']} {fault.rstrip('.')}."
                 for host, pod in pending.items()
-                if (fault := _fault(pod, warnings, waited, seconds.get(host)))
+                if (fault := _fault(pod, warnings, waited[host], seconds.get(host)))
             ]
             if faults:
                 raise Error("\n".join(faults))
@@ -81,7 +83,7 @@ def _fault(pod: Json, warnings: list[Json], waited: float, limit: float | None) 
     if fault := pod_state.why_unscheduled(pod):
         usual = _SECONDS_TO_PROVIDE_A_VOLUME if "unbound immediate" in fault else _SECONDS_TO_SCHEDULE
         return fault if waited > (limit or usual) else None
-    if waited > (limit or _SECONDS_TO_START):
+    if waited > (limit or SECONDS_TO_START):
         warning = pod_state.last_warning(pod, warnings) or 'Its "start_timeout" can give it longer'
         return f"has not started in {waited:.0f} s. {warning}"
     return None
