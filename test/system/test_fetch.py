@@ -154,3 +154,18 @@ def test_files_on_a_disk_that_both_machines_have_are_read_in_place(daq, run):
     run.save()
     assert fetch(daq)["far"]["already_here"] == len(run.names)
     assert sum(1 for _ in daqling.open(run.here).records()) == COUNT
+
+
+def test_a_file_that_a_lost_host_no_longer_has_is_named_and_fetched_when_it_is_back(daq, run):
+    run.report["hosts"]["far"]["state"] = "lost"
+    last = next(file for file in run.report["files"] if file["path"] == run.names[-1])
+    last["path"] += ".part"  # It was still open when the host was last heard.
+    run.save()
+    (run.there / run.names[-1]).rename(daq.folder / "aside")
+    assert fetch(daq, status=1)["far"]["faults"] == [f"{last['path']} is in the report, but not there."]
+    with pytest.raises(daqling.DamagedFileError, match="daq fetch"):
+        daqling.open(run.here)
+
+    (daq.folder / "aside").rename(run.there / run.names[-1])
+    assert fetch(daq)["far"]["files"] == run.names[-1:]
+    run.assert_whole()

@@ -126,8 +126,10 @@ def test_the_cosmics_come_through_a_cut_link_and_through_connections_that_are_re
         assert {line["module"] for line in system.logs(limit=None)} >= PLACES.keys()
 
         system.start()
-        wait_until(lambda: 0 < counter(system, "tpg", "records_in") < FRAMES)
-        assert min(host.reset_connections() for host in (readout, farm, store)) >= 2  # The session, and the forward.
+        with frozen(pid_on(readout, "links.readout")):  # So the run lasts until all are reset.
+            assert (
+                min(host.reset_connections() for host in (readout, farm, store)) >= 2
+            )  # The session, and the forward.
         assert counter(system, "tpg", "records_in") < FRAMES
         system.wait(DEADLINE)
     for run in (RUN, "runs/run000002"):
@@ -203,6 +205,23 @@ def start_run(rig, file):
     system = daqling.connect(process.pid, DEADLINE)
     wait_until(lambda: all(counter(system, f"disk_{name}", "records_in") > 0 for name in rig.hosts))
     return process, system
+
+
+def test_a_login_that_is_refused_is_not_tried_again_and_again(rig):
+    host = rig.add("readout")
+
+    def refusals():
+        return (host.disk / "sshd.log").read_text().count("by authenticating user")
+
+    file = write(rig, on("readout", recording(emulator())), {"readout": {"address": host.inner_address}})
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(up(rig, file, "--patience", "3s"))
+        stack.callback(wait_until, lambda: not any("agent" in line for line in host.processes().values()))
+        (rig.home / ".ssh/id_ed25519.pub").unlink()
+        host.reset_connections()
+        wait_until(lambda: refusals() == 2)  # The session's, and the forward's.
+        time.sleep(3)
+        assert refusals() == 2
 
 
 def test_ctrl_c_ends_the_run_in_good_order_and_does_not_hit_ssh(rig):

@@ -109,6 +109,7 @@ class Fetch:
     def _wanted(self, host: RunHost) -> list[RemoteFile]:
         result = self._results[host.name]
         result.faults += [f"{path} cannot be a file of this run, and is not fetched." for path in host.refused]
+        result.faults += [f"{name} is in the report, but not there." for name in host.vanished]
         wanted = []
         for file in host.files:
             if file.is_here:

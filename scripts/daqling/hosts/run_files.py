@@ -49,10 +49,20 @@ class RunHost:
     files: list[RemoteFile] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     """Listed paths that cannot be this run's."""
+    last_seen: list[str] = field(default_factory=list)
+    """The names of its files of records that a report has, from before it was lost."""
+
+    @property
+    def vanished(self) -> list[str]:
+        """Those that the host itself no longer lists, open or closed."""
+        if self.listed is None:
+            return []
+        names = {PurePosixPath(path).name.removesuffix(".part") for path, _ in self.listed}
+        return [name for name in self.last_seen if name.removesuffix(".part") not in names]
 
     @property
     def is_all_here(self) -> bool:
-        return self.listed is not None and all(file.is_here for file in self.files)
+        return self.listed is not None and not self.vanished and all(file.is_here for file in self.files)
 
     @property
     def recorders(self) -> Json:
@@ -139,7 +149,7 @@ class RunFiles:
     def _lacks_records(self, host: RunHost) -> bool:
         if host.listed is not None:
             wanted = (file for file in host.files if holds_records(file.source) and not file.is_on_shared_disk)
-            return any(size_of(file.target) is None for file in wanted)
+            return bool(host.vanished) or any(size_of(file.target) is None for file in wanted)
         # Files that no fetch has brought are in the host's own folder: this is that, or on the same disk.
         here = [path.name for folder in (self.folder, *map(Path, host.directories)) for path in folder.glob("*.daq*")]
         return not host.recorders.keys() <= {name.partition(".")[0] for name in here if not name.startswith(".")}
@@ -164,6 +174,9 @@ class RunFiles:
                 host.listed = read_list([file for file in self.report["files"] if file["host"] == name])
             elif own := _read(self.list_path(host)) or self._report_on_shared_disk(host):
                 host.listed = read_list([file for file in own["files"] if file["host"] == name])
+            if not is_in_report:
+                paths = (PurePosixPath(file["path"]) for file in self.report.get("files", []) if file["host"] == name)
+                host.last_seen = [path.name for path in paths if holds_records(path)]
             yield host
 
     def _report_on_shared_disk(self, host: RunHost) -> Json:

@@ -13,7 +13,7 @@ from typing import IO
 
 from daqling._core import Error
 from daqling.hosts.shell import SECONDS_TO_ANSWER, end_group
-from daqling.hosts.ssh_shell import Ssh, is_turned_away
+from daqling.hosts.ssh_shell import Ssh, is_turned_away, pause_after
 
 _SECONDS_TO_CONNECT = 2
 _SECONDS_BETWEEN_LOGINS = 0.3
@@ -63,7 +63,7 @@ class Forward:
         self._listener.close()
         self._path.unlink(missing_ok=True)
 
-    def _carry(self, connection: socket.socket, errors: IO[bytes] | int) -> "subprocess.Popen[bytes]":
+    def _carry(self, connection: socket.socket, errors: IO[bytes]) -> "subprocess.Popen[bytes]":
         with connection:
             end = connection.fileno()
             return subprocess.Popen(self._command, stdin=end, stdout=end, stderr=errors, start_new_session=True)
@@ -88,12 +88,18 @@ class Forward:
         carriers: list[subprocess.Popen[bytes]] = []
         calling = select.poll()
         calling.register(self._listener, select.POLLIN)
-        while calling.poll() and not self._closing.is_set():
-            carriers = [carrier for carrier in carriers if carrier.poll() is None]
-            if len(carriers) == _MOST_CONNECTIONS:  # The oldest was given up on a network that is down.
-                end_group(carriers.pop(0))
-            with contextlib.suppress(OSError):
-                carriers.append(self._carry(self._listener.accept()[0], subprocess.DEVNULL))
-            self._closing.wait(_SECONDS_BETWEEN_LOGINS)
+        with tempfile.TemporaryFile("a+b", buffering=0) as errors:
+            while calling.poll():
+                errors.seek(0)
+                said = errors.read().decode(errors="replace")
+                errors.truncate(0)
+                if self._closing.wait(pause_after(said, 0)):
+                    break
+                carriers = [carrier for carrier in carriers if carrier.poll() is None]
+                if len(carriers) == _MOST_CONNECTIONS:  # The oldest was given up on a network that is down.
+                    end_group(carriers.pop(0))
+                with contextlib.suppress(OSError):
+                    carriers.append(self._carry(self._listener.accept()[0], errors))
+                self._closing.wait(_SECONDS_BETWEEN_LOGINS)
         for carrier in carriers:
             end_group(carrier)

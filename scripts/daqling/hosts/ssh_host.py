@@ -15,7 +15,7 @@ from daqling.hosts.launcher import Contact, tcp_endpoint
 from daqling.hosts.shell import Script
 from daqling.hosts.ssh_forward import Forward, is_in_reach
 from daqling.hosts.ssh_login import Login, is_loopback
-from daqling.hosts.ssh_shell import Ssh
+from daqling.hosts.ssh_shell import Ssh, pause_after
 
 # The shell stays as long as the agent, also if the session breaks. `token` makes it known by its command line.
 _RUN_AGENT = """
@@ -99,7 +99,8 @@ class SshHost:
             try:
                 word = self._script.reply(math.inf)
             except Error:
-                if self._closing.wait(_SECONDS_BETWEEN_LOGINS) or not self._log_in_again():
+                pause = pause_after(self._script.errors(), _SECONDS_BETWEEN_LOGINS)
+                if self._closing.wait(pause) or not self._log_in_again():
                     return
                 continue
             if word != "ready":

@@ -26,6 +26,8 @@ _LOGINS_AT_ONCE = threading.BoundedSemaphore(32)
 # A gateway's sshd drops connections while it has more than its MaxStartups logins under way.
 _TURNED_AWAY = re.compile(r"_exchange_identification: ")
 _SECONDS_TO_COME_BACK = 8
+_REFUSED = re.compile(r"Permission denied \(|Too many authentication failures|Host key verification failed")
+_SECONDS_AFTER_REFUSAL = 300
 _ADVICE = {
     "HOST IDENTIFICATION HAS CHANGED": "Its host key has changed. `ssh {}` says more.",
     "Host key verification failed": "Its host key is unknown. Run `ssh {}` once, and accept the key.",
@@ -82,6 +84,11 @@ class Ssh(Shell):
                     if not is_turned_away(str(error)) or time.monotonic() > deadline:
                         raise
                 time.sleep(random.uniform(0.1, 1))
+
+
+def pause_after(errors: str, usual: float) -> float:
+    """The seconds before the next login. A site may ban a machine whose logins it keeps refusing."""
+    return _SECONDS_AFTER_REFUSAL if _REFUSED.search(errors) else usual
 
 
 def is_turned_away(errors: str) -> bool:
