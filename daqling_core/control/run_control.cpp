@@ -13,9 +13,6 @@ namespace {
 constexpr Duration abort_patience = std::chrono::seconds{2};
 constexpr Duration time_between_judgements = std::chrono::milliseconds{100};
 
-/// Whether it has a part in the run still to play. One that is `ready` has not yet heard that it will not start.
-bool is_unfinished(const ModuleSnapshot& module) { return is_active(module.phase) || module.phase == Phase::ready; }
-
 }  // namespace
 
 RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, Fleet* fleet, AlarmActions& actions,
@@ -26,6 +23,7 @@ RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monito
       fleet_{fleet},
       patience_{patience},
       record_{.info = std::move(info), .started = std::chrono::system_clock::now()},
+      closing_{plan, links, patience},
       alarms_{plan, record_.info, actions},
       failures_{plan, links, record_, alarms_.book(), patience} {}
 
@@ -94,8 +92,7 @@ void RunControl::request_stop(EndedBy by, const std::string& reason) {
         stage_ = Stage::draining;
         record_.ended_by = by;
         record_.ended_because = reason;
-        senders_moved_at_ = Clock::now();
-        watch_.forgive(senders_moved_at_);
+        watch_.forgive(Clock::now());
         links_.tell_all("stop");
     }
 }
@@ -200,7 +197,9 @@ bool RunControl::steer(const std::vector<ModuleSnapshot>& modules) {
         left_damage_ = left_damage_ || (unfinished && overdue);
         return !unfinished || overdue;
     }
-    close_readers_if_due(modules);
+    if (stage_ == Stage::draining) {
+        closing_.look(modules, now);
+    }
     if (watch_.deadlocked()) {
         fail({monitor_.explain_deadlock(modules)});
         abort();
@@ -224,28 +223,6 @@ void RunControl::decide_whether_to_stop(const std::vector<ModuleSnapshot>& modul
     }
     if ((finite > 0 && ended == finite) || std::ranges::none_of(modules, is_unfinished)) {
         request_stop(EndedBy::sources, "its sources ended");
-    }
-}
-
-void RunControl::close_readers_if_due(const std::vector<ModuleSnapshot>& modules) {
-    if (stage_ != Stage::draining || readers_closed_) {
-        return;
-    }
-    // A live reader's steps would hide a sender that is stuck, so only the others' count here.
-    std::uint64_t steps = 0;
-    bool unfinished = false;
-    for (std::size_t index = 0; index < modules.size(); ++index) {
-        if (!plan_.modules[index].fed_live) {
-            steps += modules[index].steps;
-            unfinished = unfinished || is_unfinished(modules[index]);
-        }
-    }
-    if (std::exchange(senders_steps_, steps) != steps) {
-        senders_moved_at_ = Clock::now();
-    }
-    if (!unfinished || Clock::now() - senders_moved_at_ > patience_ / 2) {
-        readers_closed_ = true;
-        links_.tell_all("close");
     }
 }
 

@@ -9,6 +9,7 @@
 #include "daqling_core/control/fleet.hpp"
 #include "daqling_core/control/monitor.hpp"
 #include "daqling_core/control/node_links.hpp"
+#include "daqling_core/control/reader_closing.hpp"
 #include "daqling_core/control/report.hpp"
 #include "daqling_core/control/stall_watch.hpp"
 
@@ -55,8 +56,6 @@ private:
     /// Returns whether the run is over.
     bool steer(const std::vector<ModuleSnapshot>& modules);
     void decide_whether_to_stop(const std::vector<ModuleSnapshot>& modules);
-    /// The second step of a stop: live readers go on until whatever may be sending to them has finished.
-    void close_readers_if_due(const std::vector<ModuleSnapshot>& modules);
     void name_stragglers(const std::vector<ModuleSnapshot>& modules);
     /// So that none holds a port or a device, or writes to a file, after the report is made.
     void kill_stragglers(const std::vector<ModuleSnapshot>& modules);
@@ -75,9 +74,7 @@ private:
     StallWatch watch_;
     Clock::time_point aborted_at_;
     std::set<std::size_t> severed_;
-    bool readers_closed_ = false;
-    std::uint64_t senders_steps_ = 0;
-    Clock::time_point senders_moved_at_;
+    ReaderClosing closing_;
     bool left_damage_ = false;
     bool has_failed_ = false;
     Clock::time_point began_at_ = Clock::now();  ///< Later by the length of each pause.

@@ -112,6 +112,8 @@ void Node::execute(const Value& request, Value& reply) {
         }
     } else if (command.is("stop")) {
         give_all(ModuleHost::stop);
+    } else if (command.is("close") && request.find("module") != nullptr) {
+        hosts_.at(request.at("module").as_text())->give(ModuleHost::close);
     } else if (command.is("close")) {
         give_all(ModuleHost::close);
     } else if (command.is("abort")) {

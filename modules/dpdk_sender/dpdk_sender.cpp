@@ -53,7 +53,7 @@ public:
         }
         planner.forbid_replicas("a device has one owner");
         settings.check(planner);
-        settings.plan_device(planner);
+        settings.plan_device(planner, Value::object({{"sends", true}}));
     }
 
     DpdkSender(const Settings& settings, Context& context)

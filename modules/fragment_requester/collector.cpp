@@ -1,10 +1,13 @@
 #include "modules/fragment_requester/collector.hpp"
 
+#include <condition_variable>
+
 namespace daqling {
 namespace {
 
 /// Between two requests without sources, by which each end knows that the other is there.
 constexpr Duration greeting_period = std::chrono::milliseconds{100};
+constexpr Duration slow_greeting_period = std::chrono::milliseconds{500};
 constexpr std::size_t answers_per_turn = 256;
 
 std::string alarm_for(const DatagramSocket& server) { return "silent server " + server.name(); }
@@ -43,10 +46,20 @@ Collector::Collector(const RequesterSettings& settings, Context& context)
             sockets_.push_back({server.socket.descriptor(), POLLIN});
         }
     }
+    greeter_ = std::jthread{[this](const std::stop_token& stop) {
+        std::mutex mutex;
+        std::unique_lock lock{mutex};
+        std::condition_variable_any never;
+        while (!never.wait_for(lock, stop, slow_greeting_period, [&] { return stop.stop_requested(); })) {
+            greet_servers();
+        }
+    }};
 }
 
 void Collector::begin(std::uint64_t sequence) {
-    needs_from_ = collections_.empty() ? sequence : needs_from_;
+    if (collections_.empty()) {
+        needs_from_ = sequence;
+    }
     Collection& collection =
         collections_.emplace_back(Collection{sequence, std::exchange(spare_, {}), sources_.size()});
     collection.shares.resize(sources_.size());
@@ -142,9 +155,7 @@ Duration Collector::ask() {
     }
     if (now >= next_greeting_) {
         next_greeting_ = now + greeting_period;
-        for (const auto& server : servers_) {
-            send(server, 0, {});
-        }
+        greet_servers();
         times_.update_quantiles();
     }
     return next_greeting_ - now;
@@ -212,18 +223,26 @@ void Collector::send(const Server& server, std::uint64_t sequence, std::span<con
     for (const auto index : shares) {
         asked_for_.push_back(sources_[index]);
     }
-    const FragmentRequest request{.node = static_cast<std::uint16_t>(context_.replica().index),
-                                  .nodes = static_cast<std::uint16_t>(context_.replica().count),
-                                  .sequence = sequence,
-                                  .needs_from = needs_from_};
-    server.socket.send(bytes_of(request), std::as_bytes(std::span{asked_for_}));
+    server.socket.send(bytes_of(request_for(sequence)), std::as_bytes(std::span{asked_for_}));
+}
+
+FragmentRequest Collector::request_for(std::uint64_t sequence) const {
+    return {.node = static_cast<std::uint16_t>(context_.replica().index),
+            .nodes = static_cast<std::uint16_t>(context_.replica().count),
+            .sequence = sequence,
+            .needs_from = needs_from_};
+}
+
+void Collector::greet_servers() const {
+    for (const auto& server : servers_) {
+        server.socket.send(bytes_of(request_for(0)), {});
+    }
 }
 
 void Collector::finish() {
+    greeter_ = {};  // So that this is the last word.
     needs_from_ = FragmentRequest::nothing;
-    for (const auto& server : servers_) {
-        send(server, 0, {});
-    }
+    greet_servers();
     times_.report(context_);
 }
 

@@ -2,7 +2,9 @@
 
 #include <poll.h>
 
+#include <atomic>
 #include <deque>
+#include <thread>
 
 #include "modules/fragment_requester/collection_times.hpp"
 #include "modules/fragment_requester/requester_settings.hpp"
@@ -70,6 +72,8 @@ private:
     void ask_anew(Server& server, Clock::time_point now);
     void give_up(Server& server, const Claim& claim);
     void send(const Server& server, std::uint64_t sequence, std::span<const std::size_t> shares);
+    [[nodiscard]] FragmentRequest request_for(std::uint64_t sequence) const;
+    void greet_servers() const;
 
     Context& context_;
     Duration retry_after_;
@@ -81,7 +85,7 @@ private:
     std::vector<SourceId> asked_for_;
     std::deque<Collection> collections_;  ///< Claims point at them.
     std::vector<Share> spare_;            ///< Of the last collection, for their memory.
-    std::uint64_t needs_from_ = 0;
+    std::atomic<std::uint64_t> needs_from_ = 0;
     Clock::time_point next_greeting_;
     CollectionTimes times_;
 
@@ -91,6 +95,9 @@ private:
     Counter surplus_;
     Counter foreign_;
     Counter oversized_;
+
+    /// Greets while the module waits for room in its ring, or the servers would take it for gone.
+    std::jthread greeter_;
 };
 
 }  // namespace daqling

@@ -71,6 +71,12 @@ public:
     }
 
     void process(const Record& record, Output& output) override {
+        if (open_ && record.kind == Kind::fragment && record.sequence != open_->number) {
+            throw Error{
+                R"(got event {} with a fragment of sequence {}, and would add another event's data. It needs events )"
+                R"(that are built with "match": "sequence")",
+                open_->number, record.sequence};
+        }
         if (open_) {
             append(record, open_->records);
         } else if (!queue_.empty()) {
@@ -83,7 +89,7 @@ public:
     void mark(const Record& marker, Output& output) override {
         if (marker.kind == Kind::event_open) {
             torn_ += open_ ? 1 : 0;
-            open_ = Event{};
+            open_ = Event{.number = marker.sequence};
         }
         if (marker.kind != Kind::event_close) {
             process(marker, output);
@@ -109,6 +115,7 @@ public:
 
 private:
     struct Event {
+        std::uint64_t number = 0;
         std::vector<std::byte> records;  ///< As they came, from the opening on, without the closing.
         Header closing;
         std::vector<Missing> missing;

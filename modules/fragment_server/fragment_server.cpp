@@ -81,8 +81,8 @@ public:
                                    R"(fragments were asked for after it had given them up. Raise its "capacity")")} {}
 
     Progress step(Context& context) override {
-        store_.read();
         const auto now = Clock::now();
+        store_.read(now);
         std::erase_if(early_, [&](const Wish& wish) { return answer(wish) || now > wish.expires; });
         const bool has_heard = receive(now);
         make_room(context.elapsed());

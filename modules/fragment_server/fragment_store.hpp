@@ -25,12 +25,14 @@ public:
     }
 
     /// Takes in this step's batch.
-    void read() {
+    void read(Clock::time_point now) {
         while (const Record* record = input_.peek()) {
             if (is_sound(*record)) {
                 Source& source = sources_[record->source];
                 source.held.insert(find_in(source, record->sequence), {record->sequence, input_.position()});
                 source.end = std::max(source.end, record->sequence + 1);
+                furthest_end_ = std::max(furthest_end_, source.end);
+                source.heard_at = last_heard_at_ = now;
             }
             input_.pop(*record);
         }
@@ -65,7 +67,10 @@ public:
         if (const auto held = find_in(source, sequence); held != source.held.end() && held->sequence == sequence) {
             return {&input_.held_at(held->position)};
         }
-        if (sequence < source.kept_from || saturating_add(sequence, max_disorder) < source.end || input_.ended()) {
+        // If each event waited for a source that has died, that would stop the farm.
+        const bool is_left_behind = last_heard_at_ - source.heard_at > longest_silence;
+        const std::uint64_t reached = is_left_behind ? furthest_end_ : source.end;
+        if (sequence < source.kept_from || saturating_add(sequence, max_disorder) < reached || input_.ended()) {
             return {.absence = Absence::lost};
         }
         return {};
@@ -80,6 +85,7 @@ public:
 private:
     /// A missing fragment is lost when its source is this far ahead.
     static constexpr std::uint64_t max_disorder = 32;
+    static constexpr Duration longest_silence = std::chrono::seconds{2};
 
     struct Held {
         std::uint64_t sequence = 0;
@@ -89,6 +95,7 @@ private:
         std::deque<Held> held;  ///< By sequence.
         std::uint64_t kept_from = 0;
         std::uint64_t end = 0;  ///< One more than the highest sequence so far.
+        Clock::time_point heard_at = Clock::now();
     };
 
     static bool is_sound(const Record& record) {
@@ -102,6 +109,8 @@ private:
 
     Input& input_;
     Position oldest_;
+    std::uint64_t furthest_end_ = 0;
+    Clock::time_point last_heard_at_;
     std::unordered_map<SourceId, Source> sources_;
 };
 

@@ -1,12 +1,13 @@
 """udp_sender and checker."""
 
+import socket
 import struct
 
 import pytest
 
 from harness import ROOT, chain, emulator, file_reader, in_private_network, recording
 from test_real_data import CASES, assert_expected, data_file
-from wire import Sender
+from wire import Sender, free_port
 
 # So many packets fit any socket buffer, however long the reader is kept from a core.
 FEW = 12
@@ -79,3 +80,15 @@ def test_a_sender_refuses_an_address_that_it_cannot_send_from(daq):
     network = [*in_private_network(), "sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "sh"]
     errors = daq("run", file, "--set", "sender.source_address=192.0.2.9", status=1, prefix=network).stderr
     assert "cannot send from 192.0.2.9" in errors
+
+
+def test_a_reader_behind_a_relay_with_a_backlog_gets_all_of_it_at_a_stop(daq):
+    first, second = (free_port("127.0.0.1", socket.SOCK_DGRAM) for _ in range(2))
+    modules = {
+        "gen": emulator(format="counter", size=100, count=40, rate="1kHz"),
+        "wire": {"type": "udp_sender", "inputs": ["gen"], "settings": {"port": first}},
+        "near": {"type": "udp_reader", "settings": {"port": first, "format": "counter"}},
+        "relay": {"type": "udp_sender", "inputs": ["near"], "settings": {"port": second, "rate": "20Hz"}},
+        "far": {"type": "udp_reader", "settings": {"port": second, "format": "counter"}},
+    }
+    assert daq.run(modules).report["modules"]["far"]["counters"]["records_out"] == 40

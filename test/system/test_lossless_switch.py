@@ -276,6 +276,7 @@ def test_bench_measures_incast_against_a_bridge_and_draws_it(daq, stack):
     assert deep["figures"]["ms"] > 0.99 * link["figures"]["ms"]
     assert [result["work"] for result in shallow] == ["lossless_switch, 256 deep", "Linux bridge, 256 deep"]
     assert min(shallow[0]["figures"][count] for count in ("lost", "sent again")) > 0
-    assert 0 < all_to_all["figures"]["Mb/s at worst"] <= all_to_all["figures"]["Mb/s each"]
+    assert deep["figures"]["lost"] == all_to_all["figures"]["lost"] == 0
+    assert all_to_all["figures"]["Mb/s at worst"] > all_to_all["figures"]["Mb/s each"] / 4
     assert (daq.folder / "incast.png").read_bytes().startswith(b"\x89PNG")
     assert "must end in .png" in daq("bench", "switch", "--plot", "incast.txt", status=2).stderr

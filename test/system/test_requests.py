@@ -310,3 +310,48 @@ def test_na62_raises_no_alarm_between_bursts(daq):
     bursts = ["detectors.spill_length=0.2s", "detectors.spill_gap=5.8s", "detectors.spills=2"]
     daq("run", NA62, *(f"--set={each}" for each in na62(*bursts)))
     assert not {"no data", "silent source"} & {alarm["name"] for alarm in daq.last_run().report["alarms"]}
+
+
+def pulling_from_a_server(count, detector=None, **settings):
+    port = free_ports(1)
+    modules = pulling(port, count, **settings)
+    sources = modules["node"]["settings"]["servers"][0]["sources"]
+    modules["detector"] = emulator(
+        **{"count": count, "rate": "max", "size": 8000, "sources": sources} | (detector or {})
+    )
+    modules["server"] = {"type": "fragment_server", "inputs": ["detector"], "settings": {"port": port}}
+    return modules
+
+
+def test_servers_wait_for_a_node_that_its_disk_holds_back(daq):
+    modules = pulling_from_a_server(100, retries=20)
+    modules["node"]["ring"] = 1
+    modules["trigger"]["settings"]["rate"] = "200Hz"
+    with daq.system(modules) as system:
+        with frozen(system.status()["modules"]["disk"]["pid"]):
+            wait_until(lambda: system.status()["modules"]["node"]["held_back"])
+            time.sleep(6)  # Longer than a server waits for a farm that it does not hear.
+        assert system.controller.wait(DEADLINE)
+        assert system.report()["problems"] == []
+    assert [event.complete for event in daq.last_run().events()] == [True] * 100
+
+
+def test_a_dead_source_behind_a_live_server_is_not_waited_for_in_every_event(daq):
+    modules = pulling_from_a_server(400, {"rate": "100Hz", "size": 64}, credits=1, retries=1000, retry_after="1s")
+    dead = modules["detector"]["settings"]["sources"][0]
+    modules["detector"]["settings"] |= {
+        "count": None,
+        "faults": {"silence": [5], "silence_length": 1e7, "sources": [dead]},
+    }
+    modules["trigger"]["settings"] |= {"count": None, "rate": "100Hz"}
+    with daq.system(modules) as system:
+        wait_until(lambda: system.status()["modules"]["node"]["counters"]["events"] > 50)
+        modules = system.status()["modules"]
+        assert (modules["detector"]["state"], modules["node"]["counters"]["unanswered"]) == ("running", 0)
+
+
+def test_events_whose_numbers_are_not_sequences_are_refused(daq):
+    modules = pulling_from_a_server(20)
+    modules["builder"]["settings"] = {"match": "timestamp", "window": 2500}
+    (problem, *_) = daq.run(modules, status=1).report["problems"]
+    assert 'It needs events that are built with "match": "sequence"' in problem

@@ -76,9 +76,6 @@ def test_a_smartnic_sends_on_only_hits_and_the_server_builds_events_from_the_mir
     with staying(daq, file, *options) as system:
         system.start()
         wait_until(lambda: counter(system, "builder", "events") >= 3)
-        # All readers stop together, so one that is behind a mirror must have caught up by then.
-        system.pause()
-        wait_until(lambda: counter(system, "raw", "records_out") == counter(system, "wibs", "records_out"))
         modules = system.status()["modules"]
         assert modules["tpg"]["pid"] == modules["soc"]["pid"]
         report = system.stop()
@@ -86,6 +83,7 @@ def test_a_smartnic_sends_on_only_hits_and_the_server_builds_events_from_the_mir
     assert [(each["from"], each["to_host"]) for each in report["crossings"].values()] == [("tpg", "server")]
     run = daq.last_run()
     assert len(report["modules"]["soc"]["sources"]) == 12
+    assert report["modules"]["raw"]["counters"]["records_out"] == report["modules"]["wibs"]["counters"]["records_out"]
     assert run.hits("tpg").tolist() == run.hits("direct").tolist()
     events = assert_events_hold_their_windows(run, "wibs")
     assert [event.timestamp for event in events] == coincidences(run.hits("direct"))
