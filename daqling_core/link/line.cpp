@@ -94,13 +94,17 @@ void Line::send(const std::shared_ptr<Parcel>& parcel) {
     if (!put(zmq::message_t{&head, sizeof head}, !parcel) || !parcel) {
         return;
     }
+    // ZeroMQ orders these two threads in a way that a race detector cannot see. This it can.
+    static std::atomic<std::uint64_t> loans_made = 0;
     const auto end_loan = [](void* /*bytes*/, void* hint) {
+        (void)loans_made.load();
         const std::unique_ptr<std::shared_ptr<Parcel>> lent{static_cast<std::shared_ptr<Parcel>*>(hint)};
         --(*lent)->loans_;
     };
+    auto lent = std::make_unique<std::shared_ptr<Parcel>>(parcel);
     ++parcel->loans_;
-    put({parcel->bytes_.get(), parcel->size(), end_loan, std::make_unique<std::shared_ptr<Parcel>>(parcel).release()},
-        true);
+    ++loans_made;
+    put({parcel->bytes_.get(), parcel->size(), end_loan, lent.release()}, true);
 }
 
 bool Line::has_news() {
