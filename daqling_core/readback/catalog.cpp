@@ -157,6 +157,10 @@ Share share_of(const Value& description, const std::string& recorder, const std:
     return share;
 }
 
+std::string_view advice_for_a_missing_file(const Value& report) {
+    return dig(report, {"hosts"}) != nullptr ? ". If it is still on its host, use `daq fetch`" : "";
+}
+
 }  // namespace
 
 std::string without_replica(const std::string& name) { return name.substr(0, name.find('-')); }
@@ -196,7 +200,7 @@ std::vector<fs::path> Catalog::list_files(const fs::path& folder) {
     try {
         if (fs::exists(report_path)) {
             const Value report = read_json(report_path);
-            advice = dig(report, {"hosts"}) != nullptr ? ". If it is still on its host, use `daq fetch`" : "";
+            advice = advice_for_a_missing_file(report);
             for (const auto& file : report.at("files").as_list()) {
                 listed.push_back(folder / file.at("path").as_text());
             }
