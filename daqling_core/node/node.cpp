@@ -80,10 +80,6 @@ void Node::execute(const Value& request, Value& reply) {
         if (link_ends_) {
             link_ends_->connect(request.at("endpoints"));
         }
-    } else if (command.is("sever")) {
-        const std::string& name = request.at("module").as_text();
-        link_ends().sever(name);
-        doorbell_of(name)->ring(Doorbell::command);
     } else if (command.is("retune")) {
         for (const auto& spec : request.at("modules").as_list()) {
             hosts_.at(spec.at("name").as_text())->retune(ModuleSpec::read(spec));
@@ -96,12 +92,21 @@ void Node::execute(const Value& request, Value& reply) {
         makes_way_ = true;  // Should this fail, it starts afresh.
         rejoin(request);
         makes_way_ = false;
-    } else if (command.is("start")) {
+    } else if (command.is("send")) {
+        reply.add("answers", send_to_modules(request));
+    } else if (command.is("shutdown")) {
+        shutting_down_ = true;
+    } else {
+        steer_run(request);
+    }
+}
+
+void Node::steer_run(const Value& request) {
+    const Value& command = request.at("command");
+    if (command.is("start")) {
         for (const auto& name : request.at("modules").as_list()) {
             hosts_.at(name.as_text())->start();
         }
-    } else if (command.is("send")) {
-        reply.add("answers", send_to_modules(request));
     } else if (command.is("pause")) {
         give_all(ModuleHost::pause);
     } else if (command.is("resume")) {
@@ -116,10 +121,12 @@ void Node::execute(const Value& request, Value& reply) {
         hosts_.at(request.at("module").as_text())->give(ModuleHost::close);
     } else if (command.is("close")) {
         give_all(ModuleHost::close);
+    } else if (command.is("sever")) {
+        const std::string& name = request.at("module").as_text();
+        link_ends().sever(name);
+        doorbell_of(name)->ring(Doorbell::command);
     } else if (command.is("abort")) {
         give_all(ModuleHost::abort);
-    } else if (command.is("shutdown")) {
-        shutting_down_ = true;
     } else {
         throw Error{"there is no command {}", command.brief()};
     }

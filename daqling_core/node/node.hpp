@@ -31,6 +31,7 @@ public:
 
 private:
     void execute(const Value& request, Value& reply);
+    void steer_run(const Value& request);
     /// A command to a module that is held up for a second waits, and the answer says so.
     Value send_to_modules(const Value& request);
     /// If they `exist`, it opens the rings and status blocks that an earlier node has made.
