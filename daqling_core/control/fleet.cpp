@@ -9,16 +9,9 @@
 #include "daqling_core/control/run_folder.hpp"
 
 namespace daqling {
-namespace {
-
-constexpr Duration quiet_of_an_absent_host = std::chrono::milliseconds{1500};
-/// Whatever the patience. TCP needs about this long to get over a short outage.
-constexpr Duration least_quiet_of_a_lost_host = std::chrono::seconds{3};
-
-}  // namespace
 
 Fleet::Fleet(const Plan& plan, const Keys& keys, std::vector<HostContact> contacts, Duration patience)
-    : patience_{std::max(patience, least_quiet_of_a_lost_host)},
+    : patience_{std::max(patience, Line::least_quiet_of_a_loss)},
       seats_(plan.processes.size()),
       readings_(plan.modules.size()),
       living_pids_(plan.processes.size()) {
@@ -184,7 +177,7 @@ std::string Fleet::absence_of(std::size_t host) const {
     if (!hosts_[host].leaving.empty()) {
         return loss_of(host);
     }
-    return hosts_[host].quiet_for > quiet_of_an_absent_host ? subject(host) + " does not answer" : "";
+    return hosts_[host].quiet_for > Line::quiet_of_an_absence ? subject(host) + " does not answer" : "";
 }
 
 Value Fleet::describe_hosts() const {
@@ -192,7 +185,7 @@ Value Fleet::describe_hosts() const {
     const std::scoped_lock lock{mutex_};
     Value all = Value::object();
     for (const auto& host : hosts_) {
-        const char* presence = host.quiet_for > quiet_of_an_absent_host ? "away" : "up";
+        const char* presence = host.quiet_for > Line::quiet_of_an_absence ? "away" : "up";
         const bool has_folder = run_number_ != 0 && !host.output.empty();
         Value entry = host.contact.details;
         entry.set("address", host.contact.address);
@@ -243,7 +236,7 @@ bool Fleet::kill(std::size_t node, int pid) {
     if (switchboard_) {
         switchboard_->post(seat.host, Value::object({{"node", seat.number}, {"kill", pid}}).dump());
     }
-    return hosts_[seat.host].quiet_for <= quiet_of_an_absent_host;
+    return hosts_[seat.host].quiet_for <= Line::quiet_of_an_absence;
 }
 
 std::string Fleet::loss_of_host(std::size_t node) const {

@@ -19,6 +19,10 @@ namespace daqling {
 class Line {
 public:
     static constexpr Duration pulse_period = std::chrono::milliseconds{200};
+    /// After this long without a word, the far end is said to be away.
+    static constexpr Duration quiet_of_an_absence = std::chrono::milliseconds{1500};
+    /// It is not given up sooner, whatever the patience. TCP needs about this long to get over a short outage.
+    static constexpr Duration least_quiet_of_a_loss = std::chrono::seconds{3};
     /// The most parcels that are under way, or wait at the far end.
     static constexpr std::size_t most_parcels = 64;
 

@@ -1,12 +1,6 @@
 #include "daqling_core/link/link_end.hpp"
 
 namespace daqling {
-namespace {
-
-constexpr Duration quiet_before_alarm = std::chrono::milliseconds{1500};
-constexpr std::string_view link_alarm = "link down";
-
-}  // namespace
 
 LinkEnd::LinkEnd(LinkRig& rig, Context& context)
     : rig_{rig},
@@ -14,25 +8,15 @@ LinkEnd::LinkEnd(LinkRig& rig, Context& context)
       line_{rig.peer, context.run().number, link_window(rig.settings.queue_bytes)},
       gave_up_{context.counter(link_counter::gave_up)} {}
 
-bool LinkEnd::listen() {
+bool LinkEnd::listen(Effect if_expendable) {
     const bool has_news = !is_severed() && line_.receive();
-    const std::string& far_host = rig_.settings.far_host;
-    if (!is_severed() && line_.quiet_for() > std::max(rig_.patience, 2 * quiet_before_alarm)) {
+    if (!is_severed() && line_.quiet_for() > std::max(rig_.patience, Line::least_quiet_of_a_loss)) {
         has_given_up_ = true;
         ++gave_up_;
-        // One end's word will do for the loss, and a link that only samples has none.
-        const bool loses = !context_.inputs().empty() && !context_.inputs().front().is_sampling();
-        const Effect borne = loses ? Effect::loss : Effect::irreproducible;
-        context_.report(rig_.settings.is_expendable ? borne : Effect::failure,
-                        fmt::format(R"(gave up its link with host "{}", after {:.0f} s without a word{})", far_host,
-                                    to_seconds(line_.quiet_for()),
+        context_.report(rig_.settings.is_expendable ? if_expendable : Effect::failure,
+                        fmt::format(R"(gave up its link with host "{}", after {:.0f} s without a word{})",
+                                    rig_.settings.far_host, to_seconds(line_.quiet_for()),
                                     line_.has_heard() ? "" : R"(. Is its "address" right, and are the "ports" open?)"));
-    }
-    // One end's alarm will do.
-    const bool is_down = line_.quiet_for() > quiet_before_alarm && !context_.inputs().empty();
-    if (std::exchange(is_alarmed_, is_down) != is_down) {
-        is_down ? context_.raise_alarm(link_alarm, fmt::format(R"(does not reach host "{}")", far_host))
-                : context_.clear_alarm(link_alarm);
     }
     return has_news;
 }

@@ -38,7 +38,8 @@ protected:
     LinkEnd(LinkRig& rig, Context& context);
 
     /// Reads the socket, and gives the far end up if that has been quiet for too long. Returns whether there is news.
-    bool listen();
+    /// Giving up fails the run, unless the link is expendable. The default leaves it to the sender to tell of a loss.
+    bool listen(Effect if_expendable = Effect::irreproducible);
     /// Whether nothing more will be heard.
     [[nodiscard]] bool is_severed() const {
         return has_given_up_ || rig_.is_severed || (rig_.is_on_its_own && is_cut());
@@ -64,7 +65,6 @@ private:
     Line line_;
     Counter gave_up_;
     bool has_given_up_ = false;
-    bool is_alarmed_ = false;
     std::atomic<bool> is_nudged_ = false;
 };
 

@@ -27,7 +27,8 @@ LinkSender::LinkSender(LinkRig& rig, Context& context)
       resent_{context.counter(link_counter::resent)} {}
 
 Progress LinkSender::step(Context& /*context*/) {
-    bool has_moved = listen();
+    bool has_moved = listen(input_.is_sampling() ? Effect::irreproducible : Effect::loss);
+    show_alarm();
     if (is_severed() || is_aborted()) {
         return discard();
     }
@@ -43,6 +44,15 @@ Progress LinkSender::step(Context& /*context*/) {
         return Progress::done();
     }
     return has_moved ? Progress::busy() : wait();
+}
+
+void LinkSender::show_alarm() {
+    constexpr std::string_view name = "link down";
+    if (line().quiet_for() > Line::quiet_of_an_absence) {
+        context().raise_alarm(name, fmt::format(R"(does not reach host "{}")", rig().settings.far_host));
+    } else {
+        context().clear_alarm(name);
+    }
 }
 
 std::uint64_t LinkSender::queued() { return line().backlog_bytes() + (batch_ ? batch_->size() : 0); }

@@ -21,6 +21,7 @@ public:
     Progress step(Context& context) override;
 
 private:
+    void show_alarm();
     [[nodiscard]] std::uint64_t queued();
     [[nodiscard]] bool has_room() { return queued() < rig().settings.queue_bytes; }
     void take_in();
