@@ -1,4 +1,4 @@
-#include "modules/stand_in/stand_in.hpp"
+#include "modules/stand_in_base/stand_in.hpp"
 
 namespace daqling {
 namespace {
