@@ -174,3 +174,12 @@ def test_bench_measures_every_part_and_refuses_a_peer_that_cheats(daq):
     peer.write_text("#!/bin/sh\necho 0.001 0\n")
     peer.chmod(0o755)
     assert "does not do the same work" in daq("bench", "tpg", "--quick", "--tpg-peer", peer, status=1).stderr
+
+
+def test_the_soak_runs_at_half_the_top_rate_and_leaves_no_files(daq):
+    top, soak, memory, handles, note = json.loads(daq("bench", "soak", "--quick", "--json").stdout)
+    assert soak["baselines"][0]["rate"] == top["rate"] / 2
+    assert 0 < soak["rate"] < 0.6 * top["rate"]
+    assert (memory["unit"], handles["limit"]) == ("MB", 3)
+    assert "its 8 processes" in note["note"]
+    assert list(daq.folder.iterdir()) == []

@@ -14,7 +14,7 @@ import zmq
 
 import daqling
 from daqling import _core
-from daqling.hosts_bench import detector_topology
+from daqling.bench.hosts import detector_topology
 from daqling.local_system import LocalSystem
 from harness import DEADLINE, ROOT, alarms_of, emulator, frozen, wait_until
 from staying import counter, staying

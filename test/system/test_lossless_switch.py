@@ -11,8 +11,8 @@ import time
 
 import pytest
 
-from daqling.switch_bench.network import Star, why_impossible
-from daqling.switch_bench.traffic import SEGMENTS_OF_A_FRAGMENT, Collector, collect
+from daqling.bench.switch.network import Star, why_impossible
+from daqling.bench.switch.traffic import SEGMENTS_OF_A_FRAGMENT, Collector, collect
 from harness import DEADLINE, ROOT, in_private_network, wait_until
 from wire import PORT, checksum
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from daqling import _core
+from daqling.bench.usage import private_bytes
 from daqling.local_system import LocalSystem
-from daqling.system_bench import private_bytes
 from harness import DEADLINE, alarms_of, before_damage, chain, emulator, recording, wait_until
 
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 
 import daqling
+from daqling.bench.usage import private_bytes
 from daqling.run_file import pieces_of
-from daqling.system_bench import private_bytes
 from harness import DEADLINE, emulator, frozen, in_private_mounts, recording, wait_until
 from wire import Sender
 

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 import pytest
 
-from daqling.system_bench import private_bytes
+from daqling.bench.usage import private_bytes
 from harness import chain, emulator, file_reader, shared_file, wait_until
 from test_real_data import FRAME, assert_expected_hits, data_file
 from wire import PORT, ip_packets, on_link, write_capture

@@ -9,13 +9,14 @@ from typing import Annotated, Any
 import typer
 
 from daqling import _core
+from daqling.bench.hosts import measure_hosts
+from daqling.bench.in_line import measure_in_line
+from daqling.bench.page import measure_page
+from daqling.bench.soak import measure_soak
+from daqling.bench.startup import measure_startup
+from daqling.bench.switch import measure_switch
+from daqling.bench.system import measure_chain, measure_idle_cpu
 from daqling.cli.terminal import JsonOption, install_missing_parts, refuse, say
-from daqling.hosts_bench import measure_hosts
-from daqling.in_line_bench import measure_in_line
-from daqling.page_bench import measure_page
-from daqling.startup_bench import measure_startup
-from daqling.switch_bench import measure_switch
-from daqling.system_bench import measure_chain, measure_idle_cpu
 
 Result = dict[str, Any]
 
@@ -36,10 +37,11 @@ class Part(StrEnum):
     SYSTEM = "system"
     PAGE = "page"
     STARTUP = "startup"
+    SOAK = "soak"
 
 
 def bench(
-    parts: Annotated[list[Part] | None, typer.Argument(help="What to measure. Default: all.")] = None,
+    parts: Annotated[list[Part] | None, typer.Argument(help="What to measure. Default: all but soak.")] = None,
     quick: Annotated[
         bool, typer.Option("--quick", help="One short round: a check that it works, not a figure.")
     ] = False,
@@ -52,7 +54,7 @@ def bench(
     directory: Annotated[
         Path,
         typer.Option(
-            metavar="DIR", exists=True, file_okay=False, help="A folder on the disk that the recorder is measured on."
+            metavar="DIR", exists=True, file_okay=False, help="A folder on the disk for the recorder and the soak."
         ),
     ] = Path(),
     link_mbps: Annotated[
@@ -62,10 +64,11 @@ def bench(
         Path | None,
         typer.Option(metavar="FILE", dir_okay=False, help="Draw the switch's collection time against queue depth."),
     ] = None,
+    minutes: Annotated[float, typer.Option(metavar="N", min=0.01, max=1e6, help="How long the soak runs.")] = 30,
     as_json: JsonOption = False,
 ) -> None:
     """Measure this machine: the parts against their peers, and a whole system. It takes a few minutes."""
-    parts = parts or list(Part)
+    parts = parts or [part for part in Part if part is not Part.SOAK]
     if plot and (plot.suffix.lower() not in (".png", ".pdf", ".svg") or not plot.parent.is_dir()):
         refuse(f"{plot} must end in .png, .pdf or .svg, and be in a folder that exists.")
     if plot and Part.SWITCH not in parts:
@@ -78,6 +81,8 @@ def bench(
             measured: Iterable[Result] = [{"note": missing[part]}]
         elif part is Part.SWITCH:
             measured = measure_switch(link_mbps * 1e6, plot, quick=quick)
+        elif part is Part.SOAK:
+            measured = measure_soak(1 if quick else 60 * minutes, directory)
         else:
             measured = _measure(part, quick, tpg_peer, directory)
         for result in measured:

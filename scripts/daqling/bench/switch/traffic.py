@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from daqling._core import Error
-from daqling.switch_bench.network import Star
+from daqling.bench.switch.network import Star
 
 FRAGMENT_BYTES = 128 << 10
 _SEGMENT_BYTES = 1448

@@ -10,9 +10,9 @@ from enum import StrEnum
 from pathlib import Path
 
 from daqling import _core
+from daqling.bench.switch.network import Star
+from daqling.bench.switch.traffic import FRAGMENT_BYTES, SEGMENTS_OF_A_FRAGMENT, Collector, collect
 from daqling.local_system import LocalSystem
-from daqling.switch_bench.network import Star
-from daqling.switch_bench.traffic import FRAGMENT_BYTES, SEGMENTS_OF_A_FRAGMENT, Collector, collect
 
 SERVER_HOSTS = 11
 CONNECTIONS = 110

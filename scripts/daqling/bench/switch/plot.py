@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from daqling.switch_bench.traffic import SEGMENTS_OF_A_FRAGMENT
-from daqling.switch_bench.trials import CONNECTIONS, Hub
+from daqling.bench.switch.traffic import SEGMENTS_OF_A_FRAGMENT
+from daqling.bench.switch.trials import CONNECTIONS, Hub
 
 
 class Point(NamedTuple):

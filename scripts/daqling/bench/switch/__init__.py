@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from daqling.switch_bench.network import why_impossible
-from daqling.switch_bench.traffic import seconds_on_link
-from daqling.switch_bench.trials import CONNECTIONS, DEEP, Hub, Outcome, all_to_all, incast
+from daqling.bench.switch.network import why_impossible
+from daqling.bench.switch.traffic import seconds_on_link
+from daqling.bench.switch.trials import CONNECTIONS, DEEP, Hub, Outcome, all_to_all, incast
 
 Result = dict[str, Any]
 
@@ -54,7 +54,7 @@ def measure_switch(bits_per_second: float, plot: Path | None, *, quick: bool) ->
 
 
 def _draw(sweep: dict[Hub, dict[int, Outcome]], on_link: float, bits_per_second: float, file: Path) -> None:
-    from daqling.switch_bench.plot import Point, draw  # Matplotlib is slow to load.
+    from daqling.bench.switch.plot import Point, draw  # Matplotlib is slow to load.
 
     points = {
         hub: [Point(depth, *_times(each), each.lost / each.events) for depth, each in outcomes.items()]

@@ -1,14 +1,10 @@
 """What an open page costs a chain that runs as fast as it can. The browser is taken to be on another machine."""
 
 import contextlib
-import json
 import os
 import re
 import signal
 import statistics
-import subprocess
-import sys
-import tempfile
 import threading
 import time
 import urllib.request
@@ -18,8 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from daqling._core import Error
+from daqling.bench.chain import running_chain
+from daqling.bench.usage import cpu_seconds, process_tree
 from daqling.client import Client
-from daqling.system_bench import _CHAIN, _cpu_seconds, process_tree
 
 _VIEW = "events"
 """The one that samples the data."""
@@ -61,7 +58,9 @@ def measure_page(quick: bool) -> Iterator[dict[str, Any]]:
     """In one run, the server is frozen and thawed in turn, so that a drift of the machine falls on both alike."""
     rounds, seconds = (1, 0.5) if quick else (60, 0.75)
     with contextlib.ExitStack() as cleanup:
-        system, site, token = cleanup.enter_context(_running())
+        chain = cleanup.enter_context(running_chain("--web", cue="To watch"))
+        system = Client(chain.pid)
+        ((site, token),) = re.findall(r"To watch: +http://(.*)/\?token=(.*)", chain.greeting)
         server = next(pid for pid in process_tree(system.address.pid) if b"daqling.web" in _command_line(pid))
         system.pause()  # At its low priority, the server would take long to load.
         page = _OpenPage(site, token, _VIEW, cleanup)
@@ -69,14 +68,14 @@ def measure_page(quick: bool) -> Iterator[dict[str, Any]]:
         system.resume()
         if not page.has_event.wait(_DEADLINE):
             raise Error("the benchmark's page shows no event")
-        ratios, cpu_before, updates_before = [], _cpu_seconds(server), page.updates
+        ratios, cpu_before, updates_before = [], cpu_seconds(server), page.updates
         for round_number in range(rounds):
             rates = {}
             for is_open in (True, False) if round_number % 2 else (False, True):
                 os.kill(server, signal.SIGCONT if is_open else signal.SIGSTOP)
                 rates[is_open] = _rate(system, seconds)
             ratios.append(max(rates[True], 1) / max(rates[False], 1))
-        share = (_cpu_seconds(server) - cpu_before) / (rounds * seconds)
+        share = (cpu_seconds(server) - cpu_before) / (rounds * seconds)
         pace = (page.updates - updates_before) / (rounds * seconds)
     yield {
         "work": "an open page, to the chain",
@@ -100,20 +99,3 @@ def _rate(system: Client, seconds: float) -> float:
     time.sleep(seconds)
     after, end = look()
     return (after - before) / (end - start)
-
-
-@contextlib.contextmanager
-def _running() -> Iterator[tuple[Client, str, str]]:
-    with tempfile.TemporaryDirectory(prefix="daq-bench-") as folder:
-        topology = Path(folder, "page-bench.json")
-        topology.write_text(json.dumps({"modules": _CHAIN}))
-        command = [sys.executable, "-P", "-m", "daqling", "run", str(topology), f"--output={folder}", "--web"]
-        with subprocess.Popen([*command, "--set=wib.rate=max"], stdout=subprocess.PIPE, text=True) as process:
-            try:
-                links = (re.search(r"To watch: +http://(.*)/\?token=(.*)", line) for line in process.stdout or ())
-                if (link := next(filter(None, links), None)) is None:
-                    raise Error("the benchmark's run did not start")
-                yield Client(process.pid), link[1], link[2]
-            finally:
-                process.send_signal(signal.SIGINT)
-                process.communicate()
