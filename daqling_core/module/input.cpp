@@ -36,6 +36,25 @@ void Input::rejoin(std::uint64_t read) {
     }
 }
 
+void Input::pop_bytes(std::size_t bytes) {
+    const std::byte* const first = reader_->ring().at(position());
+    std::uint64_t records = 0;
+    std::uint64_t payload_bytes = 0;
+    for (std::size_t at = 0; at < bytes;) {
+        const Record& record = Record::at(first + at);
+        if (record.is_data()) {
+            ++records;
+            payload_bytes += record.size;
+        } else {
+            watermark_ = std::max(watermark_, record.timestamp);
+        }
+        at += record_stride(record.size);
+    }
+    records_ += records;
+    bytes_ += payload_bytes;
+    reader_->advance(bytes, records);
+}
+
 void Input::seek_opening() {
     while (const Record* record = reader_->peek()) {
         if (record->kind == Kind::event_open) {

@@ -53,6 +53,10 @@ public:
         }
     }
 
+    /// Pops all records in the next so many bytes, which is quicker than one by one. They must be data or watermarks,
+    /// and the input contiguous.
+    void pop_bytes(std::size_t bytes);
+
     /// Leaves the rest of this step's batch to the next, so that a slow module shows progress and hears commands.
     void end_batch() { batch_end_ = 0; }
 

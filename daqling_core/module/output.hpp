@@ -58,7 +58,7 @@ public:
             count(header);
             writer_.commit(header);
         } else {
-            commit_in_line(header);
+            commit_in_line(by_fields(header));
         }
     }
 
@@ -90,6 +90,9 @@ public:
     }
 
     void write(const Record& record) { write(record, record.payload()); }
+
+    /// Copies data records, which is quicker than one by one. Together they take `bytes`, which must fit the ring.
+    void write_all(std::span<const Record* const> records, std::size_t bytes);
 
     /// Promises that nothing earlier than `time` will follow. Saying so again writes nothing.
     void watermark(Ticks time) {

@@ -38,11 +38,13 @@ public:
     }
 
     /// Moves past the record that `peek` gave.
-    void pop(const Record& record) {
-        const std::size_t stride = record_stride(record.size);
-        records_ += record.is_data() ? 1 : 0;
-        position_ += stride;
-        next_ += stride;
+    void pop(const Record& record) { advance(record_stride(record.size), record.is_data() ? 1 : 0); }
+
+    /// Moves past whole records, of which so many are data.
+    void advance(std::size_t bytes, std::uint64_t records) {
+        records_ += records;
+        position_ += bytes;
+        next_ += bytes;
         if (next_ >= data_end_) {
             next_ -= capacity_;
         }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <memory>
+#include <new>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -11,6 +12,12 @@
 #include "daqling_core/ring/ring.hpp"
 
 namespace daqling {
+
+/// A copy that leaves a new header in registers. Copied whole, it would be put together on the stack, and the load from
+/// there would wait for all earlier stores: those to the ring, whose cache lines another core has.
+constexpr Header by_fields(const Header& header) {
+    return {header.size, header.kind, header.flags, header.source, header.span, header.sequence, header.timestamp};
+}
 
 /// The writing end of a ring. It never waits: whoever finds no room sleeps on a doorbell until `has_room`.
 class RingWriter {
@@ -44,14 +51,19 @@ public:
     /// Ends the record that was reserved last. Readers see it after the next `publish`.
     void commit(const Header& header) {
         const std::size_t stride = record_stride(header.size);
-        std::memcpy(next_, &header, sizeof header);
+        new (next_) Header{by_fields(header)};
         if (const std::size_t ragged = header.size % 8; ragged != 0) {
             // The padding goes to disk with the record, so it must not show older data.
             std::memset(next_ + sizeof header + header.size, 0, 8 - ragged);
         }
-        records_ += header.is_data() ? 1 : 0;
-        position_ += stride;
-        next_ += stride;
+        advance(stride, header.is_data() ? 1 : 0);
+    }
+
+    /// Ends several data records, which the caller has laid end to end where the header of the one reserved would be.
+    void advance(std::size_t bytes, std::uint64_t records) {
+        records_ += records;
+        position_ += bytes;
+        next_ += bytes;
         if (next_ >= data_end_) {
             next_ -= capacity_;
         }

@@ -30,12 +30,23 @@ inline void write_counter_packet(std::span<std::byte> packet, SourceId source, s
     put(offsetof(CounterHeader, counter_high), 0);
     put(offsetof(CounterHeader, source), source | packet.size() << 32U);
     put(offsetof(CounterHeader, nanoseconds), nanoseconds);
-    std::uint64_t word = (counter + (std::uint64_t{source} << 32U) + 1) * a;
+    // Two words at a time: the fewer stores a cache line takes, the more lines can be on their way.
+    using Words = std::uint64_t __attribute__((vector_size(16)));
+    const std::uint64_t first = (counter + (std::uint64_t{source} << 32U) + 1) * a;
+    Words words{first, first + b};
     std::size_t offset = sizeof(CounterHeader);
-    for (; offset + sizeof word <= packet.size(); offset += sizeof word, word += b) {
-        put(offset, word);
+    for (; offset + sizeof words <= packet.size(); offset += sizeof words, words += 2 * b) {
+        std::memcpy(&packet[offset], &words, sizeof words);
     }
-    std::memcpy(packet.data() + offset, &word, packet.size() - offset);
+    std::uint64_t last = words[0];
+    if (offset + sizeof last <= packet.size()) {
+        put(offset, last);
+        offset += sizeof last;
+        last += b;
+    }
+    for (; offset < packet.size(); ++offset, last >>= 8U) {
+        packet[offset] = static_cast<std::byte>(last);
+    }
 }
 
 }  // namespace daqling

@@ -92,6 +92,7 @@ public:
     Emulator(const Settings& settings, Context& context)
         : context_{context},
           shape_{settings},
+          whole_period_{shape_.period == std::floor(shape_.period) ? static_cast<Ticks>(shape_.period) : 0},
           spills_{settings, shape_.format.clock_hz, shape_.period},
           count_{std::min(settings.count.value_or(spills_.count()), spills_.count())},
           start_{settings.start.ticks(shape_.format.clock_hz)},
@@ -135,7 +136,11 @@ public:
 
     Progress generate(Output& output) override {
         const std::uint64_t due = rows_due();
-        for (const auto end = std::min(due, row_ + rows_per_step_); row_ < end; ++row_) {
+        const std::uint64_t end = std::min(due, row_ + rows_per_step_);
+        if (!has_faults_ && !synthesizer_ && !tiles_) {
+            write_counter_rows(output, end);
+        }
+        for (; row_ < end; ++row_) {
             write_row(output);
         }
         output.watermark(end_of(saturating_subtract(row_, has_faults_ ? FaultySource::rows_of_lag : 0)));
@@ -238,9 +243,8 @@ private:
 
     [[nodiscard]] Ticks time_of(std::uint64_t row) const {
         const std::uint64_t slot = spills_.slot_of(row);
-        const auto whole = static_cast<Ticks>(shape_.period);
-        if (static_cast<double>(whole) == shape_.period) {
-            return start_ + slot * whole;  // The same, and several times as fast.
+        if (whole_period_ != 0) {
+            return start_ + slot * whole_period_;  // The same, and several times as fast.
         }
         return start_ + static_cast<Ticks>(static_cast<long double>(slot) * shape_.period);
     }
@@ -261,6 +265,24 @@ private:
                 prefetch_ahead<true>(packet.data(), packet.size());
                 fill(packet, index, row_, header.timestamp);
                 output.commit(header);
+                ++accounts_[index].received;
+            }
+        }
+    }
+
+    /// What `write_row` would write. These packets cost so little that its choices would double their time.
+    [[gnu::flatten]] void write_counter_rows(Output& output, std::uint64_t end) {
+        const std::uint32_t bytes = shape_.bytes;
+        for (; row_ < end; ++row_) {
+            const std::uint64_t row = row_;
+            const Ticks time = time_of(row);
+            for (std::size_t index = 0; index < ids_.size(); ++index) {
+                const SourceId id = ids_[index];
+                const auto packet = output.reserve(bytes);
+                prefetch_ahead<true>(packet.data(), bytes);
+                write_counter_packet(packet, id, row, time);
+                output.commit(
+                    {.size = bytes, .source = id, .span = shape_.format.span, .sequence = row, .timestamp = time});
                 ++accounts_[index].received;
             }
         }
@@ -297,6 +319,7 @@ private:
 
     Context& context_;
     Shape shape_;
+    Ticks whole_period_;  ///< 0 if it has a fraction.
     Spills spills_;
     std::uint64_t count_;
     Ticks start_;

@@ -88,7 +88,7 @@ void EventWriter::account_for(std::span<const Missing> missing) {
     ++((closing_flags(missing) & flag::cut) != 0 ? cut_ : with_loss_);
     for (const auto& [source, reason] : missing) {
         if (is_loss(reason)) {
-            ++losses_[source];
+            losses_.add(source);
         }
         if (reason == Absence::silent || reason == Absence::no_answer) {
             report_impatience();
@@ -107,17 +107,7 @@ void EventWriter::report_impatience() {
 }
 
 void EventWriter::finish() {
-    constexpr std::size_t most_named = 10;
-    std::size_t named = 0;
-    for (const auto& [source, count] : losses_) {
-        if (++named > most_named) {
-            context_.report(Effect::loss,
-                            fmt::format("{} more sources are missing from events", losses_.size() - most_named));
-            break;
-        }
-        context_.report(Effect::loss,
-                        fmt::format("source {} is missing from {} of {} events", source, count, events_.value()));
-    }
+    losses_.report(context_, events_.value());
     if (cut_.value() > 0) {
         context_.report(Effect::none, fmt::format("{} of {} events are cut by a start, an end or a resync of a source",
                                                   cut_.value(), events_.value()));

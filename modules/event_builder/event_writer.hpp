@@ -1,11 +1,11 @@
 #pragma once
 
-#include <map>
 #include <set>
 #include <vector>
 
 #include "daqling_core/ring/prefetch.hpp"
 #include "modules/event_builder/builder_settings.hpp"
+#include "modules/loss_tally/loss_tally.hpp"
 
 namespace daqling {
 
@@ -29,6 +29,19 @@ public:
             output_.commit(header);
         } else if (left_to_replicas_) {
             ++*left_to_replicas_;
+        }
+    }
+
+    /// Whether an event whose fragments take so much of the ring can be written without waiting.
+    [[nodiscard]] bool has_room(std::size_t bytes) {
+        return bytes <= output_.ring_bytes() / 2 && output_.has_room(bytes + record_stride(sizeof(EventOpening)));
+    }
+
+    void add_all(std::span<const Record* const> fragments, std::size_t bytes) {
+        if (is_ours_) {
+            output_.write_all(fragments, bytes);
+        } else if (left_to_replicas_) {
+            *left_to_replicas_ += fragments.size();
         }
     }
 
@@ -61,7 +74,7 @@ private:
     bool is_ours_ = true;
     std::uint64_t number_ = 0;
     std::vector<Aside> aside_;  ///< What came while an event was open.
-    std::map<SourceId, std::uint64_t> losses_;
+    LossTally losses_;
     std::set<SourceId> silent_;
     std::string_view impatience_;
     bool has_reported_impatience_ = false;

@@ -4,6 +4,7 @@
 
 #include "modules/event_builder/event_writer.hpp"
 #include "modules/event_builder/lane.hpp"
+#include "modules/event_builder/row_finder.hpp"
 #include "modules/event_builder/slip_watch.hpp"
 
 namespace daqling {
@@ -63,7 +64,8 @@ private:
 
     // matcher_rows.cpp
     void build_rows();
-    bool find_row(std::uint64_t number);
+    /// Returns whether there may be more.
+    bool build_some_rows(std::uint64_t number);
 
     // matcher_keys.cpp
     MatchedSource& source_of(Lane& lane, SourceId id);
@@ -117,6 +119,7 @@ private:
     Key lowest_offset_;
     EventWriter events_;
     SlipWatch slips_;
+    RowFinder rows_;
     std::optional<Counter> slipped_;
     std::set<SourceId> named_slips_;
     std::deque<Lane> lanes_;
@@ -144,7 +147,6 @@ private:
     Position begun_at_ = 0;
     std::optional<Duration> arrived_at_;
     std::vector<Piece> members_;  ///< Until it is open.
-    std::vector<std::pair<Input*, const Record*>> row_;
     std::size_t present_ = 0;
     Window extent_;
     std::vector<SlipWatch::Stamp> stamps_;

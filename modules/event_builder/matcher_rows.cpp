@@ -16,16 +16,7 @@ void Matcher::build_rows() {
         return;
     }
     const Key before = done_;
-    for (auto number = static_cast<std::uint64_t>(done_ + *lift_) + 1; find_row(number); ++number) {
-        events_.open(number, extent_.begin, bytes_of(EventOpening{extent_, number}));
-        for (const auto& [input, record] : row_) {
-            if (record->is_data()) {
-                events_.add(*record, record->payload());
-            }
-            input->pop(*record);
-        }
-        events_.close(extent_.begin, missing_);
-        ++done_;
+    while (rows_.begin(lanes_) && build_some_rows(static_cast<std::uint64_t>(done_ + *lift_) + 1)) {
     }
     if (done_ == before) {
         return;
@@ -39,36 +30,24 @@ void Matcher::build_rows() {
     }
 }
 
-bool Matcher::find_row(std::uint64_t number) {
-    row_.clear();
-    Window extent{end_of_time, 0};
-    Ticks latest_stamp = 0;
-    for (auto& lane : lanes_) {
-        const Record* record = lane.input.peek();
-        std::uint64_t left = record != nullptr ? lane.input.head() - lane.input.position() : 0;
-        for (auto source = lane.expected.begin(); source != lane.expected.end();) {
-            if (left == 0) {
-                return false;
-            }
-            if (record->kind != Kind::watermark) {
-                if (!record->is_data() || record->flags != 0 || record->sequence != number ||
-                    record->source != (*source)->id) {
-                    return false;
-                }
-                extent = {std::min(extent.begin, record->timestamp), std::max(extent.end, record->end())};
-                latest_stamp = std::max(latest_stamp, (*source++)->has_clock ? record->timestamp : 0);
-            }
-            auto& entry = row_.emplace_back();
-            entry.first = &lane.input;
-            entry.second = record;
-            const auto bytes = record->bytes();
-            prefetch_ahead<false>(bytes.data(), record->size);
-            left -= bytes.size();
-            record = &Record::at(bytes.data() + bytes.size());
-        }
+bool Matcher::build_some_rows(std::uint64_t number) {
+    // So little that it is still in the first cache when it is popped.
+    constexpr std::size_t most_bytes = 16U << 10U;
+    std::size_t bytes = 0;
+    // It never waits for room. A run could end meanwhile, with fragments that are written and not yet counted as read.
+    for (; bytes < most_bytes && rows_.find(number) && events_.has_room(rows_.bytes()) &&
+           slips_.passes(rows_.extent().begin, rows_.latest_stamp());
+         ++number) {
+        const Window extent = rows_.extent();
+        events_.open(number, extent.begin, bytes_of(EventOpening{extent, number}));
+        events_.add_all(rows_.fragments(), rows_.bytes());
+        events_.close(extent.begin, missing_);
+        rows_.take();
+        bytes += rows_.bytes();
+        ++done_;
     }
-    extent_ = extent;
-    return slips_.passes(extent.begin, latest_stamp);
+    rows_.pop();
+    return bytes >= most_bytes;
 }
 
 }  // namespace daqling

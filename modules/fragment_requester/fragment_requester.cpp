@@ -1,6 +1,5 @@
-#include <map>
-
 #include "modules/fragment_requester/collector.hpp"
+#include "modules/loss_tally/loss_tally.hpp"
 
 namespace daqling {
 namespace {
@@ -143,7 +142,7 @@ private:
             for (const auto& share : collection->shares) {
                 if (share.absence) {
                     event.missing.push_back({share.header.source, *share.absence});
-                    ++losses_[share.header.source];
+                    losses_.add(share.header.source);
                 } else {
                     output.write(share.header, share.payload);
                 }
@@ -162,19 +161,9 @@ private:
     }
 
     void end_run() {
-        constexpr std::size_t most_named = 10;
         torn_ += open_ ? 1 : 0;
         collector_.finish();
-        std::size_t named = 0;
-        for (const auto& [source, count] : losses_) {
-            if (++named > most_named) {
-                context_.report(Effect::loss,
-                                fmt::format("{} more sources are missing from events", losses_.size() - most_named));
-                break;
-            }
-            context_.report(Effect::loss,
-                            fmt::format("source {} is missing from {} of {} events", source, count, events_.value()));
-        }
+        losses_.report(context_, events_.value());
     }
 
     Context& context_;
@@ -183,7 +172,7 @@ private:
     std::optional<Event> open_;  ///< The one that is being read.
     std::deque<Event> queue_;    ///< Those that are being collected, as in `collector_`.
     bool has_ended_ = false;
-    std::map<SourceId, std::uint64_t> losses_;
+    LossTally losses_;
 
     Counter events_;
     Counter incomplete_;

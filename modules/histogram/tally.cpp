@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daqling_core/ring/prefetch.hpp"
 #include "modules/histogram/claimed_memory.hpp"
 
 namespace daqling::histogram {
@@ -22,7 +23,7 @@ std::size_t queue_cells_for(const CountTable& table, std::size_t workers) {
 
 void prefetch_start_of(std::span<const std::byte> payload) {
     for (std::size_t at = 0; at < std::min(payload.size(), most_bytes_prefetched); at += 64) {
-        __builtin_prefetch(&payload[at]);
+        prefetch_line<false>(&payload[at]);
     }
 }
 

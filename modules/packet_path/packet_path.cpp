@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "daqling_core/ring/prefetch.hpp"
+
 namespace daqling {
 
 PacketPath::PacketPath(const ReaderSettings& settings, Context& context)
@@ -212,7 +214,7 @@ void PacketPath::write(Source& source, Header header, const Pieces& packet, Erra
     if (is_copied) {
         std::byte* into = output_.reserve(packet.size).data();
         // Where the header will go some packets from now, if they are like this one. Stores wait for each other.
-        __builtin_prefetch(into - sizeof(Header) + 4 * record_stride(packet.size), 1);
+        prefetch_line<true>(into - sizeof(Header) + 4 * record_stride(packet.size));
         if (later != nullptr) {
             later->add_copy(into, packet);
         } else {
