@@ -9,6 +9,7 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
 option(DAQLING_PYTHON "Build the Python bindings" OFF)
 option(DAQLING_BENCH "Build the program behind `daq bench`" ON)
 option(DAQLING_TESTS "Build the tests" OFF)
+option(DAQLING_FUZZ "Build the fuzzers with the tests. It needs Clang and DAQLING_SANITIZE" OFF)
 option(DAQLING_WARNINGS_AS_ERRORS "Stop at a compiler warning" OFF)
 set(DAQLING_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 

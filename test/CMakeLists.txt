@@ -37,6 +37,8 @@ target_compile_options(unit_tests PRIVATE -O0)
 target_compile_definitions(unit_tests PRIVATE TEST_PLUGINS="${PROJECT_BINARY_DIR}/test/plugins")
 set_target_properties(unit_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
                                             UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 5)
-set_source_files_properties(unit/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(unit/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(tests unit_tests)
 catch_discover_tests(unit_tests)
+
+add_subdirectory(fuzz)

@@ -12,6 +12,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// Each stream below the highest in a file gets a description, so one wild number must not cost gigabytes.
+constexpr std::uint32_t most_streams_guessed = 4096;
+
 bool names_a_run_file(const fs::path& path) {
     // Copies from a Mac bring a hidden "._" twin of each file.
     const std::string name = path.filename();
@@ -33,6 +36,14 @@ const Value* dig(const Value& value, std::initializer_list<std::string_view> key
     return found;
 }
 
+/// The items of a list, or a single value as one. Like `dig`, it is for papers that no run may depend on.
+Value::List items_of(const Value* value) {
+    if (value == nullptr) {
+        return {};
+    }
+    return value->is_list() ? value->as_list() : Value::List{*value};
+}
+
 /// The topology beside a run's files, or an empty one.
 Value topology_in(const fs::path& folder) {
     try {
@@ -49,11 +60,10 @@ std::vector<fs::path> files_elsewhere(const fs::path& folder) {
     std::vector<fs::path> files;
     const Value topology = topology_in(folder);
     for (const auto& [name, module] : topology.at("modules").as_object()) {
-        const Value* setting = dig(module, {"settings", "directory"});
-        if (setting == nullptr || setting->is_null()) {
-            continue;
-        }
-        for (const auto& directory : setting->is_list() ? setting->as_list() : Value::List{*setting}) {
+        for (const auto& directory : items_of(dig(module, {"settings", "directory"}))) {
+            if (!directory.is_text()) {
+                continue;
+            }
             std::error_code ignored;
             for (const auto& entry :
                  fs::directory_iterator{directory.as_text() / fs::canonical(folder).filename(), ignored}) {
@@ -74,7 +84,7 @@ std::vector<Content> guess_contents(const fs::path& path) {
     std::vector<std::byte> data;
     ChunkCursor cursor{path};
     while (const auto chunk = cursor.next()) {
-        if (chunk->stream >= max_sources) {
+        if (chunk->stream >= most_streams_guessed) {
             continue;
         }
         contents.resize(std::max<std::size_t>(contents.size(), chunk->stream + 1), Content::fragments);
@@ -101,13 +111,16 @@ Value guess_description(const Part& part) {
     const Value topology = topology_in(part.path.parent_path());
     const Value* inputs = dig(topology, {"modules", without_replica(part.recorder), "inputs"});
     std::vector<std::string> names;
-    for (const auto& input : inputs != nullptr ? inputs->as_list() : Value::List{}) {
-        names.push_back((input.is_object() ? input.at("from") : input).as_text());
-        const Value* replicas = dig(topology, {"modules", names.back(), "replicas"});
-        if (replicas != nullptr && replicas->as_number() > 1) {
-            names.pop_back();  // The topology does not tell how many streams it gave this recorder.
+    for (const auto& input : items_of(inputs)) {
+        const Value* name = input.is_object() ? input.find("from") : &input;
+        if (name == nullptr || !name->is_text()) {
             break;
         }
+        const Value* replicas = dig(topology, {"modules", name->as_text(), "replicas"});
+        if (replicas != nullptr && replicas->is_number() && replicas->as_number() > 1) {
+            break;  // The topology does not tell how many streams it gave this recorder.
+        }
+        names.push_back(name->as_text());
     }
     Value streams = Value::list();
     for (const auto content : guess_contents(part.path)) {
@@ -138,19 +151,28 @@ struct Share {
     }
 };
 
+std::set<SourceId> readable_sources(const Value& list) {
+    try {
+        const auto ids = SourceList::read(list).ids;
+        return {ids.begin(), ids.end()};
+    } catch (const Invalid&) {
+        return {};
+    }
+}
+
 Share share_of(const Value& description, const std::string& recorder, const std::string& module) {
     Share share{.recorder = without_replica(recorder)};
     const Value* mode = dig(description, {"topology", "modules", share.recorder, "settings", "mode"});
     share.on_command = mode != nullptr && mode->is("on_command");
     const Value* inputs = dig(description, {"topology", "modules", share.recorder, "inputs"});
-    for (const auto& input : inputs != nullptr ? inputs->as_list() : Value::List{}) {
-        if (!input.is_object() || !input.at("from").is(without_replica(module))) {
+    for (const auto& input : items_of(inputs)) {
+        if (const Value* from = dig(input, {"from"}); from == nullptr || !from->is(without_replica(module))) {
             continue;
         }
-        share.sampled = input.at("sampling").as_bool();
+        const Value* sampling = input.find("sampling");
+        share.sampled = sampling != nullptr && sampling->is_bool() && sampling->as_bool();
         if (const Value* sources = input.find("sources")) {
-            const auto ids = SourceList::read(*sources).ids;
-            share.sources = {ids.begin(), ids.end()};
+            share.sources = readable_sources(*sources);
             share.picks = true;
         }
     }
@@ -217,7 +239,7 @@ std::vector<fs::path> Catalog::list_files(const fs::path& folder) {
         if (!names_a_run_file(file) || by_name.contains(file.filename()) || is_closed_now) {
             continue;
         }
-        if (fs::exists(file)) {
+        if (std::error_code ignored; fs::is_regular_file(file, ignored)) {
             by_name[file.filename()] = file;
         } else {
             damage_.push_back({fmt::format("{} is in the report, but it is not there{}", file.string(), advice)});

@@ -15,6 +15,11 @@ bool holds_whole_records(std::span<const std::byte> data) {
     return data.empty();
 }
 
+bool is_header(const ChunkHeader& header) {
+    return header.marker == chunk_marker && header.header_crc == header.compute_crc() &&
+           header.offset % block_bytes == 0 && header.data_offset >= sizeof header;
+}
+
 /// Returns whether one flipped bit, in `bytes` or in `crc`, explains why they disagree. It is then flipped back.
 bool correct_one_bit(std::span<std::byte> bytes, std::uint32_t& crc) {
     constexpr std::uint32_t polynomial = 0x82F63B78;
@@ -72,8 +77,8 @@ std::string RunFileReader::read_description() {
         throw Error{"{} has format version {}, and this daqling-core reads up to {}. Upgrade it.", name(),
                     header.version, run_file_version};
     }
-    if (header.marker == chunk_marker && header.header_crc == header.compute_crc() &&
-        header.type == ChunkType::description && std::uint64_t{header.data_offset} + header.data_bytes <= size_) {
+    if (is_header(header) && header.offset == 0 && header.type == ChunkType::description &&
+        std::uint64_t{header.data_offset} + header.data_bytes <= size_) {
         description_.resize(header.data_bytes);
         const auto text = std::as_writable_bytes(std::span{description_});
         const bool sound = file_.read_at(header.data_offset, text) == text.size() && crc32c(text) == header.data_crc;
@@ -100,8 +105,7 @@ std::optional<ChunkHeader> RunFileReader::header_at(std::uint64_t offset) const 
     ChunkHeader header;
     const bool sound =
         offset < size_ && file_.read_at(offset, std::as_writable_bytes(std::span{&header, 1})) == sizeof header &&
-        header.marker == chunk_marker && header.header_crc == header.compute_crc() && header.offset == offset &&
-        header.data_offset >= sizeof header && offset + header.data_offset + header.data_bytes <= size_;
+        is_header(header) && header.offset == offset && offset + header.data_offset + header.data_bytes <= size_;
     return sound ? std::optional{header} : std::nullopt;
 }
 
@@ -189,8 +193,13 @@ std::vector<ChunkHeader> RunFileReader::index_chunks() const {
 std::vector<ChunkHeader> RunFileReader::entries_of(const ChunkHeader& index_chunk) const {
     std::vector<ChunkHeader> entries(index_chunk.data_bytes / sizeof(ChunkHeader));
     const auto bytes = std::as_writable_bytes(std::span{entries});
+    // Readers use an entry in place of the header, so a right checksum is not enough: each must be of a chunk of
+    // records that lies behind the one before it, and between the two indexes.
+    std::uint64_t free_from = saturating_add(index_chunk.previous_index, block_bytes);
     const auto is_sound = [&](const ChunkHeader& entry) {
-        return entry.header_crc == entry.compute_crc() && entry.offset + entry.total_bytes() <= index_chunk.offset;
+        const std::uint64_t end = saturating_add(entry.offset, entry.total_bytes());
+        return is_header(entry) && entry.type == ChunkType::records && entry.offset >= std::exchange(free_from, end) &&
+               end <= index_chunk.offset;
     };
     if (file_.read_at(index_chunk.offset + index_chunk.data_offset, bytes) != index_chunk.data_bytes ||
         crc32c(bytes) != index_chunk.data_crc || !std::ranges::all_of(entries, is_sound)) {
