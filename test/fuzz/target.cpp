@@ -77,7 +77,7 @@ std::vector<std::string> set_up(std::vector<std::string> words) {
     // Defaults, as the last of a flag counts.
     words.insert(words.begin() + 1,
                  {"-artifact_prefix=" + (fs::current_path() / target->first).string() + "-", "-print_final_stats=1",
-                  "-max_len=16384", "-timeout=60", "-rss_limit_mb=2048", "-malloc_limit_mb=512"});
+                  "-print_funcs=0", "-max_len=16384", "-timeout=60", "-rss_limit_mb=2048", "-malloc_limit_mb=512"});
     if (!replays) {
         words.push_back(seeds);
     }

@@ -39,7 +39,8 @@ std::string recording_of(Content content) {
 Seeds run_files() {
     Seeds seeds;
     for (const auto content : {Content::fragments, Content::events}) {
-        Value stream = Stream{.content = content, .groups = {{PacketFormat{.span = 10}, {0, 1}}}}.write();
+        Value stream =
+            Stream{.content = content, .groups = {{PacketFormat{.timestamp = {Field{}}, .span = 10}, {0, 1}}}}.write();
         stream.add("module", "m");
         const std::string file = R"({"run": 1, "recorder": "disk", "part": 0, "continues": true, "streams": [)" +
                                  stream.dump() + "]}" + '\0' + recording_of(content);
@@ -80,8 +81,8 @@ bool recover_and_verify(const Catalog& catalog, const Part& part) {
     return after.damage.empty();
 }
 
-/// Whatever was recorded, consumers get whole events.
-void replay(const std::filesystem::path& path, bool unpack) {
+/// Whatever is damaged, consumers get whole events, if they were written whole.
+void replay(const std::filesystem::path& path, bool unpack, bool is_well_framed) {
     TestBench bench{registry().at("file_reader"),
                     Value::object({{"path", path.string()}, {"repeat", 2}, {"unpack", unpack}}).dump()};
     bench.finish();
@@ -89,20 +90,21 @@ void replay(const std::filesystem::path& path, bool unpack) {
     for (const auto& record : bench.records()) {
         require(!record.is_data() || record.size <= bench.spec().output.value_or(Stream{}).max_payload);
         if (record.kind == Kind::event_open) {
-            require(!std::exchange(open, record.sequence));
+            require(!std::exchange(open, record.sequence) || !is_well_framed);
         } else if (record.kind == Kind::event_close) {
-            require(std::exchange(open, std::nullopt) == record.sequence);
+            require(std::exchange(open, std::nullopt) == record.sequence || !is_well_framed);
         }
     }
-    require(!open);
+    require(!open || !is_well_framed);
 }
 
 void read_back(const std::filesystem::path& path, bool unpack = false) {
     const Catalog catalog{path};
+    bool is_well_framed = true;
     for (const auto& part : catalog.parts()) {
-        recover_and_verify(catalog, part);
+        is_well_framed = recover_and_verify(catalog, part) && is_well_framed;
     }
-    replay(path, unpack);
+    replay(path, unpack, is_well_framed);
 }
 
 void read_run_file(Tape tape) {

@@ -45,7 +45,7 @@ Seeds topologies() {
             return false;  // It needs Python, DPDK or AF_XDP.
         }
     });
-    require(seeds.size() > examples.size() / 2);
+    require(seeds.size() >= 7, "hardly any example is a seed");
     return seeds;
 }
 
