@@ -74,14 +74,29 @@ std::vector<std::string> set_up(std::vector<std::string> words) {
     const fs::path seeds = sow();
     const bool replays =
         std::any_of(words.begin() + 1, words.end(), [](auto& word) { return fs::is_regular_file(word); });
-    // Defaults, as the last of a flag counts.
-    words.insert(words.begin() + 1,
-                 {"-artifact_prefix=" + (fs::current_path() / target->first).string() + "-", "-print_final_stats=1",
-                  "-print_funcs=0", "-max_len=16384", "-timeout=60", "-rss_limit_mb=2048", "-malloc_limit_mb=512"});
+    // Defaults, as the last of a flag counts. Leaks are sought at the exit, and not after every input.
+    words.insert(words.begin() + 1, {"-artifact_prefix=" + (fs::current_path() / target->first).string() + "-",
+                                     "-print_final_stats=1", "-print_funcs=0", "-detect_leaks=0", "-max_len=16384",
+                                     "-timeout=60", "-rss_limit_mb=2048", "-malloc_limit_mb=512"});
     if (!replays) {
         words.push_back(seeds);
     }
     return words;
+}
+
+/// Half of the time it puts extreme numbers in place of some bytes. Unlike most of libFuzzer's own changes, that
+/// leaves the lengths of all pieces right.
+std::size_t mutate_bytes(std::uint8_t* data, std::size_t size, std::size_t most, std::minstd_rand& random) {
+    if (size < sizeof(std::uint64_t) || random() % 2 == 0) {
+        return LLVMFuzzerMutate(data, size, most);
+    }
+    for (auto count = 1 + random() % 3; count > 0; --count) {
+        const std::size_t width = std::size_t{1} << (random() % 4);
+        const std::uint64_t power = random() % 2 == 0 ? 0 : std::uint64_t{1} << (8 * width - 1 - random() % 8);
+        const std::uint64_t number = power + random() % 4 - 2;
+        std::memcpy(data + random() % (size - width + 1), &number, width);
+    }
+    return size;
 }
 
 /// Changes the JSON at the front of an input as JSON, or what follows that, or any of its bytes.
@@ -90,11 +105,11 @@ std::size_t mutate(std::uint8_t* data, std::size_t size, std::size_t most, unsig
     Tape tape{{reinterpret_cast<const char*>(data), size}};
     const std::size_t front = Tape{tape}.text().size() + 1;
     const bool looks_like_json = size > 0 && (data[0] == '{' || data[0] == '[' || data[0] == '/');
-    if (!looks_like_json || random() % 8 == 0) {
-        return LLVMFuzzerMutate(data, size, most);
+    if (!looks_like_json || random() % 16 == 0) {
+        return mutate_bytes(data, size, most, random);
     }
     if (front < std::min(size, most) && random() % 4 != 0) {
-        return front + LLVMFuzzerMutate(data + front, size - front, most - front);
+        return front + mutate_bytes(data + front, size - front, most - front, random);
     }
     if (auto json = json_at_front(tape)) {
         mutator.mutate(*json, random);
@@ -144,6 +159,9 @@ Seeds configs_in(const fs::path& folder) {
     }
     return texts;
 }
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier): AddressSanitizer calls it. These save a quarter of the time.
+extern "C" const char* __asan_default_options() { return "detect_stack_use_after_return=0:malloc_context_size=4"; }
 
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
     static auto words = set_up({*arguments, *arguments + *count});

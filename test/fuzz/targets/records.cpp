@@ -82,6 +82,7 @@ Seeds record_series() {
 void consume_records(Tape tape) {
     const Consumer& consumer = consumers()[tape.take<std::uint8_t>() % consumers().size()];
     TestBench bench{registry().at(consumer.type), consumer.settings, consumer.inputs};
+    bool keeps_to_sizes = true;
     for (int count = 0; count < 64 && !tape.empty(); ++count) {
         const auto bits = tape.take<std::uint8_t>();
         const std::size_t input = bits % consumer.inputs.size();
@@ -89,6 +90,7 @@ void consume_records(Tape tape) {
         if ((bits & 2U) != 0) {
             record.payload.resize(consumer.inputs[input].max_payload);
         }
+        keeps_to_sizes = keeps_to_sizes && record.payload.size() <= consumer.inputs[input].max_payload;
         if (record.kind == Kind::watermark) {
             bench.input(input).watermark(record.timestamp);
         } else {
@@ -99,6 +101,11 @@ void consume_records(Tape tape) {
         }
     }
     bench.finish();
+    for (const auto& record : bench.records()) {
+        // A link between hosts would refuse it.
+        require(!keeps_to_sizes || !record.is_data() ||
+                record.size <= bench.spec().output.value_or(Stream{}).max_payload);
+    }
     Ticks watermark = 0;
     for (const auto& record : bench.records(Kind::watermark)) {
         require(std::exchange(watermark, record.timestamp) <= record.timestamp);

@@ -36,18 +36,30 @@ std::string recording_of(Content content) {
     return steps + chunk + raw(Step::forge_header, '\3', 0U, Step::forge_entry, '\5', 0U, Step::index, Step::end);
 }
 
-Seeds run_files() {
+std::string description_of(Content content) {
+    Value stream = Stream{.content = content, .groups = {{{.timestamp = {Field{}}, .span = 10}, {0, 1}}}}.write();
+    stream.add("module", "m");
+    return R"({"run": 1, "recorder": "disk", "part": 0, "continues": true, "streams": [)" + stream.dump() + "]}";
+}
+
+/// Each begins with what `front` makes of its content.
+template <typename Front>
+Seeds recordings(Front front) {
     Seeds seeds;
     for (const auto content : {Content::fragments, Content::events}) {
-        Value stream =
-            Stream{.content = content, .groups = {{PacketFormat{.timestamp = {Field{}}, .span = 10}, {0, 1}}}}.write();
-        stream.add("module", "m");
-        const std::string file = R"({"run": 1, "recorder": "disk", "part": 0, "continues": true, "streams": [)" +
-                                 stream.dump() + "]}" + '\0' + recording_of(content);
+        const std::string file = front(content) + recording_of(content);
         seeds.insert(seeds.end(), {file, file + raw(FileBuilder::damage, '\2', '\144', '\1'),
                                    file + raw(FileBuilder::cut, std::uint16_t{9000})});
     }
     return seeds;
+}
+
+Seeds run_files() {
+    return recordings([](Content content) { return raw(content); });
+}
+
+Seeds described_run_files() {
+    return recordings([](Content content) { return description_of(content) + '\0'; });
 }
 
 Seeds run_folders() {
@@ -63,13 +75,10 @@ Seeds run_folders() {
 bool is_of_framing(const Damage& damage) { return damage.text.ends_with("without an opening or a closing"); }
 
 /// What is recovered has all the sound records. It has no damage, other than events that were written ill-framed.
-/// Returns whether there are none of those.
-bool recover_and_verify(const Catalog& catalog, const Part& part) {
-    const Value description = catalog.description_of(part);
-    const std::size_t streams = description.at("streams").as_list().size();
-    const Verdict before = verify_files({part.path}, streams).front();
+void recover_and_verify(const std::filesystem::path& path, const std::string& description, std::size_t streams) {
+    const Verdict before = verify_files({path}, streams).front();
     const auto copy = emptied("recovered") / "copy.daq";
-    recover_files({{part.path, copy, description.dump()}});
+    recover_files({{path, copy, description}});
     const Verdict after = surely([&] { return verify_files({copy}, streams).front(); });
     for (const auto& damage : after.damage) {
         require(!before.damage.empty() && is_of_framing(damage), damage.text);
@@ -78,41 +87,45 @@ bool recover_and_verify(const Catalog& catalog, const Part& part) {
         require(after.streams[stream].records == before.streams[stream].records);
         require(after.streams[stream].bytes == before.streams[stream].bytes);
     }
-    return after.damage.empty();
-}
-
-/// Whatever is damaged, consumers get whole events, if they were written whole.
-void replay(const std::filesystem::path& path, bool unpack, bool is_well_framed) {
-    TestBench bench{registry().at("file_reader"),
-                    Value::object({{"path", path.string()}, {"repeat", 2}, {"unpack", unpack}}).dump()};
-    bench.finish();
-    std::optional<std::uint64_t> open;
-    for (const auto& record : bench.records()) {
-        require(!record.is_data() || record.size <= bench.spec().output.value_or(Stream{}).max_payload);
-        if (record.kind == Kind::event_open) {
-            require(!std::exchange(open, record.sequence) || !is_well_framed);
-        } else if (record.kind == Kind::event_close) {
-            require(std::exchange(open, std::nullopt) == record.sequence || !is_well_framed);
-        }
-    }
-    require(!open || !is_well_framed);
-}
-
-void read_back(const std::filesystem::path& path, bool unpack = false) {
-    const Catalog catalog{path};
-    bool is_well_framed = true;
-    for (const auto& part : catalog.parts()) {
-        is_well_framed = recover_and_verify(catalog, part) && is_well_framed;
-    }
-    replay(path, unpack, is_well_framed);
 }
 
 void read_run_file(Tape tape) {
+    static const std::array descriptions{description_of(Content::fragments), description_of(Content::events)};
+    const std::string& description = descriptions.at(tape.take<Content>() == Content::events ? 1 : 0);
+    recover_and_verify(put("disk.0000.daq", FileBuilder::build(description, tape)), description, 1);
+}
+
+/// It plays what its plan has promised, and ends no event that it has not begun.
+void replay(const std::filesystem::path& path, bool unpack = false) {
+    TestBench bench{registry().at("file_reader"),
+                    Value::object({{"path", path.string()}, {"repeat", 2}, {"unpack", unpack}}).dump()};
+    bench.finish();
+    const Stream stream = bench.spec().output.value_or(Stream{});
+    bool is_open = false;
+    for (const auto& record : bench.records()) {
+        require(!record.is_data() || record.size <= stream.max_payload);
+        if (record.kind == Kind::event_open || record.kind == Kind::event_close) {
+            require(std::exchange(is_open, record.kind == Kind::event_open) || is_open);
+        }
+    }
+    require(!is_open || !is_framed(stream.content));
+}
+
+void replay_run_file(Tape tape) {
     const std::string description = tape.json().dump();
     const std::string file = FileBuilder::build(description, tape);
     // Of the two ways to replay events, any change of the input's length picks the other.
     const bool unpack = description.find(R"("events")") != std::string::npos && tape.take().size() % 2 == 0;
-    read_back(put("disk.0000.daq", file), unpack);
+    replay(put("disk.0000.daq", file), unpack);
+}
+
+void read_back(const std::filesystem::path& folder) {
+    const Catalog catalog{folder};
+    for (const auto& part : catalog.parts()) {
+        const Value description = catalog.description_of(part);
+        recover_and_verify(part.path, description.dump(), description.at("streams").as_list().size());
+    }
+    replay(folder);
 }
 
 void read_run_folder(Tape tape) {
@@ -136,6 +149,7 @@ void read_run_folder(Tape tape) {
 }
 
 const Target run_file_target{"run_file", run_files, read_run_file};
+const Target replay_target{"replay", described_run_files, replay_run_file};
 const Target run_folder_target{"run_folder", run_folders, read_run_folder};
 
 }  // namespace
