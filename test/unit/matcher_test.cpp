@@ -308,6 +308,36 @@ TEST_CASE("By sequence, one clock that two readers met on either side of its wra
     CHECK(bench.alarms().empty());
 }
 
+TEST_CASE("Fragments of every length keep their bytes and are counted, all the way round the rings", "[matcher]") {
+    constexpr std::uint64_t events = 12000;
+    const auto payload_of = [](std::uint64_t sequence, SourceId source) {
+        return std::vector((sequence * 7 + source) % 65, static_cast<std::byte>(sequence + source));
+    };
+    MatcherBench bench{"{}", {clocked({0, 1}), clocked({2})}};
+    Dice dice{1};
+    std::uint64_t bytes = 0;
+    for (std::uint64_t sequence = 0; sequence < events; ++sequence) {
+        for (SourceId source = 0; source < 3; ++source) {
+            Output& input = bench.input(source / 2);
+            input.watermark(dice.one_in(10) ? 1000 * sequence : 0);
+            input.write({.source = source, .sequence = sequence, .timestamp = 1000 * sequence},
+                        payload_of(sequence, source));
+            bytes += payload_of(sequence, source).size();
+        }
+    }
+    bench.finish();
+    const auto fragments = bench.records(Kind::fragment);
+    REQUIRE(fragments.size() == 3 * events);
+    std::size_t at = 0;
+    CHECK(std::ranges::all_of(fragments, [&](const StoredRecord& each) {
+        return 3 * each.sequence + each.source == at++ && each.payload == payload_of(each.sequence, each.source);
+    }));
+    const auto status = bench.status();
+    CHECK(Numbers{status.count("events"), status.count("incomplete")} == Numbers{events, 0});
+    CHECK(Numbers{status.count("records_in"), status.count("bytes_in")} == Numbers{3 * events, bytes});
+    CHECK(Numbers{status.count("records_out"), status.count("bytes_out")} == Numbers{3 * events, bytes});
+}
+
 TEST_CASE("Whatever the faults and the batches, each fragment is in the one place where it belongs", "[matcher]") {
     const std::uint64_t seed = GENERATE(range(0, 24));
     const bool by_time = seed % 2 == 1;
