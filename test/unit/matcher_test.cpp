@@ -309,7 +309,7 @@ TEST_CASE("By sequence, one clock that two readers met on either side of its wra
 }
 
 TEST_CASE("Fragments of every length keep their bytes and are counted, all the way round the rings", "[matcher]") {
-    constexpr std::uint64_t events = 12000;
+    constexpr std::uint64_t events = 40000;
     const auto payload_of = [](std::uint64_t sequence, SourceId source) {
         return std::vector((sequence * 7 + source) % 65, static_cast<std::byte>(sequence + source));
     };
