@@ -29,7 +29,7 @@ public:
         : registry_{std::move(types)},
           exchange_{keys},
           peer_{exchange_.listen(address, ports, control_terms)},
-          workspace_{Workspace::create(shared_memory)} {
+          workspace_{create_workspace(shared_memory)} {
         const BlockedSignals blocked;
         thread_ = std::jthread{[this](const std::stop_token& token) { serve(token); }};
     }

@@ -9,6 +9,7 @@
 
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/config/text_file.hpp"
+#include "daqling_core/control/wall_clock.hpp"
 #include "daqling_core/link/zeromq.hpp"
 #include "daqling_core/node/workspace.hpp"
 
@@ -23,8 +24,6 @@ constexpr std::string_view address_file = "system.json";
 std::string client_endpoint(const std::filesystem::path& workspace) {
     return "ipc://" + (workspace / "clients.sock").string();
 }
-
-double seconds_since_1970() { return to_seconds(std::chrono::system_clock::now().time_since_epoch()); }
 
 Value refusal(std::string_view message, bool is_wrong) {
     return Value::object({{"error", std::string{message}}, {"is_wrong", is_wrong}});
@@ -115,7 +114,7 @@ Value ClientServer::answer(std::string text) const {
     try {
         const Value request = parse_json(std::move(text));
         // Its client has told the user that nothing came of it.
-        if (request.at("deadline").as_number() < seconds_since_1970()) {
+        if (request.at("deadline").as_number() < wall_seconds()) {
             throw Error{"the request came too late"};
         }
         return Value::object({{"answer", handler_(request)}});
@@ -144,7 +143,7 @@ std::vector<SystemAddress> find_systems(const std::filesystem::path& shared_memo
 
 Value ask_system(const SystemAddress& system, Value request, Duration timeout,
                  const std::function<void()>& while_waiting) {
-    request.set("deadline", seconds_since_1970() + to_seconds(timeout));
+    request.set("deadline", wall_seconds() + to_seconds(timeout));
     const std::string text = request.dump();
     if (std::ssize(text) > max_request_bytes) {
         throw ConfigError{fmt::format("a request may have {} bytes, and this has {}", max_request_bytes, text.size())};

@@ -33,6 +33,4 @@ private:
     File event_ = File::adopt(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
 };
 
-inline double wall_seconds() { return to_seconds(std::chrono::system_clock::now().time_since_epoch()); }
-
 }  // namespace daqling

@@ -24,7 +24,7 @@ constexpr Duration time_between_counts = milliseconds{10};
 }  // namespace
 
 Controller::Controller(Plan plan, ControllerOptions options)
-    : plan_{std::move(plan)}, options_{std::move(options)}, workspace_{Workspace::create(options_.shared_memory)} {
+    : plan_{std::move(plan)}, options_{std::move(options)}, workspace_{create_workspace(options_.shared_memory)} {
     options_.output = std::filesystem::absolute(options_.output);
     await_nodes();
     post_status();
@@ -262,15 +262,13 @@ void Controller::start_run() {
         last_run_ = create_run_folder(options_.output, plan_.topology, above);
         if (fleet_) {
             fleet_->open_run(last_run_);
-        } else {
-            note_run(workspace_.folder(), plan_, last_run_);
         }
         if (runs_left_ && *runs_left_ > 0) {
             --*runs_left_;
         }
         stopwatch_ = {};
         run_ = std::make_unique<RunControl>(plan_, links(), *monitor_, fleet_.get(), alarm_actions_, last_run_,
-                                            options_.patience);
+                                            workspace_.folder(), options_.patience);
         state_ = State::running;
         if (run_->start()) {
             stopwatch_.go(Clock::now());
@@ -376,7 +374,6 @@ bool Controller::supervise() {
     if (run_ && run_->supervise()) {
         stopwatch_.hold(Clock::now());
         Value report = run_->conclude();
-        forget_run(workspace_.folder());
         progress_ = RunProgress::measure(plan_, monitor_->snapshots(), stopwatch_.elapsed(Clock::now()));
         if (report.at("status").is("failed")) {
             runs_left_ = 0;

@@ -52,8 +52,10 @@ public:
 
     /// The hosts' logs go into this run's folder too.
     void open_run(const RunInfo& run);
-    /// Returns the files of all hosts. Adds to `failures` those hosts that neither answer nor are known to be lost.
-    Value close_run(std::vector<std::string>& failures);
+    /// Has the hosts list their files once more. Adds to `failures` those that neither answer nor are known to be lost.
+    void close_run(std::vector<std::string>& failures);
+    /// The run's files on all hosts, as they were last listed.
+    [[nodiscard]] Value files() const;
 
     /// Waits up to `timeout`. A host that is lost, or does not answer, has an "error" for an answer, as has a refusal.
     Answers ask(const Answers& requests, Duration timeout);

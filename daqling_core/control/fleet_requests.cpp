@@ -7,6 +7,7 @@
 
 #include "daqling_core/control/control_line.hpp"
 #include "daqling_core/control/fleet.hpp"
+#include "daqling_core/control/wall_clock.hpp"
 
 namespace daqling {
 namespace {
@@ -147,23 +148,30 @@ void Fleet::open_run(const RunInfo& run) {
     }
 }
 
-Value Fleet::close_run(std::vector<std::string>& failures) {
+void Fleet::close_run(std::vector<std::string>& failures) {
     Answers requests;
     for (std::size_t host = 0; host < hosts_.size(); ++host) {
         requests.emplace(host, request_to("close_run"));
     }
     const Answers answers = ask(requests, patience_ + std::chrono::seconds{1});
-    Value files = Value::list();
-    std::set<std::string> seen;
     const std::scoped_lock lock{mutex_};
     needs_last_plots_ = true;
     for (const auto& [host, answer] : answers) {
-        const Value* listed = answer.find("files");
-        if (listed == nullptr && !hosts_[host].is_lost) {
+        if (const Value* listed = answer.find("files")) {
+            hosts_[host].files = *listed;
+        } else if (!hosts_[host].is_lost) {
             failures.push_back(answer.at("error").as_text() + ", so some of its files may not be listed");
         }
+    }
+}
+
+Value Fleet::files() const {
+    Value files = Value::list();
+    std::set<std::string> seen;
+    const std::scoped_lock lock{mutex_};
+    for (std::size_t host = 0; host < hosts_.size(); ++host) {
         // Hosts that share a disk see each other's files.
-        for (const auto& file : (listed != nullptr ? *listed : hosts_[host].files).as_list()) {
+        for (const auto& file : hosts_[host].files.as_list()) {
             const std::string name = std::filesystem::path{file.at("path").as_text()}.filename();
             const auto owner = host_of_module_.find(name.substr(0, name.find('.')));
             const bool is_report = name.starts_with("report.") && name.ends_with(".json");

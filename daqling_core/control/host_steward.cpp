@@ -8,6 +8,7 @@
 #include "daqling_core/control/control_line.hpp"
 #include "daqling_core/control/run_folder.hpp"
 #include "daqling_core/control/snapshot_text.hpp"
+#include "daqling_core/control/wall_clock.hpp"
 #include "daqling_core/topology/host_plan.hpp"
 #include "daqling_core/topology/placement.hpp"
 

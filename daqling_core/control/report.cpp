@@ -274,6 +274,12 @@ std::string iso_time(std::chrono::system_clock::time_point time) {
     return fmt::format("{:%Y-%m-%dT%H:%M:%S}Z", fmt::gmtime(std::chrono::system_clock::to_time_t(time)));
 }
 
+ModuleSnapshot snapshot_before_a_run(const ModuleSpec& spec, Phase phase) {
+    ModuleSnapshot snapshot{.phase = phase};
+    snapshot.inputs.resize(spec.inputs.size());
+    return snapshot;
+}
+
 bool has_failed(const ModuleSnapshot& module) {
     return module.phase == Phase::failed ||
            std::ranges::count(module.notes, Effect::failure, &ModuleSnapshot::Note::effect) > 0;

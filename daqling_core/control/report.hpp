@@ -41,6 +41,9 @@ struct RunRecord {
 /// Such as "2026-01-05T10:00:00Z".
 std::string iso_time(std::chrono::system_clock::time_point time);
 
+/// Of a module that has counted nothing yet.
+ModuleSnapshot snapshot_before_a_run(const ModuleSpec& spec, Phase phase);
+
 /// Whether a module has failed, or says that the run has.
 bool has_failed(const ModuleSnapshot& module);
 

@@ -4,7 +4,8 @@
 #include <set>
 #include <thread>
 
-#include "daqling_core/platform/file.hpp"
+#include "daqling_core/control/abandoned_run.hpp"
+#include "daqling_core/control/run_folder.hpp"
 
 namespace daqling {
 namespace {
@@ -12,15 +13,17 @@ namespace {
 /// After an abort, modules have only what they already hold to write out.
 constexpr Duration abort_patience = std::chrono::seconds{2};
 constexpr Duration time_between_judgements = std::chrono::milliseconds{100};
+constexpr Duration time_between_notes = std::chrono::seconds{1};
 
 }  // namespace
 
 RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, Fleet* fleet, AlarmActions& actions,
-                       RunInfo info, Duration patience)
+                       RunInfo info, std::filesystem::path workspace, Duration patience)
     : plan_{plan},
       links_{links},
       monitor_{monitor},
       fleet_{fleet},
+      workspace_{std::move(workspace)},
       patience_{patience},
       record_{.info = std::move(info), .started = std::chrono::system_clock::now()},
       closing_{plan, links, patience},
@@ -28,12 +31,18 @@ RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monito
       failures_{plan, links, record_, alarms_.book(), patience} {}
 
 bool RunControl::start() {
+    if (fleet_ != nullptr) {
+        note_counts_of_hosts(of_this_run(monitor_.snapshots()));
+    } else {
+        note_run(workspace_, plan_, record_.info);
+    }
     const auto faults = links_.ask_all("prepare", patience_, failures_.describe_run());
     if (!faults.empty()) {
         left_damage_ = true;
         fail(faults);
         return false;
     }
+    is_prepared_ = true;
     const bool started =
         std::ranges::all_of(plan_.start_order, [this](const auto& group) { return start_group(group); });
     began_at_ = Clock::now();
@@ -126,9 +135,23 @@ Value RunControl::draw_up_report(const std::vector<ModuleSnapshot>& modules) {
     return report;
 }
 
+std::vector<ModuleSnapshot> RunControl::of_this_run(std::vector<ModuleSnapshot> modules) const {
+    for (std::size_t index = 0; !is_prepared_ && index < modules.size(); ++index) {
+        modules[index] = snapshot_before_a_run(plan_.modules[index].spec, modules[index].phase);
+    }
+    return modules;
+}
+
+void RunControl::note_counts_of_hosts(const std::vector<ModuleSnapshot>& modules) {
+    noted_at_ = Clock::now();
+    record_.files = fleet_->files();
+    record_.hosts = fleet_->describe_hosts();
+    note_last_counts(workspace_, plan_, record_, modules);
+}
+
 std::vector<ModuleSnapshot> RunControl::look() {
     links_.listen();
-    auto modules = monitor_.snapshots();
+    auto modules = of_this_run(monitor_.snapshots());
     const auto now = Clock::now();
     if (failures_.look(modules, {now, paused_at_.value_or(now) - began_at_, paused_at_.has_value(), stopping()})) {
         fail({});
@@ -171,6 +194,7 @@ void RunControl::judge_alarms(const std::vector<ModuleSnapshot>& modules, bool i
 }
 
 void RunControl::describe(std::vector<ModuleSnapshot> modules, Value& status) const {
+    modules = of_this_run(std::move(modules));
     failures_.correct(modules);
     const Value so_far = assess_run(plan_, record_, modules);
     const auto bottleneck = flow_.bottleneck();
@@ -184,6 +208,9 @@ bool RunControl::supervise() {
     const auto modules = look();
     const bool is_over = steer(modules);
     judge_alarms(modules, false);
+    if (fleet_ != nullptr && Clock::now() - noted_at_ >= time_between_notes) {
+        note_counts_of_hosts(modules);
+    }
     return is_over;
 }
 
@@ -269,19 +296,26 @@ Value RunControl::conclude() {
     judge_alarms(modules, true);
     kill_stragglers(modules);
     if (fleet_ != nullptr) {
-        record_.files = fleet_->close_run(record_.failures);
+        fleet_->close_run(record_.failures);
+        record_.files = fleet_->files();
         record_.hosts = fleet_->describe_hosts();
     }
     Value report = draw_up_report(modules);
     try {
-        if (const Value plots = monitor_.gauges()->plots(); !plots.as_object().empty()) {
+        if (const Value plots = monitor_.gauges()->plots(); is_prepared_ && !plots.as_object().empty()) {
             replace_file(record_.info.folder / "plots.json", plots.dump() + '\n');
         }
-        replace_file(record_.info.folder / "report.json", report.dump(true) + '\n');
+    } catch (const std::exception& error) {
+        record_.failures.push_back(fmt::format("the plots are not on disk: {}", error.what()));
+        report = draw_up_report(modules);
+    }
+    try {
+        write_report(record_.info.folder / "report.json", report);
     } catch (const std::exception& error) {
         record_.failures.push_back(fmt::format("the report is not on disk: {}", error.what()));
         report = draw_up_report(modules);
     }
+    forget_run(workspace_);
     return report;
 }
 

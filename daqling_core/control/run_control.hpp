@@ -20,7 +20,7 @@ class RunControl {
 public:
     /// `fleet` is null unless the nodes are behind agents.
     RunControl(const Plan& plan, NodeLinks& links, const Monitor& monitor, Fleet* fleet, AlarmActions& actions,
-               RunInfo info, Duration patience);
+               RunInfo info, std::filesystem::path workspace, Duration patience);
 
     /// Starts the modules in the plan's order. If one fails, tells the rest to stop and returns false.
     bool start();
@@ -47,6 +47,9 @@ private:
     enum class Stage : std::uint8_t { running, draining, aborting };
 
     bool start_group(const std::vector<std::size_t>& group);
+    [[nodiscard]] std::vector<ModuleSnapshot> of_this_run(std::vector<ModuleSnapshot> modules) const;
+    /// So that the run gets a report even if this process dies.
+    void note_counts_of_hosts(const std::vector<ModuleSnapshot>& modules);
     /// Deals with deaths and failures. Returns the modules' snapshots, in which those of dead processes have failed.
     std::vector<ModuleSnapshot> look();
     /// Tells each end of a link between hosts, once, that the other has no part in the run any more.
@@ -68,6 +71,7 @@ private:
     NodeLinks& links_;
     const Monitor& monitor_;
     Fleet* fleet_;
+    std::filesystem::path workspace_;
     Duration patience_;
     RunRecord record_;
     Stage stage_ = Stage::running;
@@ -75,11 +79,13 @@ private:
     Clock::time_point aborted_at_;
     std::set<std::size_t> severed_;
     ReaderClosing closing_;
+    bool is_prepared_ = false;  ///< Until then, some status blocks have the counts of the last run.
     bool left_damage_ = false;
     bool has_failed_ = false;
     Clock::time_point began_at_ = Clock::now();  ///< Later by the length of each pause.
     std::optional<Clock::time_point> paused_at_;
     Clock::time_point judged_at_;
+    Clock::time_point noted_at_;
     FlowWatch flow_;
     AlarmWatch alarms_;
     FailureWatch failures_;

@@ -15,6 +15,7 @@ namespace {
 constexpr std::string_view bookkeeping_name = ".last_run";
 /// Far behind the end of the file, because on SMB a lock keeps readers out.
 constexpr std::uint32_t locked_byte = 1U << 30U;
+constexpr off_t least_room_for_a_report = 256 << 10;
 
 std::uint64_t leading_number(std::string_view text) {
     std::uint32_t number = 0;
@@ -29,6 +30,26 @@ File write_and_lock(const std::filesystem::path& path, std::string_view content)
     file.write_at(0, std::as_bytes(std::span{content}));
     file.sync();
     return file;
+}
+
+/// The room lies behind the end of the topology, where no listing or copy sees it. Not every file system can do that.
+void set_room_aside(const File& topology) {
+    const auto size = static_cast<off_t>(topology.size());
+    (void)::fallocate(topology.descriptor(), FALLOC_FL_KEEP_SIZE, size, least_room_for_a_report + 8 * size);
+}
+
+void furnish(RunFolder& run) {
+    try {
+        replace_file(run.folder.parent_path() / bookkeeping_name, fmt::format("{}\n", run.number));
+        std::filesystem::create_directory(run.folder / "logs");
+        run.sign_of_life = write_and_lock(run.folder / "topology.json", run.topology.dump(true) + '\n');
+        set_room_aside(run.sign_of_life);
+    } catch (const std::exception&) {
+        // Or it would pass for a run whose controller has died.
+        std::error_code ignored;
+        std::filesystem::remove_all(run.folder, ignored);
+        throw;
+    }
 }
 
 }  // namespace
@@ -56,13 +77,21 @@ RunFolder create_run_folder(const std::filesystem::path& output, const Value& to
         do {
             run.folder = std::filesystem::canonical(output) / run_folder_name(++run.number);
         } while (!std::filesystem::create_directory(run.folder));
-        replace_file(output / bookkeeping_name, fmt::format("{}\n", run.number));
-        std::filesystem::create_directory(run.folder / "logs");
-        run.sign_of_life = write_and_lock(run.folder / "topology.json", topology.dump(true) + '\n');
+        furnish(run);
         return run;
     } catch (const std::filesystem::filesystem_error& error) {
         throw Error{"cannot make a run's folder in {}: {}", output.string(), error.code().message()};
     }
+}
+
+void write_report(const std::filesystem::path& path, const Value& report) {
+    const std::string text = report.dump(true) + '\n';
+    const auto topology = path.parent_path() / "topology.json";
+    std::error_code error;
+    if (const auto size = file_size(topology, error); !error) {
+        resize_file(topology, size, error);
+    }
+    replace_file(path, text);
 }
 
 Value list_files(const Plan& plan, const std::filesystem::path& run_folder, std::span<const ModuleSnapshot> modules,
@@ -79,6 +108,7 @@ Value list_files(const Plan& plan, const std::filesystem::path& run_folder, std:
     look_in(run_folder, "");
     paths.erase(run_folder / "topology.json");
     paths.erase(run_folder / "hosts.json");
+    paths.erase(run_folder / "report.json");
     paths.erase(run_folder / "notes.jsonl");  // It grows after the run.
     for (std::size_t index = 0; index < modules.size(); ++index) {
         for (const auto& folder : modules[index].folders) {

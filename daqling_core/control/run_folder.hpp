@@ -20,6 +20,9 @@ struct RunFolder : RunInfo {
 /// has been deleted. Two systems that share `output` get different numbers.
 RunFolder create_run_folder(const std::filesystem::path& output, const Value& topology, std::uint64_t above = 0);
 
+/// Writes a report in a run's folder. On a full disk, it takes the room that was set aside when the folder was made.
+void write_report(const std::filesystem::path& path, const Value& report);
+
 inline std::string run_folder_name(std::uint64_t number) { return fmt::format("run{:06}", number); }
 
 /// That has ever been used in `output`, which exists.

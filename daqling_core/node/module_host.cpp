@@ -103,6 +103,7 @@ void ModuleHost::prepare(std::shared_ptr<const RunInfo> run, const Restartable& 
         status_->resume(restart->number);
     } else {
         status_->reset();
+        status_->add_folder(run->folder);  // By this, whoever finds the block knows which run it counts.
         shared().phase = Phase::ready;
     }
     cpu_time_before_ = Duration{shared().cpu_nanoseconds.load()};

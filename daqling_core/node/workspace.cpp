@@ -15,8 +15,11 @@ namespace {
 constexpr std::string_view name_template = "daqling-XXXXXX";
 constexpr std::string_view lock_name = "daqling.lock";
 
-/// Whether somebody locks one of the first `count` bytes, or any for 0. Empty unless it is a workspace of this user.
-std::optional<bool> is_locked(const std::filesystem::path& folder, std::uint32_t count) {
+/// Whoever removes a dead workspace holds this. It is beyond the bytes of the nodes.
+constexpr std::uint32_t byte_of_the_remover = 1U << 30U;
+
+/// Empty unless it is a workspace of this user.
+std::optional<File> open_lock(const std::filesystem::path& folder) {
     const std::string name = folder.filename();
     struct stat status{};
     if (name.size() != name_template.size() || !name.starts_with("daqling-") || ::lstat(folder.c_str(), &status) != 0 ||
@@ -24,23 +27,41 @@ std::optional<bool> is_locked(const std::filesystem::path& folder, std::uint32_t
         return std::nullopt;
     }
     try {
-        return File{folder / lock_name, O_RDWR}.locked_by_another(0, count);
+        return File{folder / lock_name, O_RDWR};
     } catch (const Error&) {
         return std::nullopt;
     }
 }
 
-/// A workspace gets its lock file already locked, so one that nobody has locked is dead.
-bool is_left_behind(const std::filesystem::path& folder) { return !is_locked(folder, 0).value_or(true); }
+/// The lock goes last. Without it, nobody could tell that the rest is dead, should this process die halfway.
+void remove_folder(const std::filesystem::path& folder) {
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator{folder, ignored}) {
+        if (entry.path().filename() != lock_name) {
+            std::filesystem::remove_all(entry.path(), ignored);
+        }
+    }
+    std::filesystem::remove_all(folder, ignored);
+}
 
 }  // namespace
 
-Workspace Workspace::create(const std::filesystem::path& parent) {
+void Workspace::remove_if_dead(const std::filesystem::path& folder, const LastLook& last_look) {
+    // A workspace gets its lock file already locked, so one that nobody has locked is dead.
+    const auto lock = open_lock(folder);
+    if (!lock || lock->locked_by_another(0, 0) || !lock->try_lock(byte_of_the_remover)) {
+        return;
+    }
+    if (last_look) {
+        last_look(folder);
+    }
+    remove_folder(folder);
+}
+
+Workspace Workspace::create(const std::filesystem::path& parent, const LastLook& last_look) {
     std::error_code ignored;
     for (const auto& entry : std::filesystem::directory_iterator{parent, ignored}) {
-        if (is_left_behind(entry.path())) {
-            std::filesystem::remove_all(entry.path(), ignored);
-        }
+        remove_if_dead(entry.path(), last_look);
     }
     std::string name = parent / name_template;
     if (::mkdtemp(name.data()) == nullptr) {
@@ -67,7 +88,7 @@ std::vector<std::filesystem::path> Workspace::list(const std::filesystem::path& 
     std::vector<std::filesystem::path> folders;
     std::error_code ignored;
     for (const auto& entry : std::filesystem::directory_iterator{parent, ignored}) {
-        if (is_locked(entry.path(), 1).value_or(false)) {
+        if (const auto lock = open_lock(entry.path()); lock && lock->locked_by_another(0)) {
             folders.push_back(entry.path());
         }
     }
@@ -78,8 +99,7 @@ Workspace::~Workspace() { remove(); }
 
 void Workspace::remove() {
     if (std::exchange(owner_, false)) {
-        std::error_code ignored;
-        std::filesystem::remove_all(folder_, ignored);
+        remove_folder(folder_);
     }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,9 +13,14 @@ namespace daqling {
 /// Locks on one file in it show which of the system's processes are alive.
 class Workspace {
 public:
+    using LastLook = std::function<void(const std::filesystem::path& folder)>;
+
     /// Makes a new one for a controller, who removes it again by destroying this object. It first removes any in
     /// `parent` that were left behind by this user's dead systems.
-    static Workspace create(const std::filesystem::path& parent);
+    static Workspace create(const std::filesystem::path& parent, const LastLook& last_look = {});
+    /// Removes it after a `last_look`, if it is this user's and none of its processes is alive. Of several that try at
+    /// once, one does it.
+    static void remove_if_dead(const std::filesystem::path& folder, const LastLook& last_look);
     /// Joins one as the node with this number.
     static Workspace join(const std::filesystem::path& folder, std::uint32_t node);
     /// The folders in `parent` of this user's systems whose controllers are alive.

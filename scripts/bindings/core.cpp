@@ -128,7 +128,7 @@ void bind_document(nb::module_& module) {
 
 void bind_control(nb::module_& module) {
     module.def("read_limits", [](const std::string& text) { return RunLimits::read(parse_json(text)).write().dump(); });
-    module.def("report_abandoned_run", report_abandoned_run);
+    module.def("clear_up_workspace", clear_up_workspace);
     nb::class_<Controller>(module, "Controller")
         .def(
             "__init__",

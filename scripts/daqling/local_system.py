@@ -10,6 +10,7 @@ from daqling.hosts.cluster import Cluster
 from daqling.hosts.launcher import Launcher
 from daqling.launcher import raise_limit_of_open_files
 from daqling.processes import LocalProcesses
+from daqling.undertaker import standing_by
 
 DEFAULT_PATIENCE = 10.0
 _LEAST_SECONDS_TO_BOOT = 30
@@ -35,6 +36,7 @@ class LocalSystem:
         raise_limit_of_open_files()
         with contextlib.ExitStack() as cleanup:
             self.controller = _core.Controller(self._plan, self._output, self._patience)
+            cleanup.enter_context(standing_by(self.controller.workspace))
             cleanup.callback(self.controller.release)
             self._serve_clients(cleanup)
             cleanup.callback(self._stop_processes)

@@ -1,11 +1,11 @@
 """A system's processes, when all are on the controller's host."""
 
-import json
 import time
 from typing import NamedTuple
 
 from daqling import _core
 from daqling.launcher import Supervisor
+from daqling.undertaker import end_nodes
 
 
 class Ending(NamedTuple):
@@ -32,12 +32,11 @@ class LocalProcesses:
         deadline = time.monotonic() + seconds
         while self._controller.await_processes(0.01) and time.monotonic() < deadline:
             self._supervisor.check_alive()
-        modules = json.loads(self._controller.status())["modules"]
-        self._supervisor.adopt({module["pid"] for module in modules.values()} - {0})
 
     def stop(self) -> None:
         if self._supervisor:
             self._supervisor.close()
+            end_nodes(self._controller.workspace)
 
     def endings(self, with_causes: bool) -> dict[str, Ending]:
         return endings_under(self._supervisor, self._names, with_causes) if self._supervisor else {}

@@ -3,24 +3,19 @@
 Arguments: the controller's process id, and the system's workspace, which holds supervisord.conf.
 """
 
-import contextlib
 import ctypes
-import fcntl
 import os
-import shutil
 import signal
 import sys
 import threading
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 from supervisor import poller, supervisord
 from supervisor.process import Subprocess
 
 _PR_SET_PDEATHSIG = 1
-_BYTE_BEYOND_THE_NODES = 1 << 30
 
 
 def _spawn_far_apart(spawn: Callable[[Any], int | None]) -> Callable[[Any], int | None]:
@@ -52,30 +47,13 @@ def _stay_alert(poll: Callable[[Any, float], tuple[list[int], list[int]]]) -> Ca
     return alert
 
 
-def _clear_up_after_controller(workspace: str) -> None:
-    try:
-        from daqling import _core
-
-        _core.report_abandoned_run(workspace)
-    finally:
-        shutil.rmtree(workspace, ignore_errors=True)
-
-
 def main(controller: int, workspace: str) -> None:
     # At this signal Supervisor stops the nodes, and they close their files.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
     Subprocess.spawn = _spawn_far_apart(Subprocess.spawn)
     poller.Poller.poll = _stay_alert(poller.Poller.poll)
-    with Path(workspace, "daqling.lock").open("r+b") as lock:
-        # Any lock on this file keeps the next system from sweeping up the counters before they are in a report.
-        with contextlib.suppress(OSError):
-            fcntl.lockf(lock, fcntl.LOCK_SH | fcntl.LOCK_NB, 1, _BYTE_BEYOND_THE_NODES)
-        try:
-            if os.getppid() == controller:
-                supervisord.main(["--configuration", f"{workspace}/supervisord.conf"])
-        finally:
-            if os.getppid() != controller:
-                _clear_up_after_controller(workspace)
+    if os.getppid() == controller:
+        supervisord.main(["--configuration", f"{workspace}/supervisord.conf"])
 
 
 if __name__ == "__main__":

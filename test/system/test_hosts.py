@@ -422,8 +422,12 @@ def test_hosts_that_lose_their_controller_close_their_files_and_leave(daq):
     assert (own["status"], own["problems"][0]) == ("failed", 'host "c" lost its controller during the run')
     records = list(daqling.open(folder / "spare.0000.daq").records())
     assert len(records) == own["modules"]["spare"]["counters"]["records_in"] > 100
-    daq.run({"gen": emulator(count=1)})  # It clears away what the controller has left.
     assert not workspace.exists()
+    report = daqling.open(folder).report
+    assert (report["status"], report["ended_because"]) == ("failed", "its controller died")
+    assert {host["state"] for host in report["hosts"].values()} == {"lost"}
+    assert report["modules"]["spare"]["counters"]["records_in"] <= len(records)
+    daq("verify", folder)
 
 
 def listening_ports(daq):

@@ -2,14 +2,17 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+import daqling
 from daqling import _core
 from daqling.local_system import LocalSystem
 from daqling.system_bench import private_bytes
-from harness import DEADLINE, alarms_of, before_damage, chain, emulator, recording, wait_until
+from harness import DEADLINE, alarms_of, before_damage, chain, emulator, frozen, recording, wait_until
+from staying import staying
 
 
 def wait_for_data_on_disk(daq):
@@ -151,17 +154,47 @@ def test_a_run_outlives_its_supervisor(daq):
     assert process.wait(DEADLINE) == 0
 
 
-def test_the_next_system_sweeps_up_after_one_that_was_killed_whole(daq):
-    daq.start(recording(emulator()))
-    processes = daq.processes()
-    workspace = Path(processes[daq.pid_of("supervisor_main.py")][4])
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for pid in processes:
-            os.kill(pid, number)
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_run_gets_its_report_though_supervisor_is_gone_or_frozen_when_the_controller_dies(daq, number):
+    process = daq.start(recording(emulator(rate="1kHz")))
+    workspace = daqling.connect(process.pid).address.workspace
+    wait_for_data_on_disk(daq)
+    os.kill(daq.pid_of("supervisor_main.py"), number)
+    process.kill()
     wait_until(lambda: not daq.processes())
-    (workspace / "gen.ring").write_bytes(b"garbage")
-    assert daq.run(recording(emulator(count=10))).report["run"] == 2
-    assert not workspace.exists()
+    run = daq.last_run()
+    assert (run.report["status"], workspace.exists()) == ("failed", False)
+    assert len(sequences_of(run)) == run.report["modules"]["gen"]["counters"]["records_out"]
+
+
+def test_a_restarted_node_that_is_frozen_goes_with_its_system_though_supervisor_is_gone(daq):
+    with daq.system(recording({**emulator(rate="1kHz"), "on_failure": "restart"})) as system:
+        os.kill(daq.pid_of("gen"), signal.SIGKILL)
+        wait_until(lambda: not system.controller.wait(0.01) and system.status()["modules"]["gen"]["restarts"])
+        system.controller.stop()
+        os.kill(daq.pid_of("supervisor_main.py"), signal.SIGKILL)
+        os.kill(daq.pid_of("disk"), signal.SIGSTOP)
+        os.kill(daq.pid_of("gen"), signal.SIGSTOP)
+    assert not daq.processes()
+
+
+@pytest.mark.parametrize("controller_dies", [False, True])
+def test_a_run_that_a_frozen_node_keeps_from_starting_has_no_counts_of_the_run_before(daq, controller_dies):
+    with staying(daq, recording(emulator(count=100, rate="max")), "--patience", "1h" if controller_dies else "3s") as system:
+        system.start()
+        assert system.wait(DEADLINE)["modules"]["disk"]["counters"]["recorded"] == 100
+        node = daq.pid_of("disk")
+        with frozen(node), ThreadPoolExecutor() as pool:
+            start = pool.submit(system.start)
+            if controller_dies:
+                wait_until((daq.folder / "runs/run000002/logs/gen.log").exists)
+                os.kill(system.address.pid, signal.SIGKILL)
+                os.kill(node, signal.SIGKILL)
+                wait_until(lambda: not daq.processes())
+            assert isinstance(start.exception(DEADLINE), daqling.Error)
+    report = daq.last_run().report
+    assert (report["run"], report["status"], report["modules"]["disk"]["counters"]["records_in"]) == (2, "failed", 0)
+    assert report["links"] == [{"from": "gen", "to": "disk", "written": 0, "read": 0, "skipped": 0}]
 
 
 def test_a_closed_pipe_does_not_end_a_run(daq):

@@ -1,15 +1,25 @@
 """Failures known from real shifts, each with its right outcome."""
 
 import itertools
+import json
+import os
 import random
 import re
 import signal
+import tempfile
 import time
 from collections import defaultdict
+from pathlib import Path
 
+import pytest
+
+import daqling
 from daqling import Absence, _core
 from daqling.local_system import LocalSystem
-from harness import ROOT, chain, emulator, file_reader, in_private_mounts, recording, wait_until
+from daqling.run_list import RunList
+from daqling.system_bench import private_bytes
+from harness import DEADLINE, ROOT, chain, emulator, file_reader, in_private_mounts, recording, wait_until
+from staying import counter, pids, staying, unique_name
 
 
 def test_a_source_that_sends_nothing_stops_promptly_however_often_it_is_told(daq):
@@ -63,6 +73,102 @@ def test_every_fragment_is_on_disk_whenever_the_stop_comes(daq):
             assert run.report["status"] == "clean"
     assert run.report["run"] == 50
     assert max(backlogs) > 10_000
+
+
+def test_1000_starts_and_stops_leave_descriptors_threads_and_memory_as_they_were(daq):
+    modules = {
+        "gen": {**emulator(sources=2, size=64), "ring": 1},
+        "builder": {"type": "event_builder", "inputs": ["gen"], "ring": 1},
+        "disk": {"type": "recorder", "inputs": ["builder"], "settings": {"min_free_space": 0}},
+    }
+    # In memory, as a disk would take its time over several syncs for each run.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as output, staying(daq, modules, "--output", output) as system:
+        processes = {"controller": system.address.pid, **pids(system)}
+
+        def take_runs(count):
+            system.start(duration="1ms", runs=count - 5)
+            while (waited := system.wait_for_series(0))["report"] is None:
+                run = system.status()["run"]
+                assert system.wait(10) or system.status()["run"] > run or system.wait(DEADLINE), "it hangs"
+            assert waited["series"] == {"clean": count - 5, "lossy": 0, "failed": 0}
+            for _ in range(5):
+                system.start()
+                assert system.stop()["status"] == "clean"
+
+        def held():
+            """The least of several looks, as the thread and the socket of a request outlast its answer."""
+            folders = [Path("/proc", str(pid), kind) for pid in processes.values() for kind in ("fd", "task")]
+            looks = [[len(list(folder.iterdir())) for folder in folders] for _ in range(20)]
+            return [min(counts) for counts in zip(*looks, strict=True)]
+
+        def memory():
+            return {name: private_bytes(pid) for name, pid in processes.items()}, system.logs(limit=1)[0]["number"]
+
+        take_runs(50)
+        held_before, (before, lines_before) = held(), memory()
+        take_runs(950)
+        wait_until(lambda: all(now <= then for now, then in zip(held(), held_before, strict=True)))
+        after, lines_after = memory()
+        assert (system.status()["run"], {"controller": system.address.pid, **pids(system)}) == (1000, processes)
+    growth = {name: after[name] - before[name] for name in processes}
+    growth["controller"] -= 700 * (lines_after - lines_before)  # It keeps the log, up to its last 50,000 lines.
+    assert max(growth.values()) < 500_000, growth
+
+
+def test_a_disk_that_somebody_else_fills_is_named_and_the_report_still_gets_onto_it(daq):
+    (daq.folder / "runs").mkdir()
+    small = in_private_mounts(f"-t tmpfs -o size=10m tmpfs {daq.folder}/runs")
+    up = daq("up", daq.topology(recording(emulator(rate="1kHz"))), "--name", unique_name(), "--json", prefix=small)
+    system = daqling.connect(json.loads(up.stdout)["pid"], DEADLINE)
+    output = Path(f"/proc/{system.address.pid}/root{daq.folder}/runs")
+    system.start()
+    wait_until(lambda: counter(system, "disk", "recorded"))
+    with pytest.raises(OSError, match="No space left"):
+        (output / "other").write_bytes(bytes(10 << 20))
+    report = system.wait(DEADLINE)
+    assert report["status"] == "failed"
+    assert any(f"{daq.folder}/runs/run000001" in alarm["text"] for alarm in report["alarms"])
+    run = daqling.open(output / "run000001", skip_damage=True)
+    assert run.report == report
+    assert [record.sequence for record in run.records()] == list(range(counter(system, "disk", "recorded")))
+
+    with pytest.raises(OSError, match="No space left"):
+        (output / "more").write_bytes(bytes(10 << 20))
+    with pytest.raises(daqling.Error, match="No space left"):
+        system.start()
+    assert [path.name for path in output.glob("run*")] == ["run000001"]
+    system.down()
+
+
+@pytest.mark.parametrize("spoiled", [[], ["gen.ring", "gen.status"], ["*"]], ids=["nothing", "gen", "everything"])
+def test_after_everything_is_killed_and_its_memory_spoiled_the_next_run_works_and_another_system_goes_on(daq, spoiled):
+    with staying(daq, recording(emulator(rate="1kHz", size=64)), "--output", "other") as other:
+        other.start()
+        bystanders = daq.processes().keys()
+        doomed = daqling.connect(daq.start(recording(emulator(rate="1kHz"))).pid, DEADLINE)
+        wait_until(lambda: counter(doomed, "disk", "recorded"))
+        victims = daq.processes().keys() - bystanders
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in victims:
+                os.kill(pid, number)
+        wait_until(lambda: daq.processes().keys() == bystanders and not doomed.is_up())
+        workspace = doomed.address.workspace
+        for path in filter(Path.is_file, (path for pattern in spoiled for path in workspace.glob(pattern))):
+            path.write_bytes(random.Random(22).randbytes(path.stat().st_size))
+
+        assert [record.sequence for record in daq.run(recording(emulator(count=10))).records()] == list(range(10))
+        assert not workspace.exists()
+        report = other.stop()
+    sent = report["modules"]["gen"]["sources"]["0"]["received"]
+    assert report["status"] == "clean"
+    assert [record.sequence for record in daqling.open(daq.folder / "other/run000001").records()] == list(range(sent))
+
+    killed = daqling.open(daq.folder / "runs/run000001", skip_damage=True)
+    assert RunList(daq.folder / "runs").get(1)["status"] == "failed"
+    if spoiled != ["*"]:
+        assert (killed.report["status"], killed.report["ended_because"]) == ("failed", "its controller died")
+        assert 0 < killed.report["modules"]["disk"]["counters"]["recorded"] <= len(list(killed.records()))
+        assert any("gen: its counts are lost" in line for line in killed.report["problems"]) == bool(spoiled)
 
 
 def test_a_faulty_topology_is_refused_before_anything_starts(daq):

@@ -252,7 +252,7 @@ def test_a_killed_controller_leaves_closed_files_and_no_process_and_the_files_ca
             daqling.open(rig.daq.folder / RUN)
         assert "is not all here" in rig("verify", RUN, status=3).stdout
     wait_until(lambda: not rig.leftovers() and not rig.daq.processes())
-    shutil.rmtree(system.address.workspace, ignore_errors=True)  # Else the next system would.
+    assert not system.address.workspace.exists()
 
     run = fetched(rig)
     rig("verify", RUN)

@@ -14,6 +14,7 @@ from pathlib import Path
 from daqling import _core
 from daqling.hosts.agent_requests import AgentRequests
 from daqling.launcher import raise_limit_of_open_files
+from daqling.undertaker import standing_by
 
 _SECONDS_BETWEEN_LOOKS = 0.2
 _SECONDS_FOR_FIRST_WORD = 900
@@ -75,7 +76,7 @@ def serve(address: str, ports: str | None, keys_file: Path | None, stays: bool, 
     agent = _core.Agent(keys, address, first, last)
     port = int(agent.endpoint.rpartition(":")[2])
     greeting = {"version": _core.interface, "port": port, "pid": os.getpid(), "hostname": socket.gethostname()}
-    _tell(1, json.dumps(greeting))
+    _tell(1, json.dumps(greeting | {"workspace": str(agent.workspace)}))
     while True:
         _serve_controller(agent, signs)
         del agent  # It has the port.
@@ -86,6 +87,7 @@ def serve(address: str, ports: str | None, keys_file: Path | None, stays: bool, 
 
 def _serve_controller(agent: _core.Agent, signs: _Signs) -> None:
     with contextlib.ExitStack() as cleanup:
+        cleanup.enter_context(standing_by(agent.workspace))
         cleanup.callback(agent.release)
         requests = cleanup.enter_context(contextlib.closing(AgentRequests(agent)))
         while not agent.is_dismissed:

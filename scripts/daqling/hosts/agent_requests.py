@@ -7,6 +7,7 @@ from daqling.hosts.agent_taps import AgentTaps
 from daqling.hosts.launcher import Json
 from daqling.launcher import Supervisor
 from daqling.processes import endings_under
+from daqling.undertaker import end_nodes
 
 
 class AgentRequests:
@@ -19,7 +20,6 @@ class AgentRequests:
         self._handlers: dict[str, Callable[[Json], Json | None]] = {
             "launch": self._launch,
             "check": lambda _: self._launched().check_alive(),
-            "adopt": lambda _: self._launched().adopt(self._launched().pids()),
             "endings": self._endings,
             "tap": AgentTaps(agent.workspace).answer,
         }
@@ -37,6 +37,7 @@ class AgentRequests:
         self._handlers.clear()  # They refer to this, which would keep the agent and its port until a collection.
         if self._supervisor:
             self._supervisor.close()
+            end_nodes(self._agent.workspace)
 
     def _launch(self, _: Json) -> None:
         if self._supervisor:

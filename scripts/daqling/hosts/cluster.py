@@ -38,7 +38,6 @@ class Cluster:
         deadline = time.monotonic() + seconds
         while self._controller.await_processes(_SECONDS_BETWEEN_LOOKS) and time.monotonic() < deadline:
             self._require({"command": "check"}, seconds)
-        self._require({"command": "adopt"}, seconds)
 
     def stop(self) -> None:
         try:

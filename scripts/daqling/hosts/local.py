@@ -3,14 +3,15 @@
 import contextlib
 import json
 import select
-import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 from daqling._core import Error
+from daqling.hosts.addresses import resolve
 from daqling.hosts.launcher import Contact, Json, agent_arguments, tcp_endpoint
+from daqling.undertaker import clear_up
 
 _SECONDS_TO_START = 120
 _SECONDS_TO_LEAVE = 15
@@ -19,9 +20,10 @@ _SECONDS_TO_LEAVE = 15
 class LocalLauncher:
     def __init__(self) -> None:
         self._agents: dict[str, subprocess.Popen[bytes]] = {}
+        self._workspaces: list[Path] = []
 
     def start(self, plan: Json, keys: str, scratch: Path) -> dict[str, Contact]:
-        addresses = {name: _resolve(name, host["address"] or "127.0.0.1") for name, host in plan["hosts"].items()}
+        addresses = {name: _address_of(name, host["address"] or "127.0.0.1") for name, host in plan["hosts"].items()}
         for name, address in addresses.items():
             with (scratch / f"{name}.err").open("wb") as errors:
                 # In a session of its own: Ctrl-C is for the controller alone. The end of its input tells of our death.
@@ -40,7 +42,9 @@ class LocalLauncher:
         deadline = time.monotonic() + _SECONDS_TO_START
         for name, address in addresses.items():
             if line := _first_line(self._agents[name], deadline):
-                contacts[name] = Contact(tcp_endpoint(address, json.loads(line)["port"]), address)
+                greeting = json.loads(line)
+                contacts[name] = Contact(tcp_endpoint(address, greeting["port"]), address)
+                self._workspaces.append(Path(greeting["workspace"]))
             else:
                 words = (scratch / f"{name}.err").read_text(errors="replace").strip().removeprefix("daq agent: ")
                 faults.append(f'host "{name}": {words or "its agent did not start"}')
@@ -70,14 +74,16 @@ class LocalLauncher:
                     agent.wait(max(0.0, deadline - time.monotonic()))
                 finally:
                     agent.kill()
+        # The nodes of an agent that was killed must not hold their ports when the next ones start.
+        workspaces, self._workspaces = self._workspaces, []
+        for workspace in filter(Path.exists, workspaces):
+            clear_up(workspace)
 
 
-def _resolve(host: str, address: str) -> str:
-    try:
-        found = socket.getaddrinfo(address, None, type=socket.SOCK_STREAM)
-    except (OSError, UnicodeError) as error:
-        raise Error(f'host "{host}": its "address", {address}, is not known: {error}') from None
-    return str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[4][0])
+def _address_of(host: str, given: str) -> str:
+    if not (found := resolve(given)):
+        raise Error(f'host "{host}": its "address", {given}, is not known.')
+    return found[0]
 
 
 def _first_line(agent: "subprocess.Popen[bytes]", deadline: float) -> bytes:

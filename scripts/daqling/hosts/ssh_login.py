@@ -1,13 +1,13 @@
 """A login on a host that has this version of `daq`."""
 
 import ipaddress
-import socket
 import sysconfig
 from pathlib import Path
 from typing import Any
 
 from daqling import _core
 from daqling._core import Error
+from daqling.hosts.addresses import resolve
 from daqling.hosts.shell import Script
 from daqling.hosts.ssh_shell import Ssh
 
@@ -46,13 +46,13 @@ class Login:
     def address(self) -> str:
         """The numeric address at which other hosts reach it."""
         name = self._given_address or self.ssh.host_name()
-        found = _resolve(name)
+        found = resolve(name)
         if self._given_address and not found:
             raise Error(f'its "address", {name}, is a name that this machine cannot resolve.')
         if self._given_address and _is_numeric(name):
             return found[0]
         # Behind a gateway or a tunnel, or by Debian's /etc/hosts, a name may mean nothing here, or this machine.
-        found += _resolve(self._reached_at)
+        found += resolve(self._reached_at)
         if not found:
             raise Error(f'{name} is a name that this machine cannot resolve. Give the host an "address".')
         return next((address for address in found if not is_loopback(address)), found[0])
@@ -84,12 +84,3 @@ def _is_numeric(name: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _resolve(name: str) -> list[str]:
-    """IPv4 first."""
-    try:
-        found = socket.getaddrinfo(name, None, type=socket.SOCK_STREAM) if name else []
-    except (OSError, UnicodeError):
-        return []
-    return [str(entry[4][0]) for entry in sorted(found, key=lambda entry: entry[0] != socket.AF_INET)]
