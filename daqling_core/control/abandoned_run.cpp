@@ -76,6 +76,17 @@ Value report_from_status_blocks(const std::filesystem::path& workspace, const Va
     return make_report(plan, run, modules);
 }
 
+/// Its writer may have died over one.
+void remove_drafts(const std::filesystem::path& report) {
+    std::error_code ignored;
+    for (const auto& entry : std::filesystem::directory_iterator{report.parent_path(), ignored}) {
+        const std::string name = entry.path().filename();
+        if (name.starts_with(report.filename().native() + '.') && name.ends_with(".tmp")) {
+            std::filesystem::remove(entry.path(), ignored);
+        }
+    }
+}
+
 void try_to_report(const std::filesystem::path& workspace) {
     try {
         report_abandoned_run(workspace);
@@ -131,6 +142,7 @@ void report_abandoned_run(const std::filesystem::path& workspace) {
                       (host.empty() ? "report.json" : fmt::format("report.{}.json", host));
     // Another version's status blocks may have another layout.
     if (!exists(path) && note.at("interface").is(DAQLING_INTERFACE)) {
+        remove_drafts(path);
         const Value* noted = note.find("report");
         write_report(path, noted != nullptr ? *noted : report_from_status_blocks(workspace, note));
     }

@@ -7,25 +7,29 @@
 namespace daqling {
 namespace {
 
-/// All of a module that is settled at configure. The rest is read anew at the start of each run.
+/// Blanks what a node reads anew at the start of each run. Whatever is not named here needs new processes.
+ModuleSpec without_what_each_run_reads(ModuleSpec spec, bool holds_a_resource) {
+    spec.finite = spec.matched_by_time = spec.matched_by_sequence = false;
+    spec.cpus = {};
+    for (auto& input : spec.inputs) {
+        input.stream = {};
+    }
+    spec.output.reset();
+    // There is no telling which of these a socket or a device was made from.
+    if (!holds_a_resource) {
+        spec.settings = spec.findings = Value{};
+    }
+    return spec;
+}
+
+/// All of a module that is settled at configure.
 std::string lasting_part(const PlannedModule& module, const Registry& registry) {
     const ModuleSpec& spec = module.spec;
-    Value part = spec.write();
-    for (const auto* key : {"finite", "cpus", "matched_by_time", "matched_by_sequence"}) {
-        part.set(key, {});
-    }
-    if (!spec.is_link_end()) {
-        part.set("findings", {});
-    }
-    // There is no telling which of the settings a socket or a device was made from.
-    if (!spec.is_link_end() && !registry.at(spec.type).acquire) {
-        part.set("settings", {});
-    }
-    for (auto& input : part.find("inputs")->as_list()) {
-        input.set("stream", {});
-    }
+    const bool holds_a_resource = spec.is_link_end() || registry.at(spec.type).acquire != nullptr;
+    Value part = without_what_each_run_reads(spec, holds_a_resource).write();
     if (spec.output) {
-        part.set("output", Value::list({spec.output->live, spec.inputs.empty() ? spec.output->most_sources() : 0}));
+        part.add("locks_its_ring", spec.output->live);
+        part.add("room_for_sources", spec.inputs.empty() ? spec.output->most_sources() : 0);
     }
     part.add("process", module.process);
     part.add("host", module.host);
@@ -35,7 +39,7 @@ std::string lasting_part(const PlannedModule& module, const Registry& registry) 
 
 bool has_same_hosts(const Plan& old, const Plan& plan) {
     const auto text = [](const HostEntry& host) { return host.name + host.write().dump(); };
-    return std::ranges::equal(old.hosts, plan.hosts, {}, text, text) &&
+    return std::ranges::equal(old.hosts, plan.hosts, {}, text, text) && old.encrypts == plan.encrypts &&
            old.ports.write().dump() == plan.ports.write().dump();
 }
 

@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import resource
-import select
 import shlex
 import signal
 import socket
@@ -91,7 +90,6 @@ class Supervisor:
 
     def __init__(self, workspace: Path, commands: dict[str, list[str]], restartable: Collection[str] = ()) -> None:
         self._workspace = workspace
-        self._pidfds: list[int] = []
         configuration = _CONFIGURATION.format(names=",".join(commands), descriptors=64 + 6 * len(commands))
         # What an earlier Supervisor of this system has seen would be taken for this one's.
         for old in [*workspace.glob("*.out*"), *workspace.glob("supervisord.log*")]:
@@ -124,15 +122,6 @@ class Supervisor:
             if process["statename"] in ("EXITED", "FATAL", "BACKOFF") or process["stop"]:
                 raise Error(f'process "{name}" ended at its start: {self.output(name) or process["spawnerr"]}')
 
-    def pids(self) -> set[int]:
-        return {process["pid"] for process in self._call("getAllProcessInfo") or []} - {0}
-
-    def adopt(self, pids: set[int]) -> None:
-        """Notes the running processes, so that `close` can end them even if Supervisor has died."""
-        for pid in pids:
-            with contextlib.suppress(OSError):
-                self._pidfds.append(os.pidfd_open(pid))
-
     def output(self, name: str) -> str:
         """What a process has written to its standard output and error."""
         return self._read(f"{name}.out")
@@ -145,23 +134,15 @@ class Supervisor:
         return str(found[-1]) if found else None
 
     def close(self) -> None:
-        """Ends Supervisor and its processes, and waits until they are gone."""
+        """Ends Supervisor, and waits until it is gone. So are its processes then, unless it had died before."""
         self._process.terminate()
+        self._process.send_signal(signal.SIGCONT)
         deadline = time.monotonic() + _SECONDS_BEFORE_SIGKILL + 3
         while self._process.poll() is None and time.monotonic() < deadline:
             self._call("getState")  # Its loop sleeps for a second unless a call wakes it.
             time.sleep(0.005)
         self._process.kill()
         self._process.wait()
-        while self._pidfds:
-            pidfd = self._pidfds.pop()
-            ended = select.poll()
-            ended.register(pidfd, select.POLLIN)
-            if not ended.poll(max(0, deadline - time.monotonic()) * 1000):
-                with contextlib.suppress(ProcessLookupError):
-                    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
-                ended.poll(1000)
-            os.close(pidfd)
 
     def _call(self, method: str) -> list[dict[str, Any]] | None:
         """None if Supervisor is not listening yet, or any more."""

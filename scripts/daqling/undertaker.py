@@ -39,12 +39,12 @@ def standing_by(workspace: Path) -> Iterator[None]:
 
 def clear_up(workspace: Path) -> None:
     """For a workspace whose owner is dead. Several may call it at once."""
-    _end(lambda words: _works_in(workspace, words) or words[-2:] == ["daqling.undertaker", str(workspace)])
+    end_nodes(workspace)
     _core.clear_up_workspace(workspace)
 
 
 def end_nodes(workspace: Path) -> None:
-    """Those that have outlived their Supervisor."""
+    """And their Supervisor, unless they have outlived it."""
     _end(lambda words: _works_in(workspace, words))
 
 
@@ -61,6 +61,7 @@ def _end(is_meant: Callable[[list[str]], bool]) -> None:
                 cleanup.callback(os.close, pidfd)
                 with contextlib.suppress(OSError):
                     signal.pidfd_send_signal(pidfd, number)
+                    signal.pidfd_send_signal(pidfd, signal.SIGCONT)  # A frozen recorder can still close its file.
                     pidfds.append(pidfd)
             if not pidfds:
                 return

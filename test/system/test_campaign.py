@@ -32,7 +32,7 @@ def test_a_dozen_trials_find_nothing_wrong(tmp_path):
     command = [sys.executable, "-m", "campaign", "--jobs=6", "--folder", tmp_path, "--seeds", *map(str, SEEDS)]
     result = subprocess.run(command, cwd=ROOT / "test/system", capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert f"{len(SEEDS)} trials, 0 failed" in result.stdout
+    assert f"{len(SEEDS)} trials, 0 went wrong" in result.stdout
     assert [kind for kind in FAULTS if kind not in result.stdout] == []
 
 

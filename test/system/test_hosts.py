@@ -500,3 +500,13 @@ def test_32_hosts_start_run_and_stop_cleanly(daq):
     assert len(events) == run.report["modules"]["trigger"]["counters"]["decisions"] > 2
     assert all(len({fragment.source for fragment in event.fragments}) == 29 for event in events if event.complete)
     assert any(event.complete for event in events)
+
+
+def test_a_change_of_encryption_replaces_the_processes_and_one_of_a_rate_does_not(daq):
+    modules = {"gen": on("a", emulator(count=10)), "disk": on("b", reading("recorder", "gen"))}
+    with staying(daq, spread(daq, modules, network={"encrypt": False})) as system:
+        assert not system.configure("disk.max_rate=1MB/s")["restarted"]
+        spread(daq, modules, network={"encrypt": True})
+        assert system.configure()["restarted"]
+        system.start()
+        assert system.wait(DEADLINE)["status"] == "clean"

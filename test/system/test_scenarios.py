@@ -20,6 +20,12 @@ from daqling.run_list import RunList
 from daqling.system_bench import private_bytes
 from harness import DEADLINE, ROOT, chain, emulator, file_reader, in_private_mounts, recording, wait_until
 from staying import counter, pids, staying, unique_name
+from test_builder import building, udp_reader
+from test_readers import TIMED, packet
+from wire import Sender
+
+ATTEMPTS = 5
+"""At a bound on time. A loaded machine can make any one of them late, but none early."""
 
 
 def test_a_source_that_sends_nothing_stops_promptly_however_often_it_is_told(daq):
@@ -138,6 +144,63 @@ def test_a_disk_that_somebody_else_fills_is_named_and_the_report_still_gets_onto
         system.start()
     assert [path.name for path in output.glob("run*")] == ["run000001"]
     system.down()
+
+
+def seconds_until(condition):
+    began = time.monotonic()
+    wait_until(condition)
+    return time.monotonic() - began
+
+
+def active_alarms(system):
+    return [alarm for alarm in system.status()["alarms"] if alarm["active"]]
+
+
+def test_a_full_disk_is_an_alarm_within_a_second(daq):
+    (daq.folder / "runs").mkdir()
+    small = in_private_mounts(f"-t tmpfs -o size=10m tmpfs {daq.folder}/runs")
+    topology = daq.topology(recording({**emulator(rate="2kHz"), "ring": "1MiB"}))
+    up = daq("up", topology, "--name", unique_name(), "--json", prefix=small)
+    system = daqling.connect(json.loads(up.stdout)["pid"], DEADLINE)
+    other = Path(f"/proc/{system.address.pid}/root{daq.folder}/runs/other")
+
+    def delay():
+        folder = f"runs/run{system.start():06}"
+        with pytest.raises(OSError, match="No space left"):
+            other.write_bytes(bytes(10 << 20))
+        seconds = seconds_until(lambda: any(folder in alarm["text"] for alarm in active_alarms(system)))
+        system.stop()
+        other.unlink()
+        return seconds
+
+    assert any(delay() < 1 for _ in range(ATTEMPTS))
+    system.down()
+
+
+def test_a_silent_source_is_named_within_five_seconds_and_costs_no_memory(daq):
+    senders = {source: Sender() for source in (1, 2, 3)}
+    readers = {f"board{source}": udp_reader(sender, TIMED, sources=[source]) for source, sender in senders.items()}
+    numbers = itertools.count()
+
+    def send(*sources):
+        """Returns whether the second source is called silent."""
+        for number in itertools.islice(numbers, 10):
+            for source in sources:
+                senders[source].send([packet(source, number)], wait=False)
+        return any(alarm["name"] == "silent source 2" for alarm in active_alarms(system))
+
+    def delay():
+        events = counter(system, "builder", "events")
+        wait_until(lambda: not send(1, 2, 3) and counter(system, "builder", "events") > events + 100)
+        return seconds_until(lambda: send(1, 3))
+
+    with staying(daq, building(readers, match="sequence")) as system:
+        system.start()
+        assert any(delay() < 5 for _ in range(ATTEMPTS))
+        builder = pids(system)["builder"]
+        before, events = private_bytes(builder), counter(system, "builder", "incomplete")
+        wait_until(lambda: send(1, 3) and counter(system, "builder", "incomplete") > events + 5000)
+        assert private_bytes(builder) - before < 100_000
 
 
 @pytest.mark.parametrize("spoiled", [[], ["gen.ring", "gen.status"], ["*"]], ids=["nothing", "gen", "everything"])

@@ -8,7 +8,7 @@ import shutil
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import campaign
@@ -16,6 +16,10 @@ from campaign.sandbox import fork_in_sandbox
 from campaign.script import draw_script
 from campaign.trial import Trial
 from harness import DEADLINE
+
+ALL = "all trials"
+WRONG = "WRONG"
+OUTCOMES = ("no run", "clean", "lossy", "failed", WRONG)
 
 
 def start_trial(seed, folder):
@@ -30,6 +34,7 @@ def start_trial(seed, folder):
             if trial.complaints:
                 shutil.copytree(folder / "runs", folder / "kept", ignore=shutil.ignore_patterns("somebody*"))
             result = {"faults": trial.applied, "verdicts": trial.verdicts(), "complaints": trial.complaints}
+            result |= {"outcome": trial.outcome, "longest_stop": trial.longest_stop}
             (folder / "result.json").write_text(json.dumps(result, indent=1))
 
     (folder / "runs").mkdir(parents=True)
@@ -45,10 +50,17 @@ def results(seeds, jobs, root):
             folder = Path(tempfile.mkdtemp(prefix=f"seed{seed}-", dir=root))
             going[start_trial(seed, folder)] = (seed, folder, time.monotonic())
         seed, folder, began = going.pop(os.wait()[0])
-        result = {"faults": [], "verdicts": [], "complaints": ["the trial gave no result"]}
+        result = {"faults": [], "verdicts": [], "complaints": ["the trial gave no result"], "longest_stop": 0}
         if (folder / "result.json").exists():
             result = json.loads((folder / "result.json").read_text())
         yield seed, folder, time.monotonic() - began, result
+
+
+def print_tally(tally):
+    """Trials by the faults that they had, and by the worst verdict of the runs that those could reach."""
+    print(f"\n{'':28}", *(f"{outcome:>7}" for outcome in OUTCOMES))
+    for kind in sorted(tally, key=lambda kind: (kind == ALL, kind)):
+        print(f"{kind:28}", *(f"{tally[kind][outcome]:7}" for outcome in OUTCOMES))
 
 
 def main():
@@ -66,24 +78,25 @@ def main():
     seeds = given.seeds or range(given.first_seed, given.first_seed + given.trials)
     given.folder.mkdir(parents=True, exist_ok=True)
 
-    faults, verdicts, failed, longest = Counter(), Counter(), [], 0
+    tally, verdicts, failed, longest_stop = defaultdict(Counter), Counter(), [], 0
     for seed, folder, seconds, result in results(seeds, given.jobs, given.folder.absolute()):
-        faults.update(result["faults"] or ["none"])
+        for kind in [*set(result["faults"] or ["no fault"]), ALL]:
+            tally[kind][WRONG if result["complaints"] else result["outcome"]] += 1
         verdicts.update(result["verdicts"])
-        longest = max(longest, seconds)
-        outcome = "FAILED" if result["complaints"] else "ok"
+        longest_stop = max(longest_stop, result["longest_stop"])
         story = f"{', '.join(result['faults']) or 'no fault'} -> {' '.join(result['verdicts'])}"
-        print(f"seed {seed}: {outcome} in {seconds:.0f} s: {story}", *result["complaints"], sep="\n  ", flush=True)
+        title = f"seed {seed}: {WRONG if result['complaints'] else 'ok'} in {seconds:.0f} s: {story}"
+        print(title, *result["complaints"], sep="\n  ", flush=True)
         if result["complaints"]:
             failed.append(seed)
             print(f"  It is kept in {folder}. To replay it: python -m campaign --seeds {seed}", flush=True)
         else:
             shutil.rmtree(folder)
+    print_tally(tally)
     cost = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    print(f"\n{len(seeds)} trials, {len(failed)} failed {sorted(failed)}.")
-    print(f"The longest took {longest:.0f} s, and each {cost / len(seeds):.1f} core-seconds on average.")
-    for title, counts in (("Faults", faults), ("Runs", verdicts)):
-        print(f"{title}:", *(f"{count:6} {kind}" for kind, count in sorted(counts.items())), sep="\n")
+    print(f"\nRuns: {', '.join(f'{count} {status}' for status, count in sorted(verdicts.items()))}.")
+    print(f"The longest stop took {longest_stop:.1f} s, and a trial {cost / len(seeds):.1f} core-seconds on average.")
+    print(f"{len(seeds)} trials, {len(failed)} went wrong{f': {sorted(failed)}' if failed else ''}.")
     return 1 if failed else 0
 
 

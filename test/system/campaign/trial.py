@@ -16,7 +16,7 @@ from campaign.judge import judge_run
 from campaign.script import FAULTS, PATIENCE
 from daqling import _core
 from daqling.cli.summary import exit_for_series
-from daqling.run_list.entry import read_entry
+from daqling.run_list.entry import STATUSES, read_entry
 from harness import DAQ, DEADLINE
 
 
@@ -36,6 +36,8 @@ class Trial:
         self._system = None
         self.applied = []
         self.complaints = []
+        self.outcome = "no run"
+        self.longest_stop = 0
 
     def carry_out(self):
         (self._folder / "lab.json").write_text(json.dumps(self._script.topology, indent=1))
@@ -44,6 +46,7 @@ class Trial:
             threading.Thread(target=send_for_ever, args=(settings["port"], settings["sources"]), daemon=True).start()
         try:
             self._suffer()
+            self.outcome = max(self.verdicts(), key=STATUSES.index, default=self.outcome)
             self._take_the_next_run()
             self._leave()
             self._judge()
@@ -170,6 +173,7 @@ class Trial:
 
         def ask():
             self._log(f"{kind}?")
+            began = time.monotonic()
             try:
                 command()
                 self._log(f"{kind}: done")
@@ -177,6 +181,8 @@ class Trial:
                 self._log(f"{kind}: {error}")
             except Exception as error:
                 self.complaints.append(f"{kind} raised {error!r}")
+            if kind == "stop":
+                self.longest_stop = max(self.longest_stop, time.monotonic() - began)
 
         self._commands.append(threading.Thread(target=ask, name=kind, daemon=True))
         self._commands[-1].start()
