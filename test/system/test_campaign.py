@@ -5,16 +5,19 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-from campaign.judge import judge_run
+from campaign.judge import judge_leftovers, judge_run
+from campaign.sandbox import fork_in_sandbox
 from campaign.script import COMMANDS, FAULTS, draw_script
 from daqling import _core
 from daqling.local_system import LocalSystem
 from harness import DEADLINE, ROOT, emulator
 
 SEEDS = ()
+AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for the namespaces of its trials")
 
 
 def test_the_seeds_have_every_kind_of_fault_command_and_module():
@@ -27,7 +30,7 @@ def test_the_seeds_have_every_kind_of_fault_command_and_module():
     assert types(scripts) == types(map(draw_script, range(300)))
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for the namespaces of its trials")
+@AS_ROOT
 def test_a_dozen_trials_find_nothing_wrong(tmp_path):
     command = [sys.executable, "-m", "campaign", "--jobs=6", "--folder", tmp_path, "--seeds", *map(str, SEEDS)]
     result = subprocess.run(command, cwd=ROOT / "test/system", capture_output=True, text=True)
@@ -80,6 +83,7 @@ def flip_a_bit(folder, _):
         (lambda *_: None, []),
         (lose_a_file_without_trace, ["200 records, and 150 are on disk", "its files have 150", "do not verify"]),
         (own_up_to_less_than_was_lost, ["the rest is not counted", "50 packets are missing between"]),
+        (lambda folder, _: os.truncate(folder / "disk.0003.daq", 4096), ["has 4096 bytes", "its files have 150"]),
         (flip_a_bit, ["it is clean, but its files do not verify"]),
         (lambda _, report: report["links"][0].update(skipped=1), ["does not balance"]),
         (lambda _, report: report["problems"].append("a loss"), ["it is clean, with the problems"]),
@@ -103,3 +107,23 @@ def test_the_judge_knows_what_the_packets_and_the_events_should_be(tmp_path):
     assert "is not as it was sent" in judgement
     assert "has [(0, 0)], and should have [(0, 0), (1, 0)]" in judgement
     assert judge_run(tmp_path, MODULES) == [f"{tmp_path.name}: there is no report"]
+
+
+@AS_ROOT
+def test_the_judge_finds_a_process_shared_memory_and_a_file_that_are_left(tmp_path):
+    for name in ("runs", "tmp"):
+        (tmp_path / name).mkdir()
+
+    def work():
+        before = judge_leftovers(tmp_path / "runs", tmp_path / "tmp")
+        with subprocess.Popen(["sh", "-c", "echo; read _"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as stray:
+            stray.stdout.readline()
+            Path("/dev/shm/ring").touch()
+            (tmp_path / "runs/draft").touch()
+            after = judge_leftovers(tmp_path / "runs", tmp_path / "tmp")
+        (tmp_path / "judged").write_text(json.dumps([before, after]))
+
+    os.waitpid(fork_in_sandbox(work, tmp_path / "runs", DEADLINE), 0)
+    before, (process, *paths) = json.loads((tmp_path / "judged").read_text())
+    assert (before, paths) == ([], ["/dev/shm/ring is left behind", f"{tmp_path}/runs/draft is left behind"])
+    assert "sh -c echo" in process

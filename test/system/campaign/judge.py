@@ -11,6 +11,7 @@ import typer
 
 import daqling
 from campaign.board import counter_packet
+from campaign.faults import processes
 from campaign.topologies import COUNTER_TICKS, FRAME_TICKS
 from daqling.cli.recover import recover
 from daqling.cli.verify import verify
@@ -28,6 +29,13 @@ def judge_run(folder, modules, *, wire_was_cut=False):
     case = _Case(folder, modules, wire_was_cut)
     checks = (case.verdict, case.listing, case.soundness, case.recorders, case.fragments, case.events, case.wholeness)
     return [f"{folder.name}: {line}" for check in checks for line in check()]
+
+
+def judge_leftovers(output, temporary):
+    """For a sandbox whose systems have all gone."""
+    own = {output / ".last_run", output / "control.log", *output.glob("run" + "[0-9]" * 6)}
+    paths = {*Path("/dev/shm").iterdir(), *temporary.iterdir(), *output.iterdir()} - own
+    return [f"{each} is left behind" for each in [*processes(), *sorted(paths)]]
 
 
 def _exit_status(command, *arguments):

@@ -12,7 +12,7 @@ from pathlib import Path
 import daqling
 from campaign.board import send_for_ever
 from campaign.faults import Faults, one_of, processes, send_signal
-from campaign.judge import judge_run
+from campaign.judge import judge_leftovers, judge_run
 from campaign.script import FAULTS, PATIENCE
 from daqling import _core
 from daqling.cli.summary import exit_for_series
@@ -136,10 +136,9 @@ class Trial:
         if self._system and self._system.is_up():
             self._give("down")
             self._await_commands()
-        self._await("all processes to end", lambda: not processes())
-        own = {self._runs / ".last_run", self._runs / "control.log", *self._run_folders()}
-        left = {*Path("/dev/shm").iterdir(), *(self._folder / "tmp").iterdir(), *self._runs.iterdir()} - own
-        self.complaints += [f"{path} is left behind" for path in sorted(left)]
+        with contextlib.suppress(OverdueError):
+            self._await("all processes to end", lambda: not processes())
+        self.complaints += judge_leftovers(self._runs, self._folder / "tmp")
 
     def _await_the_end(self):
         """A process that is frozen must be ended by whoever started it, or by the undertaker of that one."""
