@@ -1,6 +1,8 @@
 """Runs trials side by side, and sums them up."""
 
 import argparse
+import gc
+import importlib
 import json
 import os
 import resource
@@ -20,10 +22,15 @@ from harness import DEADLINE
 ALL = "all trials"
 WRONG = "WRONG"
 OUTCOMES = ("no run", "clean", "lossy", "failed", WRONG)
+LOADED_ON_DEMAND = ("rich.console", "daqling.client")
+"""Each trial would pay for them anew."""
 
 
 def start_trial(seed, folder):
     def work():
+        with (folder / "judge.out").open("w") as output:
+            for stream in (sys.stdout, sys.stderr):
+                os.dup2(output.fileno(), stream.fileno())
         trial = Trial(draw_script(seed), folder)
         try:
             trial.carry_out()
@@ -76,6 +83,9 @@ def main():
     if os.geteuid() != 0:
         parser.error("it needs root, for the namespaces of its trials")
     seeds = given.seeds or range(given.first_seed, given.first_seed + given.trials)
+    for name in LOADED_ON_DEMAND:
+        importlib.import_module(name)
+    gc.freeze()
     given.folder.mkdir(parents=True, exist_ok=True)
 
     tally, verdicts, failed, longest_stop = defaultdict(Counter), Counter(), [], 0

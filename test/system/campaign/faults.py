@@ -74,6 +74,8 @@ class Faults:
             else:
                 self.kill(victims)
             return ", ".join(map(str, victims)) or None
+        if not processes():
+            return None
         if verb == "fill":
             self._fill_disk(step.seconds)
         elif verb == "reset":

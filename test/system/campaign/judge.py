@@ -1,7 +1,5 @@
 """Holds a run's report against its files, and both against what its sources are known to send."""
 
-import contextlib
-import io
 import json
 import tempfile
 from collections import Counter, defaultdict
@@ -39,11 +37,10 @@ def judge_leftovers(output, temporary):
 
 
 def _exit_status(command, *arguments):
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        try:
-            command(*arguments)
-        except typer.Exit as end:
-            return end.exit_code
+    try:
+        command(*arguments)
+    except typer.Exit as end:
+        return end.exit_code
 
 
 def _farm(name):

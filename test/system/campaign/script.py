@@ -24,6 +24,8 @@ FAULTS = tuple(
         ("kill node", "terminate node", "kill supervisor", "kill undertaker", "reset links", *FATAL, *OF_HOSTS, *PASSING)
     )
 )
+HARMLESS = ("kill supervisor", "freeze supervisor", "kill undertaker", "freeze undertaker", "reset links")
+"""They must cost no data, unless a board's own connection is among those that are reset."""
 COMMANDS = ("start", "series", "stop", "pause", "resume", "status", "configure", "relaunch", "send", "down", "signal")
 _WEIGHTS_OF_COMMANDS = (6, 2, 5, 3, 3, 1, 1, 0.5, 1, 0.4, 0.4)
 _MORE_OFTEN = {"kill node": 8, "freeze node": 5, "fill disk": 2, "terminate node": 2}

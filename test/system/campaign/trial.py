@@ -13,7 +13,7 @@ import daqling
 from campaign.board import send_for_ever
 from campaign.faults import Faults, one_of, processes, send_signal
 from campaign.judge import judge_leftovers, judge_run
-from campaign.script import FAULTS, PATIENCE
+from campaign.script import FAULTS, HARMLESS, PATIENCE
 from daqling import _core
 from daqling.cli.summary import exit_for_series
 from daqling.run_list.entry import STATUSES, read_entry
@@ -93,8 +93,9 @@ class Trial:
             self._faults.kill(controller)
 
     def _take_the_next_run(self):
-        if not self.applied and set(self.verdicts()) - {"clean"}:
-            self.complaints.append(f"without any fault, the runs are {self.verdicts()}")
+        harmless = set(HARMLESS) - ({"reset links"} if "tcp" in self._modules else set())
+        if {kind.removesuffix(" for good") for kind in self.applied} <= harmless and set(self.verdicts()) - {"clean"}:
+            self.complaints.append(f"no fault has touched the data, but the runs are {self.verdicts()}")
         if self._script.stays and self._stays_up():
             # A start is what shows that a process is frozen, and it may come before the news of a host's trouble.
             may_be_unnoticed = self._faults.frozen_for_good() or (self.applied and "hosts" in self._script.topology)
@@ -197,7 +198,7 @@ class Trial:
         while not condition():
             if time.monotonic() > deadline:
                 raise OverdueError(f"waited {DEADLINE} s for {what}")
-            time.sleep(0.05)
+            time.sleep(0.15)
 
     def _daq(self, command, *arguments):
         self._log(f"daq {command}")
