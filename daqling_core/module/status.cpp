@@ -298,6 +298,11 @@ void Status::append(char tag, std::string_view text, bool vital) {
 
 ModuleSnapshot Status::snapshot() const {
     const auto& words = shared();
+    // A block may outlive its system, and is then read by the next.
+    if (words.counters > max_counters || words.sources > source_slots().size() || words.alarms > body().alarms.size() ||
+        words.journal_bytes > journal_capacity) {
+        throw Error{"the status block in shared memory has been overwritten"};
+    }
     const std::uint32_t restarts = words.restarts;  // Before the phase, which is then not that of an earlier life.
     // The phase next: a module that is seen to be finished has written all the rest.
     ModuleSnapshot result{.phase = words.phase,
@@ -323,6 +328,9 @@ ModuleSnapshot Status::snapshot() const {
     }
     for (std::string_view journal{body().journal.data(), words.journal_bytes}; !journal.empty();) {
         const auto entry = journal.substr(0, journal.find('\0'));
+        if (entry.empty() || entry.size() == journal.size()) {
+            throw Error{"the notes in shared memory have been overwritten"};
+        }
         if (entry.front() == folder_tag) {
             result.folders.emplace_back(entry.substr(1));
         } else {

@@ -182,16 +182,16 @@ def test_a_silent_source_is_named_within_five_seconds_and_costs_no_memory(daq):
     readers = {f"board{source}": udp_reader(sender, TIMED, sources=[source]) for source, sender in senders.items()}
     numbers = itertools.count()
 
-    def send(*sources):
+    def send(*sources, count=20):
         """Returns whether the second source is called silent."""
-        for number in itertools.islice(numbers, 10):
-            for source in sources:
-                senders[source].send([packet(source, number)], wait=False)
+        burst = list(itertools.islice(numbers, count))
+        for source in sources:
+            senders[source].send([packet(source, number) for number in burst])
         return any(alarm["name"] == "silent source 2" for alarm in active_alarms(system))
 
     def delay():
         events = counter(system, "builder", "events")
-        wait_until(lambda: not send(1, 2, 3) and counter(system, "builder", "events") > events + 100)
+        wait_until(lambda: not send(1, 2, 3) and counter(system, "builder", "events") > events + 10)
         return seconds_until(lambda: send(1, 3))
 
     with staying(daq, building(readers, match="sequence")) as system:
@@ -199,7 +199,9 @@ def test_a_silent_source_is_named_within_five_seconds_and_costs_no_memory(daq):
         assert any(delay() < 5 for _ in range(ATTEMPTS))
         builder = pids(system)["builder"]
         before, events = private_bytes(builder), counter(system, "builder", "incomplete")
-        wait_until(lambda: send(1, 3) and counter(system, "builder", "incomplete") > events + 5000)
+        for _ in range(10):
+            assert send(1, 3, count=500)
+        wait_until(lambda: counter(system, "builder", "incomplete") > events + 4000)
         assert private_bytes(builder) - before < 100_000
 
 

@@ -28,7 +28,8 @@ HARMLESS = ("kill supervisor", "freeze supervisor", "kill undertaker", "freeze u
 """They must cost no data, unless a board's own connection is among those that are reset."""
 COMMANDS = ("start", "series", "stop", "pause", "resume", "status", "configure", "relaunch", "send", "down", "signal")
 _WEIGHTS_OF_COMMANDS = (6, 2, 5, 3, 3, 1, 1, 0.5, 1, 0.4, 0.4)
-_MORE_OFTEN = {"kill node": 8, "freeze node": 5, "fill disk": 2, "terminate node": 2}
+_OF_NODES = ("kill node", "terminate node", "freeze node")
+_MORE_OFTEN = {"kill node": 4, "freeze node": 3, "fill disk": 3}
 
 
 @dataclass(frozen=True)
@@ -53,14 +54,22 @@ class Script:
 
 def draw_script(seed):
     dice = random.Random(seed)
-    weights = [_MORE_OFTEN.get(kind, 1) for kind in FAULTS]
-    faults = dice.choices(FAULTS, weights, k=dice.choice([0, 1, 1, 1, 2, 2, 2, 3, 3, 4]))
-    topology = draw_topology(dice, needs_hosts=any(kind in OF_HOSTS for kind in faults))
-    stays = dice.random() < 0.75
-    kinds = faults + dice.choices(COMMANDS, _WEIGHTS_OF_COMMANDS, k=dice.randint(0, 6) if faults else 10)
+    if dice.random() < 0.35:
+        # One long run, which goes on through it all.
+        faults = dice.choices(_OF_NODES, (4, 1, 1), k=dice.randint(3, 8))
+        commands = dice.choice([[], [], ["pause", "resume"] * 2])
+        on_failure = dice.choice([["restart"], ["restart"], ["restart", "continue"]])
+    else:
+        weights = [_MORE_OFTEN.get(kind, 1) for kind in FAULTS]
+        faults = dice.choices(FAULTS, weights, k=dice.choice([0, 1, 1, 1, 2, 2, 2, 3, 3, 4]))
+        commands = dice.choices(COMMANDS, _WEIGHTS_OF_COMMANDS, k=dice.randint(0, 6) if faults else 10)
+        on_failure = ["stop", "stop", "restart", "restart", "continue"]
+    topology = draw_topology(dice, on_failure, needs_hosts=any(kind in OF_HOSTS for kind in faults))
+    stays = dice.random() < 0.85
+    kinds = faults + commands
     dice.shuffle(kinds)
     kinds.sort(key=lambda kind: kind in FATAL)  # Little can follow those.
-    if stays and dice.random() < 0.9:
+    if stays and dice.random() < 0.95:
         kinds.insert(0, "start")
 
     def delay():

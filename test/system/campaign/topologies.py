@@ -7,7 +7,7 @@ COUNTER_TICKS = 10**9 // RATE
 FRAME_TICKS = 2048
 
 
-def draw_topology(dice, *, needs_hosts):
+def draw_topology(dice, on_failure, *, needs_hosts):
     """Each stream that is recorded goes to one recorder, so that a run holds nothing twice."""
     modules, recorded = {}, []
     branches = dice.sample(["emulator", "udp", "tcp", "wib"], dice.choice([1, 1, 2]))
@@ -22,8 +22,8 @@ def draw_topology(dice, *, needs_hosts):
         if module["type"] != "recorder" and module["type"] != "udp_sender":
             is_live = module["type"].endswith("_reader")
             module["ring"] = "4MiB" if is_live else dice.choice([1, "256KiB", "1MiB"])
-    count = dice.choice([1, 2, 2, 3] if needs_hosts else [0, 0, 0, 0, 0, 1, 2, 2, 3])
-    used = _place(dice, modules, list(HOSTS)[:count])
+    count = dice.choice([1, 2, 2, 2, 3] if needs_hosts else [0] * 16 + [1, 2, 2, 3])
+    used = _place(dice, modules, list(HOSTS)[:count], on_failure)
     if not used:
         return {"modules": modules}
     hosts = {name: {"address": HOSTS[name]} for name in used}
@@ -97,9 +97,8 @@ class _Branch:
 def _recorders(dice, modules, recorded):
     recorders = {}
     for name in recorded:
-        recorders.setdefault(dice.choice(["disk", "disk", "store"]), {"type": "recorder", "inputs": []})["inputs"] += [
-            name
-        ]
+        recorder = recorders.setdefault(dice.choice(["disk", "disk", "store"]), {"type": "recorder", "inputs": []})
+        recorder["inputs"].append(name)
     for recorder in recorders.values():
         recorder["settings"] = {"io": dice.choice(["direct", "plain"]), "min_free_space": "1MiB"}
         if dice.random() < 0.4:
@@ -109,11 +108,11 @@ def _recorders(dice, modules, recorded):
     return recorders
 
 
-def _place(dice, modules, hosts):
+def _place(dice, modules, hosts, on_failure):
     """Returns the hosts that got something."""
     shared = {}
     for module in modules.values():
-        own = {"on_failure": dice.choice(["stop", "stop", "restart", "restart", "continue"])}
+        own = {"on_failure": dice.choice(on_failure)}
         if hosts:
             own["host"] = dice.choice(hosts)
         if "process" not in module and dice.random() < 0.3:
