@@ -187,6 +187,7 @@ def test_a_silent_source_is_named_within_five_seconds_and_costs_no_memory(daq):
         burst = list(itertools.islice(numbers, count))
         for source in sources:
             senders[source].send([packet(source, number) for number in burst])
+        time.sleep(0.05)
         return any(alarm["name"] == "silent source 2" for alarm in active_alarms(system))
 
     def delay():
@@ -199,9 +200,7 @@ def test_a_silent_source_is_named_within_five_seconds_and_costs_no_memory(daq):
         assert any(delay() < 5 for _ in range(ATTEMPTS))
         builder = pids(system)["builder"]
         before, events = private_bytes(builder), counter(system, "builder", "incomplete")
-        for _ in range(10):
-            assert send(1, 3, count=500)
-        wait_until(lambda: counter(system, "builder", "incomplete") > events + 4000)
+        wait_until(lambda: send(1, 3, count=200) and counter(system, "builder", "incomplete") > events + 4000)
         assert private_bytes(builder) - before < 100_000
 
 

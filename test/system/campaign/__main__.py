@@ -2,7 +2,6 @@
 
 import argparse
 import gc
-import importlib
 import json
 import os
 import resource
@@ -22,8 +21,6 @@ from harness import DEADLINE
 ALL = "all trials"
 WRONG = "WRONG"
 OUTCOMES = ("no run", "clean", "lossy", "failed", WRONG)
-LOADED_ON_DEMAND = ("rich.console", "daqling.client")
-"""Each trial would pay for them anew."""
 
 
 def start_trial(seed, folder):
@@ -83,9 +80,7 @@ def main():
     if os.geteuid() != 0:
         parser.error("it needs root, for the namespaces of its trials")
     seeds = given.seeds or range(given.first_seed, given.first_seed + given.trials)
-    for name in LOADED_ON_DEMAND:
-        importlib.import_module(name)
-    gc.freeze()
+    gc.freeze()  # Or each fork would copy all that is loaded.
     given.folder.mkdir(parents=True, exist_ok=True)
 
     tally, verdicts, failed, longest_stop = defaultdict(Counter), Counter(), [], 0

@@ -14,7 +14,6 @@ _ROLES = {
     "daq-node": "node",
     "supervisor_main.py": "supervisor",
     "daqling.hosts.agent": "agent",
-    "daqling": "controller",
 }
 
 
@@ -29,14 +28,18 @@ class Process(NamedTuple):
 
 
 def processes():
-    """All in the sandbox but its first and this one. The order does not depend on which was quicker to start."""
+    """All in the sandbox but the campaign's own. The order does not depend on which was quicker to start."""
     assert os.getppid() == 1, "this is no sandbox"
     found = []
+    own = Path("/proc/self/cmdline").read_text().split("\0")[:-1]
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             words = (folder / "cmdline").read_text().split("\0")[:-1]
             parent = int((folder / "stat").read_text().rpartition(")")[2].split()[1])
-            if words and int(folder.name) not in (1, os.getpid()):
+            if words == own:
+                if (folder / "comm").read_text() == "daq\n":
+                    found.append(Process("controller", "", int(folder.name), parent))
+            elif words:
                 role = next((role for sign, role in _ROLES.items() if sign in map(os.path.basename, words)), "other")
                 name = {"node": "".join(words[1:2]), "agent": words[-1], "other": " ".join(words)}.get(role, "")
                 found.append(Process(role, name, int(folder.name), parent))

@@ -2,9 +2,7 @@
 
 import contextlib
 import json
-import os
 import signal
-import subprocess
 import threading
 import time
 from pathlib import Path
@@ -14,10 +12,11 @@ from campaign.board import send_for_ever
 from campaign.faults import Faults, one_of, processes, send_signal
 from campaign.judge import judge_leftovers, judge_run
 from campaign.script import FAULTS, HARMLESS, PATIENCE
+from campaign.understudy import Understudy
 from daqling import _core
 from daqling.cli.summary import exit_for_series
 from daqling.run_list.entry import STATUSES, read_entry
-from harness import DAQ, DEADLINE
+from harness import DEADLINE
 
 
 class OverdueError(Exception):
@@ -34,6 +33,8 @@ class Trial:
         self._began = time.monotonic()
         self._commands = []
         self._system = None
+        (folder / "tmp").mkdir()
+        self._understudies = [Understudy(folder), Understudy(folder)]
         self.applied = []
         self.complaints = []
         self.outcome = "no run"
@@ -59,8 +60,8 @@ class Trial:
     def _suffer(self):
         series = ["--duration=1s", "--runs=3"] if self._script.steps[0].pick < 0.5 else []
         daq = self._daq("up") if self._script.stays else self._daq("run", *series)
-        self._await("the system to come", lambda: daq.poll() is not None or (_is_running() and not self._script.stays))
-        if not self._script.stays and daq.poll() is not None and self._run_folders():
+        self._await("the system to come", lambda: daq.status is not None or (_is_running() and not self._script.stays))
+        if not self._script.stays and daq.status is not None and self._run_folders():
             return  # It has been quicker than this process.
         self._system = daqling.connect(timeout=DEADLINE)
         for step in self._script.steps:
@@ -78,11 +79,11 @@ class Trial:
         self._give("stop")  # A start may have overtaken the first.
         self._await_commands()
         if not self._script.stays:
-            self._await("daq run to end", lambda: daq.poll() is not None)
+            self._await("daq run to end", lambda: daq.status is not None)
             due = exit_for_series(dict.fromkeys(self.verdicts(), 1))
             # It also fails if a run of its series cannot begin, and so has no report.
-            if daq.returncode not in ([due, 1, -signal.SIGKILL] if self.applied else [due]):
-                self.complaints.append(f"daq run ended with {daq.returncode} after the runs {self.verdicts()}")
+            if daq.status not in ([due, 1, -signal.SIGKILL] if self.applied else [due]):
+                self.complaints.append(f"daq run ended with {daq.status} after the runs {self.verdicts()}")
         self._faults.mend()
 
     def _replace_a_frozen_controller(self):
@@ -104,8 +105,8 @@ class Trial:
         else:
             self._await_the_end()
             daq = self._daq("run", "--duration=0.3s")
-            self._await("the next daq run to end", lambda: daq.poll() is not None)
-            problems = daq.returncode and f"daq run ended with {daq.returncode}"
+            self._await("the next daq run to end", lambda: daq.status is not None)
+            problems = daq.status and f"daq run ended with {daq.status}"
         if problems:
             self.complaints.append(f"the next run does not work: {problems}")
 
@@ -202,16 +203,9 @@ class Trial:
 
     def _daq(self, command, *arguments):
         self._log(f"daq {command}")
-        (self._folder / "tmp").mkdir(exist_ok=True)
-        with (self._folder / "daq.out").open("a") as output:
-            return subprocess.Popen(
-                [DAQ, command, "lab.json", f"--patience={PATIENCE}s", *arguments],
-                cwd=self._folder,
-                env=os.environ | {"TMPDIR": str(self._folder / "tmp")},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
+        daq = self._understudies.pop()
+        daq.begin(command, "lab.json", f"--patience={PATIENCE}s", *arguments)
+        return daq
 
     def _run_folders(self):
         return sorted(self._runs.glob("run*"))
