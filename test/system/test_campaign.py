@@ -16,7 +16,7 @@ from daqling import _core
 from daqling.local_system import LocalSystem
 from harness import DEADLINE, ROOT, emulator
 
-SEEDS = ()
+SEEDS = (3, 15, 638, 710, 887, 1006, 1011, 1012, 1066, 1124, 1303, 1861)
 AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for the namespaces of its trials")
 
 

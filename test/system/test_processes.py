@@ -180,7 +180,9 @@ def test_a_restarted_node_that_is_frozen_goes_with_its_system_though_supervisor_
 
 @pytest.mark.parametrize("controller_dies", [False, True])
 def test_a_run_that_a_frozen_node_keeps_from_starting_has_no_counts_of_the_run_before(daq, controller_dies):
-    with staying(daq, recording(emulator(count=100, rate="max")), "--patience", "1h" if controller_dies else "3s") as system:
+    with staying(
+        daq, recording(emulator(count=100, rate="max")), "--patience", "1h" if controller_dies else "3s"
+    ) as system:
         system.start()
         assert system.wait(DEADLINE)["modules"]["disk"]["counters"]["recorded"] == 100
         node = daq.pid_of("disk")

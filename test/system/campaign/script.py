@@ -21,7 +21,16 @@ PASSING = (
 """They last for some seconds, or for good."""
 FAULTS = tuple(
     dict.fromkeys(
-        ("kill node", "terminate node", "kill supervisor", "kill undertaker", "reset links", *FATAL, *OF_HOSTS, *PASSING)
+        (
+            "kill node",
+            "terminate node",
+            "kill supervisor",
+            "kill undertaker",
+            "reset links",
+            *FATAL,
+            *OF_HOSTS,
+            *PASSING,
+        )
     )
 )
 HARMLESS = ("kill supervisor", "freeze supervisor", "kill undertaker", "freeze undertaker", "reset links")
