@@ -422,8 +422,12 @@ def test_hosts_that_lose_their_controller_close_their_files_and_leave(daq):
     assert (own["status"], own["problems"][0]) == ("failed", 'host "c" lost its controller during the run')
     records = list(daqling.open(folder / "spare.0000.daq").records())
     assert len(records) == own["modules"]["spare"]["counters"]["records_in"] > 100
-    daq.run({"gen": emulator(count=1)})  # It clears away what the controller has left.
     assert not workspace.exists()
+    report = daqling.open(folder).report
+    assert (report["status"], report["ended_because"]) == ("failed", "its controller died")
+    assert {host["state"] for host in report["hosts"].values()} == {"lost"}
+    assert report["modules"]["spare"]["counters"]["records_in"] <= len(records)
+    daq("verify", folder)
 
 
 def listening_ports(daq):
@@ -496,3 +500,13 @@ def test_32_hosts_start_run_and_stop_cleanly(daq):
     assert len(events) == run.report["modules"]["trigger"]["counters"]["decisions"] > 2
     assert all(len({fragment.source for fragment in event.fragments}) == 29 for event in events if event.complete)
     assert any(event.complete for event in events)
+
+
+def test_a_change_of_encryption_replaces_the_processes_and_one_of_a_rate_does_not(daq):
+    modules = {"gen": on("a", emulator(count=10)), "disk": on("b", reading("recorder", "gen"))}
+    with staying(daq, spread(daq, modules, network={"encrypt": False})) as system:
+        assert not system.configure("disk.max_rate=1MB/s")["restarted"]
+        spread(daq, modules, network={"encrypt": True})
+        assert system.configure()["restarted"]
+        system.start()
+        assert system.wait(DEADLINE)["status"] == "clean"
