@@ -27,6 +27,9 @@ bool StreamMender::admit(const Record& record) {
     } else if (record.kind == Kind::absence && record.as<Absence>() == Absence::ended) {
         ends_.erase(record.source);
     } else if (record.kind == Kind::event_open) {
+        // Whatever its description says: that may be a guess from a file in which no event opens.
+        has_events_ = true;
+        has_absences_ = false;
         opening_ = record;
     } else if (record.kind == Kind::event_close) {
         return std::exchange(opening_, std::nullopt).has_value();

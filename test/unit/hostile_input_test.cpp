@@ -2,6 +2,7 @@
 
 #include "daqling_core/link/batch.hpp"
 #include "daqling_core/readback/catalog.hpp"
+#include "daqling_core/readback/recover.hpp"
 #include "daqling_core/readback/verify.hpp"
 #include "test/fuzz/file_builder.hpp"
 #include "test/unit/fixtures.hpp"
@@ -47,6 +48,18 @@ TEST_CASE("an index with a right checksum and an impossible entry is passed over
     REQUIRE(verdict.damage.size() == 1);
     CHECK(verdict.damage.front().harmless);
     CHECK_THAT(verdict.damage.front().text, Contains("the index at byte 12288 is damaged"));
+}
+
+TEST_CASE("recovery closes a cut event, even in a stream that is not described as one of events", "[hostile]") {
+    const TemporaryFolder folder;
+    const std::string description = R"({"streams": [)" + Stream{}.write().dump() + "]}";
+    const std::string steps = fuzz::raw(FileBuilder::record) + fuzz::record_of({.kind = Kind::event_open}) +
+                              fuzz::raw(FileBuilder::chunk, '\0');
+    const auto copy = folder.path() / "copy.daq";
+    recover_files({{folder.write("a.daq", FileBuilder::build(description, fuzz::Tape{steps})), copy, description}});
+    const Verdict verdict = verify_files({copy}, 1).front();
+    CHECK(verdict.streams.front().events == 1);
+    CHECK(verdict.damage.empty());
 }
 
 TEST_CASE("no topology or report beside a run's files keeps them from being read", "[hostile]") {
