@@ -41,13 +41,21 @@ std::size_t typing_distance(std::string_view a, std::string_view b) {
 std::string suggest(std::string_view word, const std::vector<std::string>& known) {
     constexpr std::size_t longest_word = 100;
     constexpr std::size_t most_listed = 20;
+    // In pairs of letters. It is enough for 10,000 names of 15 letters, and a hundred faults take a second or two.
+    constexpr std::size_t most_effort = 3'000'000;
+    constexpr std::size_t effort_to_begin = 30;
     const std::string typed = lower(word.substr(0, longest_word));
     const std::size_t tolerance = std::max<std::size_t>(1, (typed.size() + 1) / 3);
 
     const std::string* nearest = nullptr;
     std::size_t best = tolerance + 1;
+    std::size_t effort = 0;
     for (const auto& name : known) {
-        const std::string candidate = lower(name.substr(0, longest_word));
+        const std::string candidate = lower(std::string_view{name}.substr(0, longest_word));
+        effort += (typed.size() + 1) * (candidate.size() + 1) + effort_to_begin;
+        if (effort > most_effort) {
+            break;
+        }
         std::size_t distance = typing_distance(typed, candidate);
         if (std::min(typed.size(), candidate.size()) >= 3 &&
             (candidate.find(typed) != std::string::npos || typed.find(candidate) != std::string::npos)) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <map>
+#include <ranges>
 #include <unordered_map>
 
 #include "daqling_core/config/json.hpp"
@@ -12,31 +13,32 @@ namespace daqling {
 namespace {
 
 constexpr std::size_t max_expanded_bytes = 4 * max_text_file_bytes;
+constexpr std::size_t max_bytes_of_all_files = 4 * max_text_file_bytes;
 
-std::string unescape_pointer_step(std::string step) {
-    for (auto at = step.find('~'); at != std::string::npos; at = step.find('~', at + 1)) {
-        if (at + 1 < step.size() && (step[at + 1] == '0' || step[at + 1] == '1')) {
-            step.replace(at, 2, step[at + 1] == '0' ? "~" : "/");
+std::string unescape_pointer_step(std::string_view step) {
+    std::string key;
+    for (std::size_t at = 0; at < step.size(); ++at) {
+        if (const std::string_view pair = step.substr(at, 2); pair == "~0" || pair == "~1") {
+            key += step[++at] == '0' ? '~' : '/';
+        } else {
+            key += step[at];
         }
     }
-    return step;
+    return key;
 }
 
-const Value& step_into(const Value& parent, const std::string& step, const Value& reference) {
-    std::vector<std::string> keys;
-    if (parent.is_object()) {
-        if (const Value* member = parent.find(step)) {
-            return *member;
+std::size_t count_values(const Value& value) {
+    std::size_t count = 1;
+    if (value.is_list()) {
+        for (const auto& item : value.as_list()) {
+            count += count_values(item);
         }
-        std::ranges::transform(parent.as_object(), std::back_inserter(keys), &Value::Member::key);
-    } else if (parent.is_list()) {
-        std::size_t index = 0;
-        const auto [end, error] = std::from_chars(step.data(), step.data() + step.size(), index);
-        if (error == std::errc{} && *end == '\0' && index < parent.as_list().size()) {
-            return parent.as_list()[index];
+    } else if (value.is_object()) {
+        for (const auto& member : value.as_object()) {
+            count += count_values(member.value);
         }
     }
-    throw Invalid{reference.place, R"("$ref" {} finds no {}.{})", reference.brief(), quote(step), suggest(step, keys)};
+    return count;
 }
 
 class Resolver {
@@ -48,15 +50,31 @@ public:
         if (known != by_path_.end()) {
             return *known->second;
         }
+        if (const auto faulty = faulty_.find(path); faulty != faulty_.end()) {
+            throw Invalid{faulty->second};
+        }
         std::string text;
         try {
             text = read_text_file(path);
         } catch (const Error& error) {
             throw Invalid{named_at, "{}", error.what()};
         }
-        const Value& root = parse(std::move(text), {shown_as, path.parent_path()});
-        by_path_[path] = &root;
-        return root;
+        file_bytes_ += text.size();
+        const Value* root = nullptr;
+        try {
+            root = &parse(std::move(text), {shown_as, path.parent_path()});
+        } catch (const Invalid& invalid) {
+            faulty_.emplace(path, invalid);
+            throw;
+        }
+        file_values_ += count_values(*root);
+        if (file_bytes_ > max_bytes_of_all_files || file_values_ > max_json_values) {
+            diagnostics_.add(named_at, "with {}, the files have more than {} MiB or {} values together", shown_as,
+                             max_bytes_of_all_files >> 20U, max_json_values);
+            diagnostics_.throw_if_any();
+        }
+        by_path_[path] = root;
+        return *root;
     }
 
     const Value& parse(std::string text, const Origin& origin) {
@@ -97,7 +115,7 @@ private:
         const Value* reference = object.find("$ref");
         const Value* target = nullptr;
         try {
-            target = reference != nullptr ? &follow(*reference) : nullptr;
+            target = reference != nullptr ? &target_of(*reference) : nullptr;
         } catch (const Invalid& invalid) {
             diagnostics_.add(invalid.place(), "{}", invalid.what());
             if (diagnostics_.full()) {
@@ -120,8 +138,10 @@ private:
         }
         result.place = object.place;
         std::unordered_map<std::string, std::size_t> included;
-        for (const auto& member : result.as_object()) {
-            included.emplace(member.key, included.size());
+        if (object.as_object().size() > 1) {
+            for (const auto& member : result.as_object()) {
+                included.emplace(member.key, included.size());
+            }
         }
         for (const auto& [key, member] : object.as_object()) {
             charge(key.size(), member.place);
@@ -132,6 +152,39 @@ private:
             }
         }
         return result;
+    }
+
+    /// A reference within what others bring is met many times, and to follow it may take system calls.
+    const Value& target_of(const Value& reference) {
+        const Value*& target = targets_[&reference];
+        if (target == nullptr) {
+            target = &follow(reference);
+        }
+        return *target;
+    }
+
+    const Value& step_into(const Value& parent, const std::string& step, const Value& reference) {
+        constexpr std::size_t most_keys_compared = 10'000;
+        std::vector<std::string> keys;
+        if (parent.is_object()) {
+            auto& members = members_[&parent];
+            for (const auto& [key, member] : parent.as_object() | std::views::drop(std::ssize(members))) {
+                members.emplace(key, &member);
+            }
+            if (const auto found = members.find(step); found != members.end()) {
+                return *found->second;
+            }
+            std::ranges::transform(parent.as_object() | std::views::take(most_keys_compared), std::back_inserter(keys),
+                                   &Value::Member::key);
+        } else if (parent.is_list()) {
+            std::size_t index = 0;
+            const auto [end, error] = std::from_chars(step.data(), step.data() + step.size(), index);
+            if (error == std::errc{} && *end == '\0' && index < parent.as_list().size()) {
+                return parent.as_list()[index];
+            }
+        }
+        throw Invalid{reference.place, R"("$ref" {} finds no {}.{})", reference.brief(), Value{step}.brief(),
+                      suggest(step, keys)};
     }
 
     const Value& follow(const Value& reference) {
@@ -164,6 +217,12 @@ private:
     Diagnostics& diagnostics_;
     std::map<const Origin*, Value> roots_;
     std::map<std::filesystem::path, const Value*> by_path_;
+    std::map<std::filesystem::path, Invalid> faulty_;
+    std::unordered_map<const Value*, const Value*> targets_;
+    /// Of the objects that references lead through, as a search in an object takes as long as that is large.
+    std::unordered_map<const Value*, std::unordered_map<std::string_view, const Value*>> members_;
+    std::size_t file_bytes_ = 0;
+    std::size_t file_values_ = 0;
     std::size_t expanded_bytes_ = 0;
 };
 

@@ -1,12 +1,16 @@
 #include "daqling_core/config/json.hpp"
 
 #include <algorithm>
+#include <cctype>
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <unordered_map>
 
 namespace daqling {
 namespace {
+
+/// In text that we wrote ourselves. A report has six for each source, and each reader may have learned thousands.
+constexpr std::size_t max_values_of_a_message = 4 * max_json_values;
 
 /// The length of the comment or no-break space at `at`: 0 if there is none, and `npos` if it has no end.
 std::size_t extra_length(std::string_view text, std::size_t at) {
@@ -50,6 +54,21 @@ void blank_out_extras(std::string& text, const std::shared_ptr<const Origin>& or
         }
         at = c == '"' ? behind_string(text, at) : at + 1;
     }
+}
+
+/// For a number that JSON does not allow, from the text up to where the parser has given up. Else empty.
+std::string_view advice_on_number(std::string_view read) {
+    const std::string_view digits = read.substr(read.find_last_not_of("0123456789") + 1);
+    if (read.ends_with("0x") || read.ends_with("0X")) {
+        return " Write numbers in decimal, without 0x.";
+    }
+    if (digits.size() > 1 && digits.front() == '0') {
+        return " Write numbers without leading zeros, and without separators.";
+    }
+    read.remove_suffix(digits.size());
+    const bool is_split = !digits.empty() && read.size() > 1 && read.back() == ',' &&
+                          std::isdigit(static_cast<unsigned char>(read[read.size() - 2])) != 0;
+    return is_split ? " Write numbers with a decimal point and no commas." : "";
 }
 
 /// Builds a `Value` from the parser's events. It knows the line from how far the parser has read the stream.
@@ -100,6 +119,9 @@ public:
             advice = R"( Use straight double quotes: ".)";
         } else if (reason.find("end of input") != std::string_view::npos && rest.empty()) {
             advice = " Is a } or ] missing?";
+        } else if (const auto on_number = advice_on_number(std::string_view{text_}.substr(0, position));
+                   !on_number.empty()) {
+            advice = on_number;
         } else if (reason.ends_with("expected '}'") || reason.ends_with("expected ']'")) {
             advice = " Is a comma missing before this?";
         } else if (reason == "invalid literal") {
@@ -149,8 +171,8 @@ private:
     }
 
     bool attach(Value value) {
-        if (++values_ > max_json_values) {
-            throw Invalid{here(), "there are more than {} values", max_json_values};
+        if (const std::size_t most = origin_ ? max_json_values : max_values_of_a_message; ++values_ > most) {
+            throw Invalid{here(), "there are more than {} values", most};
         }
         if (levels_.empty()) {
             root_ = std::move(value);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <iconv.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <array>
@@ -14,8 +15,14 @@
 namespace daqling {
 namespace {
 
+constexpr int seconds_for_a_writer = 3;
+
+/// Opening a named pipe would wait for ever for a writer. One that has come may take its time.
 std::string read_bytes(const std::filesystem::path& path) {
-    const File file{path, O_RDONLY};
+    const File file{path, O_RDONLY | O_NONBLOCK};
+    pollfd input{.fd = file.descriptor(), .events = POLLIN, .revents = 0};
+    const bool is_silent = ::poll(&input, 1, 1000 * seconds_for_a_writer) == 0;
+    (void)::fcntl(file.descriptor(), F_SETFL, 0);
     std::string bytes;
     std::array<char, 65536> block{};
     while (const auto count = ::read(file.descriptor(), block.data(), block.size())) {
@@ -28,6 +35,9 @@ std::string read_bytes(const std::filesystem::path& path) {
             throw Error{"{} is larger than {} MiB, the limit for a text file", path.string(),
                         max_text_file_bytes >> 20U};
         }
+    }
+    if (is_silent && bytes.empty()) {
+        throw Error{"{} is a pipe, and nothing was written to it in {} s", path.string(), seconds_for_a_writer};
     }
     return bytes;
 }
@@ -67,7 +77,7 @@ std::optional<std::string> decode(const std::string& bytes) {
 std::string read_text_file(const std::filesystem::path& path) {
     const auto decoded = decode(read_bytes(path));
     if (!decoded || decoded->find('\0') != std::string::npos) {
-        throw Error{"{} is not a text file", path.string()};
+        throw Error{"{} is not a text file in UTF-8, UTF-16 or Windows-1252. Save it as plain text", path.string()};
     }
     std::string_view rest = *decoded;
     while (rest.starts_with("\uFEFF")) {

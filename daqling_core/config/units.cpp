@@ -11,6 +11,7 @@ namespace {
 
 constexpr double largest_count = 0x1p62;
 constexpr double longest_seconds = 1e9;
+constexpr std::size_t longest_quantity = 1000;
 
 struct Quantity {
     double number = 0;
@@ -24,7 +25,7 @@ Quantity measure(const Value& value, std::string_view expected, Scale scale_of) 
     bool understood = value.is_number();
     if (understood) {
         quantity.number = value.as_number();
-    } else if (value.is_text()) {
+    } else if (value.is_text() && value.as_text().size() <= longest_quantity) {
         const std::string& text = value.as_text();
         const char* last = text.data() + text.size();
         const char* first = text.data() + std::min(text.find_first_not_of(" \t+"), text.size());

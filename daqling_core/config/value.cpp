@@ -119,6 +119,10 @@ std::filesystem::path Value::as_path() const {
     }
     const auto path = (place.origin ? place.origin->folder : std::filesystem::current_path()) / text;
     std::error_code error;
+    // In JSON, "runs\test" has a tab in it.
+    if (!text.starts_with('/') && text.find_first_of("\b\f\n\r\t") != std::string::npos && !exists(path, error)) {
+        refuse("a path with / between its folders");
+    }
     auto resolved = std::filesystem::weakly_canonical(path, error);
     return error ? path : resolved;
 }

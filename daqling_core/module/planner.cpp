@@ -6,19 +6,22 @@
 namespace daqling {
 namespace {
 
-std::vector<SourceId> union_of(const std::vector<SourceId>& a, const std::vector<SourceId>& b) {
-    std::vector<SourceId> both;
-    std::ranges::set_union(a, b, std::back_inserter(both));
-    return both;
+void put_in_order(std::vector<SourceId>& sources) {
+    if (!std::ranges::is_sorted(sources)) {
+        std::ranges::sort(sources);
+    }
+    sources.erase(std::ranges::unique(sources).begin(), sources.end());
+    sources.shrink_to_fit();
 }
 
-/// Joins groups that are alike, so that a description does not grow with the paths through the graph.
+/// Joins groups that are alike, so that a description does not grow with the paths through the graph. It leaves their
+/// sources to be put in order.
 void merge_group(SourceGroup group, std::vector<SourceGroup>& groups) {
     for (auto& other : groups) {
         if (other.format == group.format && other.expected.has_value() == group.expected.has_value()) {
-            other.sources = union_of(other.sources, group.sources);
+            std::ranges::copy(group.sources, std::back_inserter(other.sources));
             if (other.expected && group.expected) {
-                other.expected = union_of(*other.expected, *group.expected);
+                std::ranges::copy(*group.expected, std::back_inserter(*other.expected));
             }
             return;
         }
@@ -78,6 +81,12 @@ Stream Planner::merged(const std::vector<std::size_t>& inputs) const {
         all.delay = std::max(all.delay, input.stream.delay);
         all.longest_window = std::max(all.longest_window, input.stream.longest_window);
         all.ticks_per_sample = std::max(all.ticks_per_sample, input.stream.ticks_per_sample);
+    }
+    for (auto& group : all.groups) {
+        put_in_order(group.sources);
+        if (group.expected) {
+            put_in_order(*group.expected);
+        }
     }
     return all;
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 namespace daqling {
 namespace {
@@ -72,6 +73,8 @@ struct Status::Body {
     std::array<CounterSlot, max_counters> counters;
     std::array<PlotSlot, max_plots> plots;
     std::array<char, journal_capacity> journal;  ///< Entries of a tag, a text and a zero.
+    /// Of a module that learns sources. Its last page may have room for more than its readers have planned for.
+    std::size_t most_sources;
 };
 
 struct Status::SourceSlot {
@@ -102,7 +105,10 @@ std::uint64_t Status::file_bytes(const ModuleSpec& spec) {
 }
 
 std::shared_ptr<Status> Status::create(const std::filesystem::path& path, const ModuleSpec& spec) {
-    return std::make_shared<Status>(create_shared_file(path, file_bytes(spec)), spec);
+    auto status = std::make_shared<Status>(create_shared_file(path, file_bytes(spec)), spec);
+    const bool learns = spec.output && spec.output->learns_sources;
+    status->body().most_sources = learns ? spec.output->most_sources() : std::numeric_limits<std::size_t>::max();
+    return status;
 }
 
 std::shared_ptr<Status> Status::open(const std::filesystem::path& path, const ModuleSpec& spec) {
@@ -189,7 +195,7 @@ SourceCounters Status::add_source(SourceId source) {
         return found->second->counters();
     }
     const auto used = shared().sources.load();
-    if (used == source_slots().size()) {
+    if (used == std::min(source_slots().size(), body().most_sources)) {
         throw Error{"source {} is one more than its plan described", source};
     }
     auto& slot = source_slots()[used];

@@ -23,7 +23,9 @@ std::vector<SourceId> Stream::sources() const {
     for (const auto& group : groups) {
         all.insert(all.end(), group.sources.begin(), group.sources.end());
     }
-    std::ranges::sort(all);
+    if (!std::ranges::is_sorted(all)) {
+        std::ranges::sort(all);
+    }
     all.erase(std::unique(all.begin(), all.end()), all.end());
     return all;
 }

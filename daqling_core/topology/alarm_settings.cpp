@@ -5,12 +5,15 @@
 #include <algorithm>
 #include <cctype>
 #include <cmath>
+#include <set>
 
 #include "daqling_core/config/units.hpp"
 #include "daqling_core/platform/child_process.hpp"
 
 namespace daqling {
 namespace {
+
+constexpr std::size_t max_rules_or_actions = 10'000;
 
 /// Each built-in alarm, with the alarms by which modules say the same.
 const std::map<std::string, std::vector<std::string>>& built_in_alarms() {
@@ -124,7 +127,7 @@ public:
     }
 
     /// `known` are the names of all alarms, and of those that are not enabled.
-    std::optional<AlarmAction> action(const std::vector<std::string>& known) {
+    std::optional<AlarmAction> action(const std::set<std::string>& known) {
         if (!begin({"command", "directory", "webhook", "alarms", "modules", "on", "timeout", "enabled"})) {
             return std::nullopt;
         }
@@ -134,10 +137,10 @@ public:
         with("webhook", [&](const Value& value) { action.webhook = checked_url(value); });
         with_each("alarms", [&](const Value& item) {
             const std::string& name = action.alarms.emplace_back(item.as_text());
-            if (name.find('*') == std::string::npos && std::ranges::find(known, name) == known.end()) {
+            if (name.find('*') == std::string::npos && !known.contains(name)) {
                 throw Invalid{item.place,
                               R"(names {}, which is neither built in nor a rule.{} For a module's own, add a "*")",
-                              item.brief(), suggest(name, known)};
+                              item.brief(), suggest(name, {known.begin(), known.end()})};
             }
         });
         with_each("modules",
@@ -180,7 +183,7 @@ private:
 
     template <typename Read>
     void with(std::string_view key, Read read) {
-        if (const Value* value = body_.find(key)) {
+        if (const Value* value = body_.find(key); value != nullptr && !diagnostics_.full()) {
             diagnostics_.attempt(fmt::format(R"({}: "{}")", subject_, key), [&] { read(*value); });
         }
     }
@@ -324,13 +327,21 @@ AlarmSettings AlarmSettings::read(const Value& value, const Modules& modules, Di
         if (found != nullptr && !found->is_object()) {
             diagnostics.add(found->place, R"("alarms": "{}" must be an object, with a name for each)", key);
         }
-        return found != nullptr && found->is_object() ? found->as_object() : Value::Members{};
+        const bool is_object = found != nullptr && found->is_object();
+        if (is_object && found->as_object().size() > max_rules_or_actions) {
+            diagnostics.add(found->place, R"("alarms": "{}" has more than {} entries)", key, max_rules_or_actions);
+            return Value::Members{};
+        }
+        return is_object ? found->as_object() : Value::Members{};
     };
-    std::vector<std::string> known;
-    std::ranges::transform(built_in_alarms(), std::back_inserter(known), [](const auto& each) { return each.first; });
+    std::set<std::string> known;
+    std::set<std::string> enabled_rules;
+    std::ranges::transform(built_in_alarms(), std::inserter(known, known.end()),
+                           [](const auto& each) { return each.first; });
     for (const auto& entry : entries("rules")) {
-        known.push_back(entry.key);
+        known.insert(entry.key);
         if (auto rule = AlarmEntryReader{"rule", entry, modules, diagnostics}.rule()) {
+            enabled_rules.insert(entry.key);
             settings.rules.push_back(std::move(*rule));
         }
     }
@@ -340,7 +351,7 @@ AlarmSettings AlarmSettings::read(const Value& value, const Modules& modules, Di
     };
     const auto is_absent_rule = [&](const std::string& name) {
         return name.find('*') == std::string::npos && !built_in_alarms().contains(name) &&
-               std::ranges::count(settings.rules, name, &AlarmRule::name) == 0;
+               !enabled_rules.contains(name);
     };
     const auto is_absent_module = [&](const std::string& name) { return !modules.contains(name) || !modules.at(name); };
     for (const auto& entry : entries("actions")) {

@@ -81,7 +81,12 @@ private:
             if (input->stream.content == Content::decisions || Selection{*input}.is_whole()) {
                 return {};
             }
-            takers.push_back(*input);
+            // A selection needs no more of the stream than this, and there may be one for each pair of hosts.
+            InputSpec& taker = takers.emplace_back(*input);
+            taker.stream = {.content = input->stream.content};
+            if (input->share.rule == Share::Rule::by_source) {
+                taker.stream.groups.push_back({.sources = input->stream.sources()});
+            }
         }
         return takers;
     }
@@ -98,14 +103,18 @@ private:
         const HostEntry& far = hosts_.entries[host];
         PlannedModule sender = link_end(producer, producer.host, link_sender_type, "-to-" + far.name);
         PlannedModule receiver = link_end(producer, host, link_receiver_type, "-on-" + far.name);
-        receiver.spec.output = producer.spec.output;
+        Stream stream = producer.spec.output.value_or(Stream{});
+        stream.details = {};  // Its readers have their own copies of what the link has no use for.
+        if (stream.content == Content::decisions) {
+            stream.groups.clear();
+        }
+        receiver.spec.output = stream;
         receiver.spec.ring_bytes = ring.bytes;
         receiver.ring_advice = ring.advice;
         seat(readers, receiver.spec);
 
-        InputSpec& input = sender.spec.inputs.emplace_back(InputSpec{.from = producer.spec.name,
-                                                                     .stream = producer.spec.output.value_or(Stream{}),
-                                                                     .fed_live = producer.fed_live});
+        InputSpec& input = sender.spec.inputs.emplace_back(
+            InputSpec{.from = producer.spec.name, .stream = std::move(stream), .fed_live = producer.fed_live});
         input.cursor = receiver.spec.readers.empty() ? std::nullopt : std::optional{0U};
         seat({{&sender, &input}}, producer.spec);
 

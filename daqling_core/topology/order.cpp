@@ -1,6 +1,7 @@
 #include "daqling_core/topology/order.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <ranges>
 
 namespace daqling {
@@ -76,6 +77,68 @@ bool report_cycle(const Topology& topology, const Predecessors& predecessors, st
     return true;
 }
 
+void wait_for_readers(const std::vector<bool>& live, std::vector<Reference>& predecessors) {
+    for (std::size_t reader = 0; reader < live.size(); ++reader) {
+        if (live[reader]) {
+            predecessors.push_back({reader, {}});
+        }
+    }
+}
+
+/// Drops from each cycle the first reference that has no place. Every cycle must have one. It is one search in depth,
+/// which goes on from wherever it has dropped a reference.
+void drop_contradictions(Predecessors& predecessors) {
+    enum class Mark : std::uint8_t { none, on_path, settled };
+    constexpr auto dropped = std::numeric_limits<std::size_t>::max();
+    std::vector<Mark> marks(predecessors.size());
+    std::vector<std::size_t> passed(predecessors.size());  // References that lead into no cycle.
+    const auto next_of = [&](std::size_t module) -> Reference& { return predecessors[module][passed[module]]; };
+    std::vector<std::size_t> path;
+    for (std::size_t root = 0; root < predecessors.size(); ++root) {
+        for (path = {root}; !path.empty();) {
+            const std::size_t module = path.back();
+            marks[module] = Mark::on_path;
+            if (passed[module] == predecessors[module].size()) {
+                marks[module] = Mark::settled;
+                path.pop_back();
+            } else if (const std::size_t next = next_of(module).module; marks[next] == Mark::settled) {
+                ++passed[module];
+            } else if (marks[next] == Mark::none) {
+                path.push_back(next);
+            } else {
+                const auto owner = std::find_if(std::ranges::find(path, next), path.end(),
+                                                [&](std::size_t each) { return !next_of(each).place.origin; });
+                next_of(*owner).module = dropped;
+                ++passed[*owner];
+                std::for_each(owner + 1, path.end(), [&](std::size_t each) { marks[each] = Mark::none; });
+                path.erase(owner + 1, path.end());
+            }
+        }
+    }
+    for (auto& references : predecessors) {
+        std::erase_if(references, [](const Reference& each) { return each.module == dropped; });
+    }
+}
+
+/// Puts each module that `can_wait` into a later group than any that is `live`.
+std::vector<std::vector<std::size_t>> move_behind_readers(std::vector<std::vector<std::size_t>> groups,
+                                                          const std::vector<bool>& can_wait,
+                                                          const std::vector<bool>& live) {
+    std::size_t behind = groups.size();
+    while (behind > 0 &&
+           std::ranges::none_of(groups[behind - 1], [&](std::size_t each) -> bool { return live[each]; })) {
+        --behind;
+    }
+    groups.emplace_back();
+    const auto waits = [&](std::size_t module) -> bool { return can_wait[module]; };
+    for (std::size_t index = 0; index < behind; ++index) {
+        std::ranges::copy_if(groups[index], std::back_inserter(groups[behind]), waits);
+        std::erase_if(groups[index], waits);
+    }
+    std::erase_if(groups, [](const auto& group) { return group.empty(); });
+    return groups;
+}
+
 }  // namespace
 
 std::vector<std::size_t> flow_order(const Topology& topology, Diagnostics& diagnostics) {
@@ -104,20 +167,22 @@ std::vector<std::vector<std::size_t>> start_order(const Topology& topology, cons
             before[input.module].push_back({consumer, {}});
         }
     }
-    for (std::size_t reader = 0; reader < live.size(); ++reader) {
-        for (std::size_t source = 0; live[reader] && source < live.size(); ++source) {
-            if (!live[source] && topology.modules[source].inputs.empty()) {
-                before[source].push_back({reader, {}});
+    // A source that is in no "depends_on" comes before nothing, so it can simply be moved behind the readers.
+    std::vector<bool> can_wait(live.size());
+    for (std::size_t module = 0; module < live.size(); ++module) {
+        can_wait[module] = !live[module] && topology.modules[module].inputs.empty();
+    }
+    for (const auto& module : topology.modules) {
+        for (const auto& other : module.depends_on) {
+            if (can_wait[other.module]) {
+                can_wait[other.module] = false;
+                wait_for_readers(live, before[other.module]);
             }
         }
     }
     // Where the two disagree, the user wins. No record is missed: every input is attached before any module starts.
-    for (auto cycle = find_cycle(before); !cycle.empty(); cycle = find_cycle(before)) {
-        const auto edge = std::ranges::find_if(cycle, [](const Reference& r) { return r.place.origin == nullptr; });
-        const std::size_t owner = (edge == cycle.begin() ? cycle.back() : *std::prev(edge)).module;
-        std::erase_if(before[owner], [&](const Reference& r) { return r.module == edge->module && !r.place.origin; });
-    }
-    return layers(before);
+    drop_contradictions(before);
+    return move_behind_readers(layers(before), can_wait, live);
 }
 
 }  // namespace daqling

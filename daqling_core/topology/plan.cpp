@@ -6,6 +6,7 @@
 
 #include "daqling_core/config/document.hpp"
 #include "daqling_core/platform/memory.hpp"
+#include "daqling_core/topology/budget.hpp"
 #include "daqling_core/topology/crossings.hpp"
 #include "daqling_core/topology/order.hpp"
 #include "daqling_core/topology/overrides.hpp"
@@ -58,11 +59,25 @@ std::string list_contents(const std::vector<Content>& contents) {
     return text;
 }
 
+/// A module that has data beside decisions goes by the sources of those. Each buffer would else keep a list of the
+/// whole detector's.
+void shed_sources_of_decisions(ModuleSpec& spec) {
+    const auto has_decisions = [](const InputSpec& input) { return input.stream.content == Content::decisions; };
+    if (spec.output && !std::ranges::all_of(spec.inputs, has_decisions)) {
+        for (auto& input : spec.inputs) {
+            if (has_decisions(input)) {
+                input.stream.groups.clear();
+            }
+        }
+    }
+}
+
 class PlanMaker {
 public:
     PlanMaker(const Topology& topology, Diagnostics& diagnostics)
         : written_{topology},
-          topology_{spell_out_replicas(topology, diagnostics)},
+          budget_{Budget::for_streams(diagnostics)},
+          topology_{spell_out_replicas(topology, budget_, diagnostics)},
           diagnostics_{diagnostics},
           modules_(topology_.modules.size()),
           splits_(modules_.size()),
@@ -73,6 +88,7 @@ public:
         const auto order = flow_order(topology_, diagnostics_);
         for (const auto index : order) {
             plan_module(index);
+            charge(index);
         }
         keep_processes_on_one_host();
         settle_failure_policies();
@@ -175,6 +191,17 @@ private:
         }
     }
 
+    void charge(std::size_t index) {
+        const ModuleSpec& spec = modules_[index].spec;
+        std::uint64_t bytes = footprint(spec.findings) + (spec.output ? footprint(*spec.output) : 0);
+        for (std::size_t input = 0; input < spec.inputs.size(); ++input) {
+            const PlannedModule& producer = modules_[producers_[index][input]];
+            bytes += footprint(spec.inputs[input]);
+            bytes += producer.host == modules_[index].host ? 0 : footprint_of_crossing(spec.inputs[input]);
+        }
+        budget_.spend(bytes, topology_.modules[index]);
+    }
+
     /// Plans a module, or all replicas from the one at `first`.
     void plan_module(std::size_t first) {
         const ModuleEntry& entry = topology_.modules[first];
@@ -263,6 +290,7 @@ private:
         module.auto_cpus = topology_.modules[index].auto_cpus;
         module.replica_of = topology_.modules[index].replica_of;
         module.spec = std::move(spec);
+        shed_sources_of_decisions(module.spec);
     }
 
     /// Returns whether all inputs are sound. Behind a faulty producer it fails without a word, as its fault is noted.
@@ -278,12 +306,19 @@ private:
             return false;
         }
         bool sound = true;
+        std::uint64_t bytes = 0;
         for (const auto& input : entry.inputs) {
             if (topology_.modules[input.module].replica.index == 0) {
                 std::vector<Link> more;
                 sound = diagnostics_.attempt(entry.subject(), [&] { more = links_to(entry, input); }) &&
                         !more.empty() && sound;
-                std::ranges::move(more, std::back_inserter(links));
+                for (auto& link : more) {
+                    const std::uint32_t copies =
+                        is_paired_by_number(link, entry.replica.count) ? 1 : entry.replica.count;
+                    bytes += copies * footprint(link.input);
+                    links.push_back(std::move(link));
+                }
+                budget_.require(bytes, entry);
             }
         }
         return sound;
@@ -366,6 +401,7 @@ private:
     }
 
     const Topology& written_;
+    Budget budget_;
     Topology topology_;  ///< With its replicas spelled out.
     Diagnostics& diagnostics_;
     std::vector<PlannedModule> modules_;

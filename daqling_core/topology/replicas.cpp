@@ -3,6 +3,8 @@
 namespace daqling {
 namespace {
 
+constexpr std::size_t max_links = 250'000;
+
 /// Neighbouring cores stay together. With fewer cores than replicas, they are given out in turn.
 std::vector<std::uint32_t> deal_cpus(const std::vector<std::uint32_t>& cpus, Replica replica) {
     const std::ptrdiff_t size = std::ssize(cpus);
@@ -25,9 +27,32 @@ std::vector<Mention> mention_replicas(const std::vector<Mention>& mentions, cons
     return all;
 }
 
+/// Comes before anything is copied.
+void check_links(const Topology& topology, Budget& budget, Diagnostics& diagnostics) {
+    std::size_t links = 0;
+    for (const auto& entry : topology.modules) {
+        const auto pairs_with = [&](const Reference& other) {
+            return std::size_t{entry.replica.count} * topology.modules[other.module].replica.count;
+        };
+        for (const auto& input : entry.inputs) {
+            links += pairs_with(input);
+            budget.spend(pairs_with(input) * input.sources.size() * sizeof(SourceId), entry);
+        }
+        for (const auto& other : entry.depends_on) {
+            links += pairs_with(other);
+        }
+        if (links > max_links) {
+            diagnostics.add(entry.place,
+                            R"({} makes more than {} "inputs" and "depends_on", counting replicas at both ends)",
+                            entry.subject(), max_links);
+            diagnostics.throw_if_any();
+        }
+    }
+}
+
 }  // namespace
 
-Topology spell_out_replicas(const Topology& topology, Diagnostics& diagnostics) {
+Topology spell_out_replicas(const Topology& topology, Budget& budget, Diagnostics& diagnostics) {
     std::vector<std::size_t> firsts{0};
     for (const auto& entry : topology.modules) {
         firsts.push_back(firsts.back() + entry.replica.count);
@@ -37,6 +62,7 @@ Topology spell_out_replicas(const Topology& topology, Diagnostics& diagnostics) 
             diagnostics.throw_if_any();
         }
     }
+    check_links(topology, budget, diagnostics);
     Topology result{.name = topology.name, .description = topology.description, .hosts = topology.hosts};
     for (const auto& entry : topology.modules) {
         for (std::uint32_t index = 0; index < entry.replica.count; ++index) {

@@ -51,7 +51,7 @@ std::map<SourceId, std::uint32_t> deal_sources(const std::vector<Link>& links, s
 
 void share_by_number(const Link& link, Shares& shares) {
     const auto count = static_cast<std::uint32_t>(shares.size());
-    if (link.split == Rule::by_number && link.replica.count % count == 0) {
+    if (is_paired_by_number(link, count)) {
         shares[link.replica.index % count].push_back(link);
         return;
     }
@@ -63,10 +63,9 @@ void share_by_number(const Link& link, Shares& shares) {
 void share_by_source(const Link& link, const std::map<SourceId, std::uint32_t>& owners, Shares& shares) {
     const auto known = shown_sources(link.input);
     const bool picks = !link.input.sources.empty();
-    std::set<std::uint32_t> takers;
-    for (const auto source : known) {
-        takers.insert(owners.at(source));
-    }
+    std::vector<std::uint32_t> owner_of(known.size());
+    std::ranges::transform(known, owner_of.begin(), [&](SourceId source) { return owners.at(source); });
+    std::set<std::uint32_t> takers{owner_of.begin(), owner_of.end()};
     if (known.empty() || (link.input.stream.learns_sources && !picks)) {
         takers.insert(link.replica.index % static_cast<std::uint32_t>(shares.size()));
         // Replicas of the same count have the same rule for what they learn.
@@ -80,8 +79,8 @@ void share_by_source(const Link& link, const std::map<SourceId, std::uint32_t>& 
     for (const auto taker : takers) {
         std::vector<SourceId> own;
         std::vector<SourceId> others;
-        for (const auto source : known) {
-            (owners.at(source) == taker ? own : others).push_back(source);
+        for (std::size_t index = 0; index < known.size(); ++index) {
+            (owner_of[index] == taker ? own : others).push_back(known[index]);
         }
         InputSpec& input = shares[taker].emplace_back(link).input;
         narrow(input.stream, own);
@@ -112,6 +111,10 @@ Share::Rule split_of(const ModuleSpec& spec) {
     return spec.shares_by_itself || by(Rule::by_number) || !by(Rule::by_source) ? Rule::by_number : Rule::by_source;
 }
 
+bool is_paired_by_number(const Link& link, std::uint32_t count) {
+    return rule_for(link.input) == Rule::by_number && link.split == Rule::by_number && link.replica.count % count == 0;
+}
+
 std::vector<std::vector<Link>> share_out(const std::vector<Link>& links, std::uint32_t count) {
     const auto owners = deal_sources(links, count);
     Shares shares(count);
@@ -138,24 +141,24 @@ void pick_sources(std::vector<Link>& links, const std::vector<SourceId>& sources
     if (content == Content::decisions || content == Content::histograms) {
         throw Invalid{place, R"(cannot pick sources among the {} of "{}")", name_of(content), from};
     }
-    std::set<SourceId> known;
-    bool learns = false;
+    Stream whole;
     for (const auto& link : links) {
-        std::ranges::copy(link.input.stream.sources(), std::inserter(known, known.end()));
-        learns = learns || link.input.stream.learns_sources;
+        std::ranges::copy(link.input.stream.groups, std::back_inserter(whole.groups));
+        whole.learns_sources = whole.learns_sources || link.input.stream.learns_sources;
     }
+    const auto known = whole.sources();
     for (const auto source : sources) {
-        if (!learns && !known.empty() && !known.contains(source)) {
-            throw Invalid{place,          R"(picks source {}, which "{}" does not have. Its ids go from {} to {})",
-                          source,         from,
-                          *known.begin(), *known.rbegin()};
+        if (!whole.learns_sources && !known.empty() && !std::ranges::binary_search(known, source)) {
+            throw Invalid{place,         R"(picks source {}, which "{}" does not have. Its ids go from {} to {})",
+                          source,        from,
+                          known.front(), known.back()};
         }
     }
     for (auto& link : links) {
         const auto own = link.input.stream.sources();
         std::ranges::copy_if(sources, std::back_inserter(link.input.sources), [&](SourceId source) {
             return link.split != Rule::by_source || std::ranges::binary_search(own, source) ||
-                   (!known.contains(source) && link.replica.takes_learned(source));
+                   (!std::ranges::binary_search(known, source) && link.replica.takes_learned(source));
         });
         if (is_framed(content)) {
             narrow(link.input.stream, link.input.sources);

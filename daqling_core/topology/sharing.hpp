@@ -21,6 +21,9 @@ Share::Rule rule_for(const InputSpec& input);
 /// How the replicas of a module, planned with all of its inputs, divide what they write.
 Share::Rule split_of(const ModuleSpec& spec);
 
+/// Whether all that `link` carries is for one of `count` replicas, by the numbers that its producer takes.
+bool is_paired_by_number(const Link& link, std::uint32_t count);
+
 /// The links of each of `count` replicas. Every record has one taker, and a link that would carry nothing is left out.
 std::vector<std::vector<Link>> share_out(const std::vector<Link>& links, std::uint32_t count);
 

@@ -5,12 +5,16 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "daqling_core/config/json.hpp"
+#include "daqling_core/topology/budget.hpp"
 #include "daqling_core/topology/in_line.hpp"
 #include "daqling_core/topology/module_keys.hpp"
 #include "daqling_core/topology/names.hpp"
 
 namespace daqling {
 namespace {
+
+constexpr std::size_t max_plugin_folders = 1000;
 
 bool is_of_daqling(const Value& document) {
     const Value* wrapped = document.find("configuration");
@@ -24,10 +28,19 @@ std::string as_shell_word(const Place& place) {
     return !name.empty() && name.front() != '-' && has_only_letters_digits_and("_-./", name) ? name : "FILE";
 }
 
+/// Paths reach the nodes as JSON, which would make others of them.
+void require_utf8(const Value& paths, const Place& place) {
+    for (const auto& path : paths.is_list() ? paths.as_list() : Value::List{paths}) {
+        if (path.is_text() && !parse_json(path.dump()).is(path.as_text())) {
+            throw Invalid{place, "leads to {}, whose name is not UTF-8. Rename it", path.dump()};
+        }
+    }
+}
+
 class TopologyReader {
 public:
     TopologyReader(const Registry& registry, const Hosts& hosts, Diagnostics& diagnostics)
-        : registry_{registry}, hosts_{hosts}, diagnostics_{diagnostics} {}
+        : registry_{registry}, hosts_{hosts}, diagnostics_{diagnostics}, budget_{Budget::for_settings(diagnostics)} {}
 
     std::vector<ModuleEntry> read(const Value& modules) {
         std::vector<const Value*> bodies;
@@ -98,9 +111,7 @@ private:
             (void)value.as_object();
             entry.given = value;
         });
-        if (entry.type != nullptr) {
-            entry.settings = entry.type->read_settings(entry.given, entry.name, diagnostics_);
-        }
+        const std::uint64_t settings_bytes = entry.type != nullptr ? read_settings(entry) : 0;
         std::unordered_set<std::size_t> producers;
         with_items(entry, body, "inputs", [&](const Value& item) { read_input(entry, item, producers); });
         with_items(entry, body, "depends_on", [&](const Value& item) {
@@ -109,6 +120,26 @@ private:
             }
         });
         read_placement(entry, body);
+        budget_.spend(entry.replica.count * std::max(settings_bytes, footprint(entry.given)), entry);
+    }
+
+    /// Returns what they take when spelled out. Faulty ones are not kept.
+    std::uint64_t read_settings(ModuleEntry& entry) {
+        const auto faults = diagnostics_.count();
+        std::any settings = entry.type->read_settings(entry.given, entry.name, diagnostics_);
+        if (diagnostics_.count() > faults) {
+            return 0;
+        }
+        entry.settings = std::move(settings);
+        const Value written = entry.type->write_settings(entry.settings);
+        for (const auto& setting : entry.type->settings) {
+            if (const Value* given = entry.given.find(setting.name());
+                given != nullptr && setting.type().find("path") != std::string::npos) {
+                diagnostics_.attempt(fmt::format(R"({}: setting "{}")", entry.subject(), setting.name()),
+                                     [&] { require_utf8(written.at(setting.name()), given->place); });
+            }
+        }
+        return footprint(written);
     }
 
     void read_type(ModuleEntry& entry, const Value& body) {
@@ -147,6 +178,7 @@ private:
             require_known_keys(item, {"from", "sources", "sampling"});
             if (const Value* sources = item.find("sources")) {
                 input.sources = SourceList::read(*sources).ids;
+                budget_.spend(input.sources.size() * sizeof(Value), entry);
                 if (input.sources.empty()) {
                     throw Invalid{sources->place, "picks no source"};
                 }
@@ -210,14 +242,15 @@ private:
     }
 
     void read_hosts(ModuleEntry& entry, const Value& value) const {
-        for (const auto& name : value.is_list() ? value.as_list() : Value::List{value}) {
-            entry.hosts.push_back(hosts_.find(name));
-        }
-        if (entry.hosts.empty()) {
+        const auto names = value.is_list() ? value.as_list() : Value::List{value};
+        if (names.empty()) {
             throw Invalid{value.place, "names no host"};
         }
-        if (entry.hosts.size() > entry.replica.count) {
-            throw Invalid{value.place, R"(lists {0} hosts, which needs at least {0} "replicas")", entry.hosts.size()};
+        if (names.size() > entry.replica.count) {
+            throw Invalid{value.place, R"(lists {0} hosts, which needs at least {0} "replicas")", names.size()};
+        }
+        for (const auto& name : names) {
+            entry.hosts.push_back(hosts_.find(name));
         }
     }
 
@@ -234,6 +267,7 @@ private:
     const Registry& registry_;
     const Hosts& hosts_;
     Diagnostics& diagnostics_;
+    Budget budget_;
     std::vector<ModuleEntry> entries_;
     std::vector<std::string> names_;
     std::unordered_map<std::string, std::optional<std::size_t>> indices_;
@@ -307,6 +341,10 @@ std::vector<std::filesystem::path> add_plugin_folders(const Value& document, Reg
     std::vector<std::filesystem::path> folders;
     const Value* plugins = document.is_object() ? document.find("plugins") : nullptr;
     if (plugins == nullptr) {
+        return folders;
+    }
+    if (plugins->is_list() && plugins->as_list().size() > max_plugin_folders) {
+        diagnostics.add(plugins->place, R"("plugins" lists more than {} folders)", max_plugin_folders);
         return folders;
     }
     for (const auto& item : plugins->is_list() ? plugins->as_list() : Value::List{*plugins}) {

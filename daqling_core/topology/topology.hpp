@@ -14,7 +14,7 @@
 namespace daqling {
 
 inline constexpr std::size_t max_modules = 10'000;
-inline constexpr std::uint32_t max_replicas = 64;
+inline constexpr std::uint32_t max_replicas = 1024;
 inline constexpr std::uint64_t max_ring_bytes = std::uint64_t{16} << 40U;
 
 /// One module's mention of another.

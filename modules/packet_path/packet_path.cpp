@@ -3,6 +3,12 @@
 #include <algorithm>
 
 namespace daqling {
+namespace {
+
+/// Of the largest packet of each learned source, together. A source may have two of its packets kept aside.
+constexpr std::size_t max_bytes_of_learned_sources = 512U << 20U;
+
+}  // namespace
 
 PacketPath::PacketPath(const ReaderSettings& settings, Context& context)
     : settings_{settings},
@@ -16,7 +22,9 @@ PacketPath::PacketPath(const ReaderSettings& settings, Context& context)
           "malformed", "malformed: cut short, of a wrong length, or with a counter or time that fits no neighbour")},
       dropped_{context.loss_counter("dropped", "packets were dropped because the ring was full")},
       unlearned_{context.loss_counter(
-          "unlearned", R"(packets came from more sources than can be learned. Is the "format" right?)")} {
+          "unlearned", fmt::format(R"(packets came from more sources than can be learned: {}, with packets of {} )"
+                                   R"(together. Is the "format" right?)",
+                                   max_learned_sources, Size{max_bytes_of_learned_sources}.text()))} {
     for (const auto id : output_.stream().sources()) {
         add_source(id).expected = true;
     }
@@ -32,17 +40,37 @@ bool PacketPath::has_right_length(const Pieces& packet) const {
            (format.size.empty() || format.read(format.size, packet.first) == packet.size);
 }
 
-PacketPath::Source* PacketPath::find_or_learn(SourceId id) {
-    if (const auto known = by_id_.find(id); known != by_id_.end()) {
-        return known->second;
+PacketPath::Source* PacketPath::find_or_learn(SourceId id, std::size_t packet_bytes) {
+    const auto known = by_id_.find(id);
+    Source* source = known != by_id_.end() ? known->second : nullptr;
+    if (source != nullptr && (source->expected || packet_bytes <= source->largest_packet)) [[likely]] {
+        return source;
     }
+    const std::size_t more = packet_bytes - (source != nullptr ? source->largest_packet : 0);
+    if (bytes_of_learned_sources_ + more > max_bytes_of_learned_sources) {
+        return nullptr;
+    }
+    source = source != nullptr ? source : learn(id);
+    if (source != nullptr) {
+        source->largest_packet = packet_bytes;
+        bytes_of_learned_sources_ += more;
+    }
+    return source;
+}
+
+PacketPath::Source* PacketPath::learn(SourceId id) {
     if (sources_.size() == settings_.sources.ids.size() + max_learned_sources) {
         return nullptr;
     }
-    if (!settings_.sources.ids.empty() && sources_.size() == settings_.sources.ids.size()) {
+    try {
+        add_source(id);
+    } catch (const Error&) {
+        return nullptr;  // The accounts outlast a restart, so those of the sources from before it count too.
+    }
+    if (!settings_.sources.ids.empty() && sources_.size() == settings_.sources.ids.size() + 1) {
         context_.report(Effect::none, fmt::format(R"(source {} is the first to come that is not in "sources")", id));
     }
-    return &add_source(id);
+    return &sources_.back();
 }
 
 PacketPath::Source& PacketPath::add_source(SourceId id) {
@@ -83,7 +111,7 @@ void PacketPath::take(const Burst::Packet& packet, Ticks arrival, Errands* later
     if (settings_.format.timestamp.empty()) {
         stamp.time = last_arrival_ = std::max(last_arrival_, arrival);
     }
-    Source* source = find_or_learn(stamp.source + settings_.source_offset);
+    Source* source = find_or_learn(stamp.source + settings_.source_offset, packet.payload.size);
     if (source == nullptr) {
         ++unlearned_;
         return;

@@ -58,6 +58,7 @@ private:
         std::vector<std::byte> doubted_packet;
         Ticks end_before_doubt = 0;
         Ticks last_step = 0;
+        std::size_t largest_packet = 0;  ///< Of one that is not expected.
     };
 
     struct Checkpoint {
@@ -69,7 +70,9 @@ private:
     void make_way();
     void take(const Burst::Packet& packet, Ticks arrival, Errands* later);
     [[nodiscard]] bool has_right_length(const Pieces& packet) const;
-    Source* find_or_learn(SourceId id);
+    /// Null if it is one source too many.
+    Source* find_or_learn(SourceId id, std::size_t packet_bytes);
+    Source* learn(SourceId id);
     Source& add_source(SourceId id);
     void judge(Source& source, const PacketStamp& stamp, const Pieces& packet, Errands* later);
     void release_first_packets();
@@ -112,6 +115,7 @@ private:
     std::size_t packet_in_hand_ = 0;
     std::deque<Source> sources_;
     std::unordered_map<SourceId, Source*> by_id_;
+    std::size_t bytes_of_learned_sources_ = 0;
     std::optional<Ticks> earliest_;
     Ticks newest_ = 0;
     Ticks last_arrival_ = 0;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <mutex>
+#include <tuple>
 #include <unordered_map>
 
 #include "daqling_core/config/text_file.hpp"
@@ -13,7 +15,7 @@ namespace {
 
 constexpr std::size_t map_columns = 13;
 constexpr std::uint32_t streams_of_a_link = 64;
-constexpr std::uint32_t most_links = 2048;
+constexpr std::uint32_t most_links = 16384;
 
 std::string_view trimmed(std::string_view text, std::string_view of) {
     text.remove_prefix(std::min(text.find_first_not_of(of), text.size()));
@@ -125,6 +127,26 @@ ChannelMap::ChannelMap(const std::filesystem::path& path) {
     if (links_.empty()) {
         throw Error{"{} lists no channel", path.string()};
     }
+}
+
+std::shared_ptr<const ChannelMap> ChannelMap::shared(const std::filesystem::path& path) {
+    using FileTime = std::filesystem::file_time_type;
+    using Version = std::tuple<std::filesystem::path, FileTime, std::uintmax_t>;
+    static std::mutex mutex;
+    static std::optional<Version> last_version;
+    static std::shared_ptr<const ChannelMap> last;
+
+    std::error_code error;
+    const FileTime written = last_write_time(path, error);
+    const Version version{path, written, file_size(path, error)};
+    const std::scoped_lock lock{mutex};
+    if (last_version != version) {
+        // A file system's clock is coarse, so a file that has just been written may change again without a trace.
+        const bool is_settled = FileTime::clock::now() > written + std::chrono::seconds{2};
+        last = std::make_shared<const ChannelMap>(path);
+        last_version = is_settled ? std::optional{version} : std::nullopt;
+    }
+    return last;
 }
 
 ChannelMap::Wires ChannelMap::wires_of(SourceId source, const wib::Layout& layout) const {

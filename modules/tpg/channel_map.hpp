@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -23,6 +24,9 @@ public:
 
     /// Throws, with the line at fault.
     explicit ChannelMap(const std::filesystem::path& path);
+    /// The same, but a file that is unchanged since the last call is not read again. A large detector has one map and
+    /// hundreds of modules that name it.
+    static std::shared_ptr<const ChannelMap> shared(const std::filesystem::path& path);
 
     /// Empty if the map has no channel of that source.
     [[nodiscard]] Wires wires_of(SourceId source, const wib::Layout& layout) const;

@@ -25,9 +25,9 @@ void require_wib_formats(const Planner& planner) {
     }
 }
 
-ChannelMap read_map(const std::filesystem::path& path, const Planner& planner) {
+std::shared_ptr<const ChannelMap> read_map(const std::filesystem::path& path, const Planner& planner) {
     try {
-        return ChannelMap{path};
+        return ChannelMap::shared(path);
     } catch (const Error& error) {
         planner.refuse("channel_map", R"(cannot read its "channel_map": {})", error.what());
     }
@@ -36,12 +36,13 @@ ChannelMap read_map(const std::filesystem::path& path, const Planner& planner) {
 /// The offline channels of each source that may come, for those who draw hits over frames.
 Value offline_channels(const ChannelMap& map, const Stream& stream, const Planner& planner) {
     Value all = Value::object();
+    std::set<SourceId> listed;
     for (const auto& group : stream.groups) {
         const wib::Layout& layout = *wib::layout_called(group.format.name);
-        const auto mapped = map.sources(layout);
-        for (const SourceId source : group.sources.empty() ? mapped : group.sources) {
+        for (const SourceId source : group.sources.empty() ? map.sources(layout) : group.sources) {
             const auto wires = map.wires_of(source, layout);
             if (wires.empty()) {
+                const auto mapped = map.sources(layout);
                 planner.refuse("channel_map", R"(has a "channel_map" without source {}. It has {} from {} to {})",
                                source, mapped.size(), mapped.front(), mapped.back());
             }
@@ -49,7 +50,9 @@ Value offline_channels(const ChannelMap& map, const Stream& stream, const Planne
             for (const auto& wire : wires) {
                 numbers.push(wire ? Value{wire->offline} : Value{});
             }
-            all.set(std::to_string(source), std::move(numbers));
+            if (listed.insert(source).second) {
+                all.add(std::to_string(source), std::move(numbers));
+            }
         }
     }
     return all;
@@ -161,8 +164,8 @@ void TpgSettings::plan(Planner& planner) const {
     }
     Stream hits = planner.merged();
     if (channel_map) {
-        const ChannelMap map = read_map(*channel_map, planner);
-        hits.details = Value::object({{"offline_channels", offline_channels(map, hits, planner)}});
+        const auto map = read_map(*channel_map, planner);
+        hits.details = Value::object({{"offline_channels", offline_channels(*map, hits, planner)}});
     } else {
         check_masks(masked_channels, hits, planner);
         for (const auto& [name, setting] : {std::pair{"threshold", threshold}, {"memory", memory}, {"scale", scale}}) {

@@ -109,7 +109,7 @@ TEST_CASE("An impossible graph is refused", "[topology]") {
         {R"(trigger.replicas=2)", "decisions are numbered in one series"},
         {R"(tpg.replicas=5)", "has 5 replicas, but sources for only 4"},
         {R"(buffer.replicas=5)", "has 5 replicas, but sources for only 4"},
-        {R"(disk.replicas=65)", "64"},
+        {R"(disk.replicas=1025)", "1024"},
         {R"(disk.on_failure=restrat)", R"(Did you mean "restart"?)"},
         {R"(wbi.count=2)", R"(--set wbi.count: there is no module "wbi". Did you mean "wib"?)"},
         {R"(wib.cuont=2)", R"(--set wib.cuont: module "wib" has no setting "cuont". Did you mean "count"?)"},

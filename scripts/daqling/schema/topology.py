@@ -80,7 +80,7 @@ def _module(types: dict[str, dict[str, Any] | None]) -> Schema:
         "cpus": value(
             {"anyOf": [{"const": "auto"}, one_or_list(integer(0, 1023))]}, 'The cores to pin it to, or "auto".'
         ),
-        "replicas": value(integer(1, 64), "That many copies, which share the inputs.", default=1),
+        "replicas": value(integer(1, 1024), "That many copies, which share the inputs.", default=1),
         "on_failure": value(
             {"enum": ["stop", "restart", "continue"]},
             "What happens when it throws or its process dies.",
