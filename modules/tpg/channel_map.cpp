@@ -37,7 +37,6 @@ std::vector<std::string_view> split_cells(std::string_view line, std::string_vie
 
 /// By the separator that gives a row, or else by any.
 std::vector<std::string_view> cells_of(std::string_view line) {
-    line = line.substr(0, line.find('#'));
     for (const std::string_view separator : {"\t", ";", ","}) {
         if (auto cells = split_cells(line, separator); cells.size() == map_columns) {
             return cells;
@@ -59,6 +58,17 @@ std::optional<std::uint32_t> whole_number(std::string_view cell) {
 bool is_heading(const std::vector<std::string_view>& cells) {
     const auto numbers = std::ranges::count_if(cells, [](auto cell) { return whole_number(cell).has_value(); });
     return !whole_number(cells.front()) && static_cast<std::size_t>(numbers) < map_columns / 2;
+}
+
+/// A row that begins with a spreadsheet's error, such as #REF! or #N/A, is no comment.
+std::vector<std::string_view> cells_before_comment(std::string_view line) {
+    const std::size_t hash = line.find('#');
+    if (hash < 2 && hash + 1 < line.size() && line[hash + 1] >= 'A' && line[hash + 1] <= 'Z') {
+        if (auto cells = cells_of(line); cells.size() == map_columns && !is_heading(cells)) {
+            return cells;
+        }
+    }
+    return cells_of(line.substr(0, hash));
 }
 
 struct MapRow {
@@ -102,7 +112,7 @@ ChannelMap::ChannelMap(const std::filesystem::path& path) {
         const std::string_view line = rest.substr(0, rest.find('\n'));
         rest.remove_prefix(std::min(line.size() + 1, rest.size()));
         ++number;
-        const auto cells = cells_of(line);
+        const auto cells = cells_before_comment(line);
         if (cells.empty() || (links_.empty() && is_heading(cells))) {
             continue;
         }

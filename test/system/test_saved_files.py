@@ -99,18 +99,26 @@ def test_a_channel_map_gives_the_same_channels(daq):
         assert run.streams[name]["details"]["offline_channels"] == expected, way
 
 
-def test_a_map_that_is_saved_again_is_read_again(folder):
+def plan_with_map(folder, text, saved_at=10**9):
     tpg = {"type": "tpg", "inputs": ["wib"], "settings": {"channel_map": "map"}}
-    (folder / "lab.json").write_text(
-        json.dumps({"modules": {"wib": emulator(format="wibeth", sources=[100000]), "tpg": tpg}})
-    )
-    for time in (10**9, 10**9 + 1):
-        (folder / "map").write_text(f"0 1 A 1 0 1 0 {2 + time % 2} 0 1 1 0 0")
-        os.utime(folder / "map", (time, time))
-        if time % 2 == 0:
-            planned(folder / "lab.json")
+    modules = {"wib": emulator(format="wibeth", sources=[100000]), "tpg": tpg}
+    (folder / "lab.json").write_text(json.dumps({"modules": modules}))
+    (folder / "map").write_text(text)
+    os.utime(folder / "map", (saved_at, saved_at))
+    return planned(folder / "lab.json")
+
+
+def test_a_map_that_is_saved_again_is_read_again(folder):
+    plan_with_map(folder, "0 1 A 1 0 1 0 2 0 1 1 0 0")
     with pytest.raises(_core.TopologyError, match="the plane"):
-        planned(folder / "lab.json")
+        plan_with_map(folder, "0 1 A 1 0 1 0 3 0 1 1 0 0", saved_at=10**9 + 1)
+
+
+@pytest.mark.parametrize("cell", ["#REF!", '"#N/A"', "#WERT!"])
+def test_a_spreadsheets_error_in_a_map_is_not_taken_for_a_comment(folder, cell):
+    rest = ";1;A;1;0;1;0;2;0;1;1;0;"
+    with pytest.raises(_core.TopologyError, match=r"map:5: the offline channel .*#[A-Z]"):
+        plan_with_map(folder, f"#OFFLINE{';NAME' * 12}\n0{rest}0\n#1{rest}1\n# 2{rest}2\n{cell}{rest}3")
 
 
 @pytest.mark.parametrize(
