@@ -120,7 +120,7 @@ def test_what_the_check_takes_passes(schema, tmp_path, topology):
         (lab(input=["wib"]), ".modules.it"),
         (lab("tgp"), ".modules.it.type"),
         (lab(inputs=["wib"]), ".modules.it.inputs"),
-        (lab("tpg", replicas=65), ".modules.it.replicas"),
+        (lab("tpg", replicas=1025), ".modules.it.replicas"),
         (lab(on_failure="panic"), ".modules.it.on_failure"),
         (lab("tpg", {"treshold": 30}), ".modules.it.settings"),
         (lab("periodic_trigger"), ".modules.it.settings"),
