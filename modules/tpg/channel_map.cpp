@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <mutex>
+#include <tuple>
 #include <unordered_map>
 
 #include "daqling_core/config/text_file.hpp"
@@ -13,7 +15,7 @@ namespace {
 
 constexpr std::size_t map_columns = 13;
 constexpr std::uint32_t streams_of_a_link = 64;
-constexpr std::uint32_t most_links = 2048;
+constexpr std::uint32_t most_links = 16384;
 
 std::string_view trimmed(std::string_view text, std::string_view of) {
     text.remove_prefix(std::min(text.find_first_not_of(of), text.size()));
@@ -35,7 +37,6 @@ std::vector<std::string_view> split_cells(std::string_view line, std::string_vie
 
 /// By the separator that gives a row, or else by any.
 std::vector<std::string_view> cells_of(std::string_view line) {
-    line = line.substr(0, line.find('#'));
     for (const std::string_view separator : {"\t", ";", ","}) {
         if (auto cells = split_cells(line, separator); cells.size() == map_columns) {
             return cells;
@@ -57,6 +58,17 @@ std::optional<std::uint32_t> whole_number(std::string_view cell) {
 bool is_heading(const std::vector<std::string_view>& cells) {
     const auto numbers = std::ranges::count_if(cells, [](auto cell) { return whole_number(cell).has_value(); });
     return !whole_number(cells.front()) && static_cast<std::size_t>(numbers) < map_columns / 2;
+}
+
+/// A row that begins with a spreadsheet's error, such as #REF! or #N/A, is no comment.
+std::vector<std::string_view> cells_before_comment(std::string_view line) {
+    const std::size_t hash = line.find('#');
+    if (hash < 2 && hash + 1 < line.size() && line[hash + 1] >= 'A' && line[hash + 1] <= 'Z') {
+        if (auto cells = cells_of(line); cells.size() == map_columns && !is_heading(cells)) {
+            return cells;
+        }
+    }
+    return cells_of(line.substr(0, hash));
 }
 
 struct MapRow {
@@ -100,7 +112,7 @@ ChannelMap::ChannelMap(const std::filesystem::path& path) {
         const std::string_view line = rest.substr(0, rest.find('\n'));
         rest.remove_prefix(std::min(line.size() + 1, rest.size()));
         ++number;
-        const auto cells = cells_of(line);
+        const auto cells = cells_before_comment(line);
         if (cells.empty() || (links_.empty() && is_heading(cells))) {
             continue;
         }
@@ -125,6 +137,26 @@ ChannelMap::ChannelMap(const std::filesystem::path& path) {
     if (links_.empty()) {
         throw Error{"{} lists no channel", path.string()};
     }
+}
+
+std::shared_ptr<const ChannelMap> ChannelMap::shared(const std::filesystem::path& path) {
+    using FileTime = std::filesystem::file_time_type;
+    using Version = std::tuple<std::filesystem::path, FileTime, std::uintmax_t>;
+    static std::mutex mutex;
+    static std::optional<Version> last_version;
+    static std::shared_ptr<const ChannelMap> last;
+
+    std::error_code error;
+    const FileTime written = last_write_time(path, error);
+    const Version version{path, written, file_size(path, error)};
+    const std::scoped_lock lock{mutex};
+    if (last_version != version) {
+        // A file system's clock is coarse, so a file that has just been written may change again without a trace.
+        const bool is_settled = FileTime::clock::now() > written + std::chrono::seconds{2};
+        last = std::make_shared<const ChannelMap>(path);
+        last_version = is_settled ? std::optional{version} : std::nullopt;
+    }
+    return last;
 }
 
 ChannelMap::Wires ChannelMap::wires_of(SourceId source, const wib::Layout& layout) const {
