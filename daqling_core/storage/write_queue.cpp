@@ -12,6 +12,21 @@ namespace daqling {
 namespace {
 
 constexpr std::uint64_t sync_tag = WriteQueue::depth;
+constexpr std::uint64_t void_tag = sync_tag + 1;
+
+/// Null without a ring, or in one that is full of void entries.
+io_uring_sqe* free_entry(io_uring* ring) { return ring != nullptr ? ::io_uring_get_sqe(ring) : nullptr; }
+
+/// Whether the kernel has taken the newest entry. When short of memory it does not. An entry cannot be withdrawn and
+/// would go with the next, when its pieces are long gone, so it is then made void.
+bool is_taken(const io_uring* ring, io_uring_sqe* entry) {
+    if (::io_uring_sq_ready(ring) == 0) {
+        return true;
+    }
+    ::io_uring_prep_nop(entry);
+    ::io_uring_sqe_set_data64(entry, void_tag);
+    return false;
+}
 
 bool passes_size_limit(std::uint64_t end) {
     rlimit limit{};
@@ -56,12 +71,13 @@ void WriteQueue::append(const Pieces& pieces) {
 
 void WriteQueue::issue(std::size_t slot) {
     Write& write = writes_.at(slot);
-    if (ring_) {
-        io_uring_sqe* entry = ::io_uring_get_sqe(ring_.get());
+    if (io_uring_sqe* entry = free_entry(ring_.get())) {
         ::io_uring_prep_writev(entry, file_.descriptor(), write.pieces.data(), write.pieces.size(), write.offset);
         ::io_uring_sqe_set_data64(entry, slot);
         submit();
-        return;
+        if (is_taken(ring_.get(), entry)) {
+            return;
+        }
     }
     ssize_t result = 0;
     do {
@@ -72,28 +88,22 @@ void WriteQueue::issue(std::size_t slot) {
 
 void WriteQueue::start_sync() {
     synced_ = completed_;
-    if (!ring_) {
-        error_ = ::fdatasync(file_.descriptor()) == 0 ? 0 : errno;
-        throw_if_failed();
-    } else {
-        syncing_ = true;
-        io_uring_sqe* entry = ::io_uring_get_sqe(ring_.get());
+    if (io_uring_sqe* entry = free_entry(ring_.get())) {
         ::io_uring_prep_fsync(entry, file_.descriptor(), IORING_FSYNC_DATASYNC);
         ::io_uring_sqe_set_data64(entry, sync_tag);
         submit();
+        syncing_ = is_taken(ring_.get(), entry);
+    }
+    if (!syncing_) {
+        error_ = ::fdatasync(file_.descriptor()) == 0 ? 0 : errno;
+        throw_if_failed();
     }
 }
 
 void WriteQueue::submit() {
-    int result = -EINTR;
-    while (result == -EINTR) {
-        result = ::io_uring_submit(ring_.get());
+    while (::io_uring_submit(ring_.get()) == -EINTR) {
     }
-    if (result > 0) {
-        in_kernel_ += static_cast<std::size_t>(result);
-    } else if (error_ == 0) {
-        error_ = result == 0 ? EAGAIN : -result;
-    }
+    in_kernel_ += ::io_uring_sq_ready(ring_.get()) == 0 ? 1 : 0;
 }
 
 bool WriteQueue::account(Write& write, std::int64_t result) {
@@ -127,6 +137,9 @@ void WriteQueue::take_results(Duration timeout) {
         const auto tag = ::io_uring_cqe_get_data64(completion);
         const int result = completion->res;
         ::io_uring_cqe_seen(ring_.get(), completion);
+        if (tag == void_tag) {
+            continue;
+        }
         --in_kernel_;
         if (tag == sync_tag) {
             syncing_ = false;

@@ -1,23 +1,14 @@
 """The recorder on disks and kernels that give it less than it asks for."""
 
+import errno
 import struct
-import sys
 
 import numpy as np
 import pytest
 
 import daqling
+from container import IO_URING_ENTER, IO_URING_SETUP, refusing
 from harness import emulator, in_private_mounts, recording
-
-# As a container does: a seccomp filter fails io_uring_setup, which is system call 425, with EPERM.
-WITHOUT_IO_URING = """
-import ctypes, os, struct, sys
-steps = [(0x20, 0, 0, 0), (0x15, 0, 1, 425), (0x06, 0, 0, 0x50001), (0x06, 0, 0, 0x7FFF0000)]
-code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-prctl = ctypes.CDLL(None).prctl
-assert prctl(38, 1, 0, 0, 0) == 0 and prctl(22, 2, struct.pack("HP", len(steps), ctypes.addressof(code)), 0, 0) == 0
-os.execv(sys.argv[1], sys.argv[1:])
-"""
 
 
 def on_a_disk(daq, mount):
@@ -28,11 +19,17 @@ def on_a_disk(daq, mount):
 
 
 def test_where_io_uring_and_direct_writes_are_refused_it_says_so_once_and_goes_on(daq):
-    prefix = [*on_a_disk(daq, "-t ramfs ramfs"), sys.executable, "-c", WITHOUT_IO_URING]
+    prefix = [*on_a_disk(daq, "-t ramfs ramfs"), *refusing(IO_URING_SETUP)]
     result = daq("run", daq.topology(recording(emulator(count=9000, rate="max"), directory="small")), prefix=prefix)
     assert result.stdout.count("uses plain writes") == 1
     assert "refuses O_DIRECT, and io_uring is refused (Operation not permitted)" in result.stdout
     assert [record.sequence for record in daqling.open(daq.folder / "kept").records()] == list(range(9000))
+
+
+def test_writes_that_io_uring_has_no_memory_for_are_made_without_it(daq):
+    modules = recording({**emulator(count=9000, rate="max"), "ring": "1MiB"})
+    daq("run", daq.topology(modules), prefix=refusing(IO_URING_ENTER, errno.EAGAIN))
+    assert [record.sequence for record in daq.last_run().records()] == list(range(9000))
 
 
 @pytest.mark.parametrize("size", [32, 33, 4064, 20_000_001])
