@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import daqling
+from container import in_a_default_container
 from harness import DAQ, DEADLINE, ROOT, chain, emulator, file_reader, recording
 
 
@@ -24,14 +25,14 @@ def as_ordinary_user():
 
 
 @pytest.mark.usefixtures("daq")
-def test_the_demo_runs_for_an_ordinary_user_and_says_how_to_see_an_event():
+def test_the_demo_runs_for_an_ordinary_user_in_a_default_container_and_says_how_to_see_an_event():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o777)
 
         def call(command):
             environment = {"PATH": "/usr/bin:/bin", "HOME": name, "DAQLING_TEST": os.environ["DAQLING_TEST"]}
-            command = [*as_ordinary_user(), *command]
+            command = [*in_a_default_container(), *as_ordinary_user(), *command]
             result = subprocess.run(
                 command, cwd=name, env=environment, capture_output=True, text=True, timeout=DEADLINE
             )
@@ -40,6 +41,7 @@ def test_the_demo_runs_for_an_ordinary_user_and_says_how_to_see_an_event():
 
         output = call([ROOT / "scripts/daq", "run", ROOT / "configs/demo.json"])
         assert "It is clean." in output
+        assert "io_uring is refused (Operation not permitted)" in output
         assert re.search(r"^0:00:01  wib: .* kHz, .*B/s, ring \d+% \| tpg: ", output, re.MULTILINE)
         assert "\x1b" not in output
         events = list(daqling.open(folder / "runs/run000001").events())
