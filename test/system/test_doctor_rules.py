@@ -185,8 +185,39 @@ def test_af_xdp_likes_a_zero_copy_driver_and_needs_a_new_kernel_for_jumbo_frames
     server.grant(XDP_RIGHTS)
     server.write({"proc/sys/kernel/osrelease": "6.5.0"})
     assert server.faults(wib=xdp()) == [("fails", "kernel", None)]
+    assert server.faults(wib=xdp(largest_packet=1400)) == [("fails", "kernel", "sudo ip link set dev data mtu 3000")]
+    server.set_link(mtu=3000)
+    assert server.faults(wib=xdp(largest_packet=2972)) == []
     server.bind("r8169")
     assert server.faults(wib=xdp(largest_packet=1400)) == [("advice", "driver", None)]
+    server.write({"proc/sys/kernel/osrelease": "5.15.0"})
+    assert server.faults(wib=xdp(largest_packet=1400))[-1] == ("fails", "kernel", None)
+
+
+def test_few_drivers_have_zero_copy_for_jumbo_frames(server):
+    server.grant(XDP_RIGHTS)
+    server.bind("mlx5_core")
+    assert server.faults(wib=xdp()) == [("advice", "driver", None)]
+    server.set_link(mtu=1500)
+    assert server.faults(wib=xdp(largest_packet=1400)) == []
+
+
+@pytest.mark.parametrize(
+    ("card", "device", "needed"),
+    [
+        ("data", "net_af_packet0,iface=data", "CAP_NET_RAW"),
+        ("data", "net_af_xdp0,iface=data", "CAP_BPF, CAP_NET_ADMIN, CAP_NET_RAW"),
+        ("", "net_tap0", "CAP_NET_ADMIN"),
+        (PCI, PCI, "CAP_NET_ADMIN, CAP_NET_RAW"),
+    ],
+)
+def test_a_dpdk_device_that_the_kernel_drives_needs_capabilities(server, card, device, needed):
+    server.bind("mlx5_core")
+    reader = dpdk(card, device=device, huge_pages=False)
+    (finding,) = (each for each in server.examine(wib=reader) if each.topic == "capabilities")
+    assert (finding.level, finding.text) == ("fails", f"wib: its device needs {needed}.")
+    server.grant(XDP_RIGHTS)
+    assert server.faults(wib=reader) == []
 
 
 def test_an_unlocked_ring_matters_only_with_swap_but_dpdk_must_lock(server):
@@ -208,6 +239,7 @@ def test_dpdk_needs_vfio_and_an_iommu_but_for_mellanox(server):
     server.write({"etc/debian_version": 12})
     assert shlex.split(server.faults(wib=dpdk())[0][2])[1].startswith('GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX ')
     server.bind("mlx5_core")
+    server.grant(XDP_RIGHTS)
     assert server.faults(wib=dpdk()) == []
 
 

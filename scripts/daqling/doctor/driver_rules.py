@@ -8,33 +8,50 @@ from daqling.doctor.host import Device, Host
 from daqling.doctor.needs import Module, Needs
 
 _ZERO_COPY_DRIVERS = {"gve", "i40e", "ice", "igc", "ixgbe", "mlx5_core", "nfp"}
+_ZERO_COPY_DRIVERS_FOR_JUMBO_FRAMES = {"i40e", "ice"}
+_DRIVERS_THAT_DPDK_WORKS_THROUGH = {"mlx4_core", "mlx5_core"}
 _XDP_CAPABILITIES = ["net_raw", "net_admin", "bpf"]
-# A frame of 4096 bytes, less the kernel's headroom and the packet's headers.
-_LARGEST_PACKET_IN_ONE_FRAME = 4096 - 256 - 42
+_XDP_SINGLE_BUFFER_MTU = 3000
 
 
 def xdp(host: Host, needs: Needs) -> Iterator[Finding]:
     for module in needs.of_type("xdp_reader"):
         if interface := module.interface(host):
-            device = host.device_of(interface)
-            if device and device.driver in _ZERO_COPY_DRIVERS:
-                yield Finding(Level.OK, "driver", f"{module.name}: {device.driver} has zero-copy AF_XDP.")
-            else:
-                text = (
-                    f"{module.name}: the driver of {interface} is not known to have zero-copy AF_XDP, so expect an "
-                    f"extra copy of each packet. These have it: {', '.join(sorted(_ZERO_COPY_DRIVERS))}."
-                )
-                yield Finding(Level.ADVICE, "driver", text)
-        kernel = host.kernel()
-        if kernel and kernel < (6, 6):
-            text = (
-                f"{module.name}: Linux {kernel[0]}.{kernel[1]} gives AF_XDP no packet above "
-                f"{_LARGEST_PACKET_IN_ONE_FRAME} bytes. For those, boot 6.6 or later, or use a udp_reader."
-            )
-            if module.largest_packet is None:
-                yield Finding(Level.ADVICE, "kernel", text)
-            elif module.largest_packet > _LARGEST_PACKET_IN_ONE_FRAME:
-                yield Finding(Level.FAILS, "kernel", text)
+            yield _xdp_driver(host, module, interface)
+        if finding := _xdp_kernel(host, module, interface):
+            yield finding
+
+
+def _xdp_driver(host: Host, module: Module, interface: str) -> Finding:
+    device, mtu = host.device_of(interface), host.links[interface].mtu
+    able = _ZERO_COPY_DRIVERS_FOR_JUMBO_FRAMES if mtu > _XDP_SINGLE_BUFFER_MTU else _ZERO_COPY_DRIVERS
+    if device and device.driver in able:
+        return Finding(Level.OK, "driver", f"{module.name}: {device.driver} has zero-copy AF_XDP.")
+    text = (
+        f"{module.name}: the driver of {interface} is not known to have zero-copy AF_XDP at an MTU of {mtu}, so expect "
+        f"an extra copy of each packet. These have it: {', '.join(sorted(able))}."
+    )
+    return Finding(Level.ADVICE, "driver", text)
+
+
+def _xdp_kernel(host: Host, module: Module, interface: str | None) -> Finding | None:
+    kernel = host.kernel()
+    if not kernel or kernel >= (6, 6):
+        return None
+    subject = f"{module.name}: Linux {kernel[0]}.{kernel[1]}"
+    if kernel < (5, 18):
+        return Finding(Level.FAILS, "kernel", f"{subject} is too old for it. Boot 5.18 or later, or use a udp_reader.")
+    largest = _XDP_SINGLE_BUFFER_MTU - 28
+    text = (
+        f"{subject} gives AF_XDP no MTU above {_XDP_SINGLE_BUFFER_MTU}, and so no packet above {largest} bytes. "
+        "For those, boot 6.6 or later, or use a udp_reader."
+    )
+    if (module.largest_packet or 0) > largest:
+        return Finding(Level.FAILS, "kernel", text)
+    if interface and host.links[interface].mtu > _XDP_SINGLE_BUFFER_MTU:
+        mend = host.as_root("ip", "link", "set", "dev", interface, "mtu", _XDP_SINGLE_BUFFER_MTU)
+        return Finding(Level.FAILS, "kernel", text, mend)
+    return Finding(Level.ADVICE, "kernel", text) if module.largest_packet is None else None
 
 
 def dpdk(host: Host, needs: Needs) -> Iterator[Finding]:
@@ -43,24 +60,35 @@ def dpdk(host: Host, needs: Needs) -> Iterator[Finding]:
             mtu, least = module.settings["mtu"], module.largest_packet + 28
             text = f'{module.name}: packets of {module.largest_packet} bytes need an "mtu" of {least}, and it is {mtu}.'
             yield Finding(Level.OK, "MTU", text) if mtu >= least else Finding(Level.LOSES, "MTU", f"{text} Raise it.")
-        if module.uses_dpdk and (needed := rights_of_virtual_device(module)) - set(host.capabilities()):
-            text = f"{module.name}: its device needs {', '.join(f'CAP_{name.upper()}' for name in sorted(needed))}."
-            mend = running_with_capabilities(host, needs) if host.user != 0 else None
-            yield Finding(Level.FAILS, "capabilities", text, mend)
-        if address := module.pci_address:
-            device = host.pci_device(address)
-            if device is None:
-                text = f"{module.name}: this host has no PCI device {address}. `lspci -D` lists them."
-                yield Finding(Level.FAILS, "card", text)
-            elif device.driver == "mlx5_core":
-                yield Finding(Level.OK, "driver", f"{module.name}: DPDK shares {address} with mlx5_core.")
-            else:
-                yield from _vfio(host, module, address, device)
+        if module.uses_dpdk:
+            yield from _dpdk_device(host, needs, module)
+
+
+def _dpdk_device(host: Host, needs: Needs, module: Module) -> Iterator[Finding]:
+    rights = rights_of_virtual_device(module)
+    if address := module.pci_address:
+        device = host.pci_device(address)
+        if device is None:
+            text = f"{module.name}: this host has no PCI device {address}. `lspci -D` lists them."
+            yield Finding(Level.FAILS, "card", text)
+        elif device.driver in _DRIVERS_THAT_DPDK_WORKS_THROUGH:
+            rights = {"net_raw", "net_admin"}  # For its queues, and for its MTU.
+            text = f"{module.name}: DPDK uses {address} through {device.driver}, and takes all its traffic from Linux."
+            yield Finding(Level.OK, "driver", text)
+        else:
+            yield from _vfio(host, module, address, device)
+    if missing := rights - host.capabilities():
+        text = f"{module.name}: its device needs {', '.join(f'CAP_{name.upper()}' for name in sorted(missing))}."
+        mend = running_with_capabilities(host, needs) if host.user != 0 else None
+        yield Finding(Level.FAILS, "capabilities", text, mend)
 
 
 def rights_of_virtual_device(module: Module) -> set[str]:
-    if module.settings.get("device", "").startswith("net_tap"):
+    device = module.settings.get("device", "")
+    if device.startswith("net_tap"):
         return {"net_admin"}
+    if device.startswith("net_af_xdp"):
+        return set(_XDP_CAPABILITIES)
     return {"net_raw"} if module.kernel_card else set()
 
 
@@ -95,7 +123,7 @@ def capabilities(host: Host, needs: Needs) -> Iterator[Finding]:
     users = ", ".join(module.name for module in needs.of_type("xdp_reader"))
     missing = ", ".join(f"CAP_{name.upper()}" for name in _XDP_CAPABILITIES if name not in host.capabilities())
     if not needs.modules:
-        text = f"Only an xdp_reader would need more: {missing}." if missing else "You have all that any reader needs."
+        text = f"Only AF_XDP and DPDK may need more: {missing}." if missing else "You have all that any reader needs."
         yield Finding(Level.OK, "capabilities", text)
     elif users and not missing:
         yield Finding(Level.OK, "capabilities", f"{users}: you have all that AF_XDP needs.")

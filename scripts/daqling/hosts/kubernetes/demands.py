@@ -89,8 +89,9 @@ def _capabilities(module: Module) -> set[str]:
     if module.type == "xdp_reader":
         return {"BPF", "IPC_LOCK", "NET_ADMIN", "NET_RAW"}
     if module.uses_dpdk:
+        own = {each.upper() for each in rights_of_virtual_device(module)}
         if module.kernel_card:  # DPDK sets its address and modes, and locks the memory that they share.
-            return {"IPC_LOCK", "NET_ADMIN", "NET_RAW"}
-        return {"IPC_LOCK"} if module.pci_address else {each.upper() for each in rights_of_virtual_device(module)}
+            return own | {"IPC_LOCK", "NET_ADMIN", "NET_RAW"}
+        return {"IPC_LOCK"} if module.pci_address else own
     binds = module.type in _LISTENERS and not module.settings.get("connect")
     return {"NET_BIND_SERVICE"} if binds and min(_ports(module)) < _FIRST_UNPRIVILEGED_PORT else set()
