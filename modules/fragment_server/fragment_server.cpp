@@ -83,6 +83,7 @@ public:
     Progress step(Context& context) override {
         const auto now = Clock::now();
         store_.read(now);
+        const bool has_grown = std::exchange(last_head_, input_.head()) != input_.head();
         std::erase_if(early_, [&](const Wish& wish) { return answer(wish) || now > wish.expires; });
         const bool has_heard = receive(now);
         make_room(context.elapsed());
@@ -91,10 +92,12 @@ public:
                                now - quiet_since_ > (input_.broken_off() ? linger_after_a_break : longest_linger))) {
             return Progress::done();
         }
-        // It cannot sleep on its socket and its input at once, and only a request is urgent.
+        // It cannot sleep on its socket and its input at once, and only a request is urgent. So it looks at the input
+        // as often as that needs.
         if (!has_heard && input_.is_drained()) {
+            const int look_ms = has_grown || !early_.empty() ? 1 : 10;
             pollfd socket{socket_.descriptor(), POLLIN};
-            ::poll(&socket, 1, early_.empty() ? 10 : 1);
+            ::poll(&socket, 1, input_.ended() ? 100 : look_ms);
         }
         return Progress::idle(Duration{});
     }
@@ -210,6 +213,7 @@ private:
     Log& log_;
     std::vector<std::uint64_t> needs_{0};  ///< By node: its `needs_from`.
     std::vector<Wish> early_;
+    Position last_head_ = 0;
     std::uint64_t last_needed_ = 0;
     std::optional<Duration> stuck_since_;
     Clock::time_point quiet_since_ = Clock::now();
