@@ -36,8 +36,13 @@ std::optional<Endpoint> parse_endpoint(const std::string& text) {
 
 IpAddress IpAddress::of(std::span<const std::byte> address) {
     IpAddress result;
-    std::ranges::copy(v4_prefix, result.bytes.begin());
-    std::memcpy(&result.bytes.at(result.bytes.size() - address.size()), address.data(), address.size());
+    // Twice for every packet, so the lengths are constants.
+    if (address.size() == result.bytes.size()) {
+        std::memcpy(result.bytes.data(), address.data(), result.bytes.size());
+    } else {
+        std::memcpy(result.bytes.data(), v4_prefix.data(), v4_prefix.size());
+        std::memcpy(&result.bytes[v4_prefix.size()], address.data(), result.bytes.size() - v4_prefix.size());
+    }
     return result;
 }
 

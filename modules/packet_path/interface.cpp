@@ -38,6 +38,15 @@ std::uint32_t interface_mtu(const std::string& name) {
     return ask(name, SIOCGIFMTU, request) ? static_cast<std::uint32_t>(request.ifr_mtu) : 0;
 }
 
+bool has_link(const std::string& name) {
+    ethtool_value link{.cmd = ETHTOOL_GLINK};
+    ifreq request{};
+    request.ifr_data = reinterpret_cast<char*>(&link);
+    // The flag follows up to a second late.
+    return ask(name, SIOCETHTOOL, request) ? link.data != 0
+                                           : ask(name, SIOCGIFFLAGS, request) && (request.ifr_flags & IFF_RUNNING) != 0;
+}
+
 std::uint32_t receive_queues(const std::string& name) {
     ethtool_channels channels{.cmd = ETHTOOL_GCHANNELS};
     ifreq request{};
@@ -63,6 +72,15 @@ bool passes_trains_on(const std::string& name) {
     request.ifr_data = reinterpret_cast<char*>(&info);
     const std::string_view driver = ask(name, SIOCETHTOOL, request) ? info.driver : "";
     return driver == "veth" || driver == "tun" || driver == "bridge";
+}
+
+void show_link(Context& context, std::string_view card, bool is_up, bool is_expected) {
+    context.counter("link_up").set(is_up ? 1 : 0);
+    if (is_up || !is_expected) {
+        context.clear_alarm("no link");
+    } else {
+        context.raise_alarm("no link", fmt::format("{} has no link", card));
+    }
 }
 
 Drops CardDrops::take() {

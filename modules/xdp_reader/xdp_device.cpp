@@ -10,6 +10,7 @@ namespace {
 
 /// The kernel frees the queue of a closed socket in its own time.
 constexpr Duration patience_for_a_queue = std::chrono::seconds{3};
+constexpr Duration patience_for_a_link = std::chrono::seconds{5};
 
 class XdpReceiver : public Receiver {
 public:
@@ -66,6 +67,7 @@ XdpDevice::XdpDevice(const XdpSettings& settings)
         queues.resize(std::min(count, XdpFilter::most_queues));
         std::iota(queues.begin(), queues.end(), 0);
     }
+    const bool had_link = has_link(settings.interface);
     attach();
     zero_copy_ = in_driver_ && settings.mode != "copy";
     for (const auto queue : queues) {
@@ -73,6 +75,11 @@ XdpDevice::XdpDevice(const XdpSettings& settings)
             throw Error{R"(has {} in "queues", but {} has only {}, counted from 0)", queue, settings.interface, count};
         }
         filter_.serve(queue, sockets_.emplace_back(open_socket(queue))->descriptor());
+    }
+    // Many drivers restart the card for a program or a zero-copy socket, and what is sent until then is lost.
+    for (const auto deadline = Clock::now() + patience_for_a_link;
+         had_link && !has_link(settings.interface) && Clock::now() < deadline;) {
+        std::this_thread::sleep_for(std::chrono::milliseconds{50});
     }
 }
 
@@ -147,6 +154,7 @@ std::unique_ptr<Receiver> XdpDevice::receiver(std::size_t worker, std::size_t wo
 }
 
 Drops XdpDevice::new_drops() {
+    has_link_ = has_link(settings_.interface);
     Drops drops = card_.take();
     for (const auto& socket : sockets_) {
         drops.kernel += socket->new_drops();
@@ -160,6 +168,7 @@ void XdpDevice::update(Context& context) {
     context.loss_counter("unserved",
                          R"(frames came on a queue that is not in "queues". Steer them with `ethtool -N`)") +=
         newly_unserved_;
+    show_link(context, settings_.interface, has_link_, true);
 }
 
 }  // namespace daqling

@@ -38,6 +38,7 @@ private:
     XdpFilter filter_;
     bool in_driver_ = false;
     bool zero_copy_ = false;
+    bool has_link_ = false;
     std::uint64_t unserved_ = 0;
     std::uint64_t newly_unserved_ = 0;
 };

@@ -16,7 +16,8 @@ constexpr std::uint32_t frame_continues = 1U << 0U;
 XdpSocket::XdpSocket(const std::string& interface, std::uint32_t queue, const Options& options)
     : memory_{std::size_t{options.buffers} * buffer_bytes}, busy_poll_{options.busy_poll} {
     memory_.use_huge_pages();
-    const xsk_umem_config region_config{.fill_size = options.buffers, .comp_size = 64, .frame_size = buffer_bytes};
+    // The kernel hands over a frame before it says that it has taken the buffer. With twice the places, one is free.
+    const xsk_umem_config region_config{.fill_size = 2 * options.buffers, .comp_size = 64, .frame_size = buffer_bytes};
     xsk_umem* region = nullptr;
     if (const int code =
             -::xsk_umem__create(&region, memory_.data(), memory_.bytes().size(), &free_, &sent_, &region_config);
@@ -91,10 +92,7 @@ void XdpSocket::release() {
     }
     ::xsk_ring_cons__release(&received_, count);
     std::uint32_t at = 0;
-    // The ring has a place for every buffer. It lacks one only until the kernel has said which it has taken.
-    while (::xsk_ring_prod__reserve(&free_, count, &at) != count) {
-        ::recvfrom(descriptor(), nullptr, 0, MSG_DONTWAIT, nullptr, nullptr);
-    }
+    ::xsk_ring_prod__reserve(&free_, count, &at);
     for (const Bytes piece : pieces_) {
         *::xsk_ring_prod__fill_addr(&free_, at++) =
             static_cast<std::uint64_t>(piece.data() - memory_.data()) / buffer_bytes * buffer_bytes;

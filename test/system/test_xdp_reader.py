@@ -71,6 +71,29 @@ def test_a_datagram_that_lacks_a_fragment_is_malformed(daq, cable):
     assert (payloads(daq), counters(daq)["malformed"]) == ([], 1)
 
 
+def test_a_card_without_a_link_raises_an_alarm_until_it_has_one(daq, cable):
+    def set_far_end(state, link_up):
+        with cable.at_detector():
+            sh(f"ip link set board0 {state}")
+        wait_until(lambda: system.status()["modules"]["gen"]["counters"].get("link_up") == link_up)
+
+    with daq.system(recording(cable.reader("xdp", format="raw"))) as system:
+        set_far_end("up", 1)
+        set_far_end("down", 0)
+        wait_until(lambda: "card0 has no link" in str(system.status()["alarms"]))
+        set_far_end("up", 1)
+        cable.send([b"data"])
+    assert payloads(daq) == [b"data"]
+
+
+def test_the_fewest_buffers_go_round_and_round(daq, cable):
+    with daq.system(recording(cable.reader("xdp", format="raw", descriptors=128))) as system:
+        for sent in range(40, 201, 40):
+            cable.send([bytes(8972)] * 40)
+            wait_until(lambda: system.status()["modules"]["gen"]["counters"]["records_out"] == sent)  # noqa: B023
+    assert payloads(daq) == [bytes(8972)] * 200
+
+
 def test_four_capabilities_are_enough(daq, cable):
     with daq.during_run(recording(cable.reader("xdp", format="raw")), prefix=with_only(CAPABILITIES)):
         cable.send([bytes(8972)])
