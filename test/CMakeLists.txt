@@ -13,6 +13,15 @@ foreach(source IN LISTS plugins)
     add_dependencies(tests ${type}_module)
 endforeach()
 
+if(HAVE_DPDK)
+    add_library(mock_card MODULE EXCLUDE_FROM_ALL mock_card/mock_card.cpp)
+    target_link_libraries(mock_card PRIVATE PkgConfig::dpdk ${CMAKE_DL_LIBS})
+    target_compile_options(mock_card PRIVATE -O0)
+    set_target_properties(mock_card PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}
+                                               CXX_VISIBILITY_PRESET default)
+    add_dependencies(tests mock_card)
+endif()
+
 # The tests build these as a user does. A target that is never built makes them known to clang-tidy.
 add_library(outside_sources OBJECT EXCLUDE_FROM_ALL application/application.cpp ../templates/cpp/modules/pulser.cpp
             ../templates/cpp/modules/threshold.cpp ../templates/cpp/tests/threshold_test.cpp)

@@ -4,6 +4,7 @@
 #include <rte_errno.h>
 
 #include <set>
+#include <thread>
 
 #include "modules/dpdk_port/environment.hpp"
 #include "modules/packet_path/interface.hpp"
@@ -22,7 +23,7 @@ std::string with_defaults(const DpdkSettings& settings) {
                            round_up(settings.descriptors, frames_per_block));
     }
     const bool lacks_slots = settings.device.starts_with("net_memif") && lacks("bsize");
-    return lacks_slots ? fmt::format("{},bsize={}", settings.device, room) : settings.device;
+    return lacks_slots ? fmt::format("{},bsize={}", settings.device, room) : settings.device_with_arguments();
 }
 
 /// A virtual device drops, without a word, what does not fit its slots or its interface.
@@ -58,17 +59,20 @@ std::set<std::uint16_t>& ports_in_use() {
 
 DpdkPort::DpdkPort(const DpdkSettings& settings, bool receives, SharedPool* shared)
     : name_{settings.device_name()},
+      is_card_{!settings.is_virtual()},
       is_client_{name_.starts_with("net_memif") && settings.argument("role") != "server"} {
     const auto lock = dpdk::lock_control();
     dpdk::start(settings);
     open(settings);
-    configure(settings, receives, shared);
+    configure(settings, receives, shared != nullptr);
+    make_queues(settings, receives, shared);
     mtu_ = usable_mtu(settings);
     if (is_client_) {
         connect();
     } else {
         check(::rte_eth_dev_start(id_), "start");
         started_ = true;
+        started_at_ = Clock::now();
     }
     rte_ether_addr address{};
     check(::rte_eth_macaddr_get(id_, &address), "get the address of");
@@ -124,34 +128,39 @@ bool DpdkPort::deals_by_itself() const {
         driver());
 }
 
-void DpdkPort::configure(const DpdkSettings& settings, bool receives, SharedPool* shared) {
+void DpdkPort::configure(const DpdkSettings& settings, bool receives, bool forwards) {
     const std::uint16_t most = receives ? info_.max_rx_queues : info_.max_tx_queues;
     if (most == 0) {
         throw Error{"{} has no queue to {} on", name_, receives ? "receive" : "send"};
     }
     // What such a device puts into a queue that is not read would be lost without a count.
     queues_ = receives && deals_by_itself() && driver() != "net_memif" ? most : std::min(most, settings.queues);
-    const std::uint16_t receiving = std::min(queues_, info_.max_rx_queues);
-    const std::uint16_t sending = std::min(queues_, info_.max_tx_queues);
 
     rte_eth_conf config{};
     // Virtual devices say that they take no jumbo frames, and do.
-    if (!settings.is_virtual()) {
+    if (is_card_) {
         config.rxmode.mtu = settings.mtu;
     }
     // Fragments show no ports. A hash of those would part them from the rest of a flow that is forwarded.
-    const std::uint64_t hashed =
-        info_.flow_type_rss_offloads & (RTE_ETH_RSS_IP | (shared != nullptr ? 0 : RTE_ETH_RSS_UDP));
+    const std::uint64_t hashed = info_.flow_type_rss_offloads & (RTE_ETH_RSS_IP | (forwards ? 0 : RTE_ETH_RSS_UDP));
     has_rss_ = receives && queues_ > 1 && hashed != 0;
     if (has_rss_) {
         config.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
         config.rx_adv_conf.rss_conf.rss_hf = hashed;
     }
-    check(::rte_eth_dev_configure(id_, receiving, sending, &config), "configure");
+    check(::rte_eth_dev_configure(id_, receiving_queues(), sending_queues(), &config), "configure");
+    // In early releases of 22.11, mlx5 sizes its buffers by the configuration, but tells the card only at this call.
+    if (const int result = driver().starts_with("mlx") ? ::rte_eth_dev_set_mtu(id_, settings.mtu) : 0;
+        result != -ENOTSUP) {
+        check(result, R"(set the "mtu" of)");
+    }
+}
 
-    std::uint16_t to_receive = receives ? settings.descriptors : DpdkSettings::few_descriptors;
-    std::uint16_t to_send = receives && shared == nullptr ? DpdkSettings::few_descriptors : settings.descriptors;
+void DpdkPort::make_queues(const DpdkSettings& settings, bool receives, SharedPool* shared) {
+    std::uint16_t to_receive = receives ? settings.queue_length() : DpdkSettings::few_descriptors;
+    std::uint16_t to_send = receives && shared == nullptr ? DpdkSettings::few_descriptors : settings.queue_length();
     check(::rte_eth_dev_adjust_nb_rx_tx_desc(id_, &to_receive, &to_send), "size the queues of");
+    queue_length_ = to_receive;
     if (shared == nullptr) {
         make_pool(settings, settings.buffers_for(queues_, std::uint32_t{to_receive} + to_send));
     } else if (shared->pool) {
@@ -160,12 +169,17 @@ void DpdkPort::configure(const DpdkSettings& settings, bool receives, SharedPool
         make_pool(settings, shared->buffers);
         shared->pool = pool_;
     }
-    const auto node = static_cast<unsigned>(::rte_eth_dev_socket_id(id_));
-    for (std::uint16_t queue = 0; queue < receiving; ++queue) {
-        check(::rte_eth_rx_queue_setup(id_, queue, to_receive, node, nullptr, pool()), "set up a queue of");
+    const int own_node = ::rte_eth_dev_socket_id(id_);
+    const auto set_up = [&](const auto& on_node) {
+        const int result = on_node(static_cast<unsigned>(own_node));
+        // As for the buffers: the card's node may have no huge pages left.
+        check(result == -ENOMEM ? on_node(static_cast<unsigned>(SOCKET_ID_ANY)) : result, "set up a queue of");
+    };
+    for (std::uint16_t queue = 0; queue < receiving_queues(); ++queue) {
+        set_up([&](unsigned node) { return ::rte_eth_rx_queue_setup(id_, queue, to_receive, node, nullptr, pool()); });
     }
-    for (std::uint16_t queue = 0; queue < sending; ++queue) {
-        check(::rte_eth_tx_queue_setup(id_, queue, to_send, node, nullptr), "set up a queue of");
+    for (std::uint16_t queue = 0; queue < sending_queues(); ++queue) {
+        set_up([&](unsigned node) { return ::rte_eth_tx_queue_setup(id_, queue, to_send, node, nullptr); });
     }
 }
 
@@ -189,6 +203,39 @@ void DpdkPort::make_pool(const DpdkSettings& settings, std::uint32_t count) {
 bool DpdkPort::link_is_up() const {
     rte_eth_link link{};
     return is_started() && ::rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+}
+
+void DpdkPort::let_link_settle() const {
+    while (is_card_ && !link_is_up() && Clock::now() < started_at_ + std::chrono::seconds{5}) {
+        std::this_thread::sleep_for(std::chrono::milliseconds{50});
+    }
+}
+
+std::uint64_t DpdkPort::extended_statistic(const char* name) const {
+    std::uint64_t number = 0;
+    std::uint64_t value = 0;
+    const bool is_known = ::rte_eth_xstats_get_id_by_name(id_, name, &number) == 0 &&
+                          ::rte_eth_xstats_get_by_id(id_, &number, &value, 1) == 1;
+    return is_known ? value : 0;
+}
+
+DpdkPort::Losses DpdkPort::new_losses() {
+    const auto lock = dpdk::lock_control();
+    rte_eth_stats counts{};
+    if (::rte_eth_stats_get(id_, &counts) != 0) {
+        return {};
+    }
+    // A frame for which there was no buffer waits in the card, and counts there if that overflows.
+    Losses now{counts.imissed, counts.ierrors, counts.oerrors};
+    if (driver().starts_with("mlx5")) {  // It leaves out what never reached a queue, as when the bus is too slow.
+        now.missed += extended_statistic("rx_phy_discard_packets");
+        now.damaged += extended_statistic("rx_phy_crc_errors");
+    }
+    const auto advance = [](std::uint64_t& counted, std::uint64_t total) {
+        return saturating_subtract(total, std::exchange(counted, std::max(counted, total)));
+    };
+    return {advance(counted_.missed, now.missed), advance(counted_.damaged, now.damaged),
+            advance(counted_.unsent, now.unsent)};
 }
 
 void DpdkPort::connect() {

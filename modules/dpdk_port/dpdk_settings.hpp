@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "daqling_core/module/module.hpp"
 #include "daqling_core/platform/memory.hpp"
 
@@ -51,8 +53,18 @@ struct DpdkSettings {
         module.setting("eal", &DpdkSettings::eal, R"(Further arguments for DPDK, such as ["--iova-mode=pa"].)");
     }
 
-    /// Without its arguments.
-    [[nodiscard]] std::string device_name() const { return device.substr(0, device.find(',')); }
+    /// Without its arguments. A PCI address is spelled as sysfs does: once DPDK runs, it finds a card by no other.
+    [[nodiscard]] std::string device_name() const {
+        std::string name = device.substr(0, device.find(','));
+        if (name.find_first_not_of("0123456789abcdefABCDEF:.") != std::string::npos) {
+            return name;
+        }
+        std::ranges::transform(name, name.begin(), [](char each) { return static_cast<char>(std::tolower(each)); });
+        return std::ranges::count(name, ':') == 1 ? "0000:" + name : name;
+    }
+    [[nodiscard]] std::string device_with_arguments() const {
+        return device_name() + device.substr(std::min(device.find(','), device.size()));
+    }
     [[nodiscard]] bool is_virtual() const { return device.starts_with("net_") || device.starts_with("eth_"); }
 
     /// The value of one of the device's arguments; empty if it has none such.
@@ -65,13 +77,19 @@ struct DpdkSettings {
     /// Beside the MTU: the link's header and tags, and what some drivers put before a frame.
     [[nodiscard]] std::uint32_t frame_room() const { return static_cast<std::uint32_t>(round_up(mtu + 128U, 1024)); }
 
+    /// A card gets a power of two. With any other number mlx5 rounds up unasked and then lacks buffers, Intel's drivers
+    /// receive without vector instructions, and ixgbe may refuse to send.
+    [[nodiscard]] std::uint16_t queue_length() const { return is_virtual() ? descriptors : std::bit_ceil(descriptors); }
+    /// Drivers with vector instructions receive in eights.
+    [[nodiscard]] std::uint16_t receive_burst() const { return static_cast<std::uint16_t>(burst / 8 * 8); }
+
     [[nodiscard]] std::uint32_t buffers_for(std::uint32_t queue_count, std::uint32_t both_ways) const {
         // Each queue may have a thread with a cache, which DPDK lets grow by half.
         return queue_count * (both_ways + burst) + (queue_count + 2) * 2 * cached_buffers;
     }
 
     [[nodiscard]] std::uint64_t all_buffers() const {
-        return buffers_for(queues, descriptors + few_descriptors) + queued_buffers;
+        return buffers_for(queues, queue_length() + few_descriptors) + queued_buffers;
     }
 
     /// What DPDK takes, with room for its own tables.
@@ -97,7 +115,7 @@ struct DpdkSettings {
         check_device(planner, "device");
         const std::string name = device_name();
         if (!is_virtual()) {
-            planner.use_card(name.find(':') == name.rfind(':') ? "0000:" + name : name);
+            planner.use_card(name);
         } else if (!name.starts_with("net_tap")) {  // That one makes its interface.
             planner.use_card(argument("iface"));
         }

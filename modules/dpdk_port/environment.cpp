@@ -73,9 +73,9 @@ std::uint64_t free_huge_bytes() {
 
 std::vector<std::string> arguments_for(const DpdkSettings& settings) {
     // With nothing allowed, DPDK would take every card that it can. No card has this address.
-    std::vector<std::string> arguments{"daqling", "--no-telemetry", "--log-level=*:warning",
-                                       fmt::format("--lcores=0@{}", allowed_cpus().front()),
-                                       "--allow=" + (settings.is_virtual() ? "ffff:ff:1f.7" : settings.device)};
+    std::vector<std::string> arguments{
+        "daqling", "--no-telemetry", "--log-level=*:warning", fmt::format("--lcores=0@{}", allowed_cpus().front()),
+        "--allow=" + (settings.is_virtual() ? "ffff:ff:1f.7" : settings.device_with_arguments())};
     const std::uint64_t needed = settings.needed_bytes();
     if (settings.huge_pages.value_or(free_huge_bytes() >= needed)) {
         if (free_huge_bytes() < needed) {

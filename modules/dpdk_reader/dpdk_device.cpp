@@ -5,6 +5,7 @@
 #include "daqling_core/platform/thread.hpp"
 #include "modules/dpdk_port/environment.hpp"
 #include "modules/dpdk_port/steering.hpp"
+#include "modules/packet_path/interface.hpp"
 
 namespace daqling {
 namespace {
@@ -27,23 +28,27 @@ public:
             return false;
         }
         for (const auto queue : queues_) {
-            held_ += ::rte_eth_rx_burst(port_.id(), queue, &buffers_[held_], settings_.burst);
+            held_ += ::rte_eth_rx_burst(port_.id(), queue, &buffers_[held_], settings_.receive_burst());
         }
+        const auto received = std::span{buffers_}.first(held_);
         // All pieces are listed before any frame points into the list.
-        for (const rte_mbuf* buffer : std::span{buffers_}.first(held_)) {
+        for (const rte_mbuf* buffer : received) {
             __builtin_prefetch(bytes_in(*buffer).data());
-            for (const rte_mbuf* piece = buffer->next; piece != nullptr; piece = piece->next) {
+            // `next` is in the second cache line of a buffer, which a card's driver has not touched.
+            for (const rte_mbuf* piece = buffer->nb_segs > 1 ? buffer->next : nullptr; piece != nullptr;
+                 piece = piece->next) {
                 pieces_.push_back(bytes_in(*piece));
             }
         }
         std::span<const Bytes> rest = pieces_;
-        for (const rte_mbuf* buffer : std::span{buffers_}.first(held_)) {
+        for (const rte_mbuf* buffer : received) {
             Pieces frame{bytes_in(*buffer)};
-            std::size_t count = 0;
-            for (const rte_mbuf* piece = buffer->next; piece != nullptr; piece = piece->next, ++count) {
-                frame.size += piece->data_len;
+            if (const std::size_t more = buffer->nb_segs - 1U; more > 0) {
+                frame.rest = std::exchange(rest, rest.subspan(more)).first(more);
+                for (const Bytes piece : frame.rest) {
+                    frame.size += piece.size();
+                }
             }
-            frame.rest = std::exchange(rest, rest.subspan(count)).first(count);
             if (!decoder_.add(frame, now)) {
                 answer_arp(frame.first);
             }
@@ -107,11 +112,7 @@ DpdkDevice::DpdkDevice(const DpdkReaderSettings& settings) : settings_{settings}
         result != 0 && result != -ENOTSUP) {
         throw Error{R"(DPDK cannot make {} "promiscuous": {})", port_.name(), dpdk::explain(result)};
     }
-    // A card takes seconds to agree on a link with its other end.
-    for (const auto deadline = Clock::now() + std::chrono::seconds{5};
-         !settings.is_virtual() && !port_.link_is_up() && Clock::now() < deadline;) {
-        std::this_thread::sleep_for(std::chrono::milliseconds{50});
-    }
+    port_.let_link_settle();
     caretaker_ = std::jthread{[this](const std::stop_token& stop) { take_care(stop); }};
 }
 
@@ -147,6 +148,10 @@ std::uint64_t DpdkDevice::begin_run(Context& context) {
     context.counter("queues").set(port_.queues());
     context.report(Effect::none, fmt::format("reads {} {} huge pages, {}", port_.name(),
                                              dpdk::uses_huge_pages() ? "with" : "without", steering_));
+    if (port_.queue_length() < settings_.descriptors) {
+        context.report(Effect::none, fmt::format(R"({} takes no more "descriptors" than {}. More "queues" hold more)",
+                                                 port_.name(), port_.queue_length()));
+    }
     caretaker_ = {};
     // A memif's server is up by now if it is of this system, and its first frames must find the link.
     port_.connect();
@@ -172,14 +177,8 @@ Drops DpdkDevice::new_drops() {
     const auto lock = dpdk::lock_control();
     link_is_up_ = port_.link_is_up();
     read_statistics();
-    rte_eth_stats now{};
-    if (::rte_eth_stats_get(port_.id(), &now) != 0) {
-        return {};
-    }
-    // A frame for which there was no buffer waits in the card, and counts there if that overflows.
-    const rte_eth_stats before = std::exchange(counted_, now);
-    return {.card = saturating_subtract(now.imissed, before.imissed),
-            .damaged = saturating_subtract(now.ierrors, before.ierrors)};
+    const auto losses = port_.new_losses();
+    return {.card = losses.missed, .damaged = losses.damaged};
 }
 
 void DpdkDevice::read_statistics() {
@@ -212,13 +211,8 @@ void DpdkDevice::update(Context& context) {
     for (const auto index : shown_) {
         context.counter(statistics_[index].name.substr(0, longest_name)).set(statistics_[index].value);
     }
-    context.counter("link_up").set(link_is_up_ ? 1 : 0);
     // A memif has a link only while its sender is there.
-    if (link_is_up_ || port_.driver() == "net_memif") {
-        context.clear_alarm("no link");
-    } else {
-        context.raise_alarm("no link", fmt::format("{} has no link", port_.name()));
-    }
+    show_link(context, port_.name(), link_is_up_, port_.driver() != "net_memif");
 }
 
 }  // namespace daqling

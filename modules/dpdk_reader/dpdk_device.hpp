@@ -43,7 +43,6 @@ private:
     DpdkPort port_;
     std::string steering_;
     Clock::time_point next_touch_;
-    rte_eth_stats counted_{};
     std::vector<Statistic> statistics_;
     std::vector<std::size_t> shown_;
     bool link_is_up_ = false;

@@ -24,7 +24,7 @@ public:
     };
 
     struct Resource : DpdkPort {
-        explicit Resource(const Settings& settings) : DpdkPort{settings, false} {}
+        explicit Resource(const Settings& settings) : DpdkPort{settings, false} { let_link_settle(); }
         Resource(const Resource&) = delete;
         Resource& operator=(const Resource&) = delete;
 
@@ -129,7 +129,7 @@ private:
     std::optional<MacAddress> look_for_answer() {
         std::optional<MacAddress> mac;
         std::array<rte_mbuf*, 64> buffers{};
-        for (std::uint16_t queue = 0; queue < port_.queues(); ++queue) {
+        for (std::uint16_t queue = 0; queue < port_.receiving_queues(); ++queue) {
             const auto count = ::rte_eth_rx_burst(port_.id(), queue, buffers.data(), buffers.size());
             for (const rte_mbuf* buffer : std::span{buffers}.first(count)) {
                 if (const auto arp = Arp::parse(bytes_in(*buffer)); arp && arp->from == settings_.address) {
@@ -183,16 +183,10 @@ private:
 
     /// A device may take a frame, and then fail to send it.
     void count_errors() {
-        const auto lock = dpdk::lock_control();
-        rte_eth_stats now{};
-        if (::rte_eth_stats_get(port_.id(), &now) == 0) {
-            const std::uint64_t failed =
-                std::min(sent_.value(), saturating_subtract(now.oerrors, std::exchange(errors_, now.oerrors)));
-            if (failed > 0) {
-                log_.warning("{} has failed to send {} frames", port_.name(), failed);
-                sent_.set(sent_.value() - failed);
-                unsent_ += failed;
-            }
+        if (const std::uint64_t failed = std::min(sent_.value(), port_.new_losses().unsent); failed > 0) {
+            log_.warning("{} has failed to send {} frames", port_.name(), failed);
+            sent_.set(sent_.value() - failed);
+            unsent_ += failed;
         }
     }
 
@@ -229,7 +223,6 @@ private:
     std::vector<Queue> queues_;
     std::optional<FrameWriter> writer_;
     std::uint16_t datagram_id_ = 0;
-    std::uint64_t errors_ = 0;
     Clock::time_point next_count_;
     bool is_stuck_ = false;
 };

@@ -42,13 +42,8 @@ Forwarder::Forwarder(const SwitchSettings& settings)
             inlet.queue = queue;
         }
     }
-    // A card takes seconds to agree on a link with its other end.
-    const auto deadline = Clock::now() + std::chrono::seconds{5};
-    for (std::size_t index = 0; index < ports_.size(); ++index) {
-        while (!settings.device_of(settings.ports[index]).is_virtual() && !device(index).link_is_up() &&
-               Clock::now() < deadline) {
-            std::this_thread::sleep_for(std::chrono::milliseconds{50});
-        }
+    for (const auto& port : ports_) {
+        port.device.let_link_settle();
     }
     end_run();
 }
@@ -123,7 +118,8 @@ bool Forwarder::receive(std::size_t share, std::size_t shares) {
         const auto now = Clock::now();
         const auto in_use = port.use();
         const std::size_t count =
-            port.is_started() ? ::rte_eth_rx_burst(port.id(), inlet.queue, buffers.data(), settings_.burst) : 0;
+            port.is_started() ? ::rte_eth_rx_burst(port.id(), inlet.queue, buffers.data(), settings_.receive_burst())
+                              : 0;
         if (count > 0) {
             for (rte_mbuf* buffer : std::span{buffers}.first(count)) {
                 auto* bytes = const_cast<std::byte*>(bytes_in(*buffer).data());
@@ -157,7 +153,7 @@ Clock::time_point Forwarder::transmit(std::size_t share, std::size_t shares) {
 }
 
 Clock::time_point Forwarder::transmit(std::uint32_t port, Clock::time_point now) {
-    auto& [device, outbox, batch, forwarded, unsent, counted] = ports_[port];
+    auto& [device, outbox, batch, forwarded, unsent] = ports_[port];
     const auto in_use = device.use();
     // While the device is full, frames stay in their queues. ARP and the release of queues go on.
     const Clock::time_point due = fabric_.take(port, now, outbox.empty() ? settings_.burst : 0, batch);
@@ -219,15 +215,11 @@ Tally Forwarder::take_tally() {
 }
 
 Drops Forwarder::take_drops() {
-    const auto lock = dpdk::lock_control();
     Drops drops;
     for (auto& port : ports_) {
-        if (rte_eth_stats now{}; ::rte_eth_stats_get(port.device.id(), &now) == 0) {
-            const rte_eth_stats before = std::exchange(port.counted, now);
-            drops.card += saturating_subtract(now.imissed, before.imissed);
-            drops.damaged += saturating_subtract(now.ierrors, before.ierrors);
-            drops.damaged += saturating_subtract(now.oerrors, before.oerrors);
-        }
+        const auto losses = port.device.new_losses();
+        drops.card += losses.missed;
+        drops.damaged += losses.damaged + losses.unsent;
     }
     return drops;
 }

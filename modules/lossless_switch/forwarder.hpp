@@ -46,7 +46,6 @@ private:
         Egress::Batch batch;
         std::atomic<std::uint64_t> forwarded = 0;
         std::uint64_t unsent = 0;
-        rte_eth_stats counted{};
     };
 
     /// One queue of one device. One worker reads it, which keeps its frames in order.

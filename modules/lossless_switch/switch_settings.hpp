@@ -18,7 +18,8 @@ struct SwitchSettings : FabricSettings, DpdkSettings {
     [[nodiscard]] DpdkSettings device_of(const SwitchPort& port) const {
         DpdkSettings own = *this;
         own.device = port.device;
-        const std::uint64_t in_devices = ports.size() * (std::uint64_t{queues} + 1) * (descriptors + burst);
+        const std::uint64_t in_devices =
+            ports.size() * (std::uint64_t{queues} + 1) * (std::bit_ceil(descriptors) + burst);
         const std::uint64_t in_caches = std::uint64_t{receive_workers + transmit_workers + 2} * 2 * cached_buffers;
         own.queued_buffers = Fabric::most_frames(*this) + in_devices + in_caches;
         return own;
