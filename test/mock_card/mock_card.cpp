@@ -113,9 +113,11 @@ rte_flow* rte_flow_create(std::uint16_t port, const rte_flow_attr* /*attributes*
                           const rte_flow_action* actions, rte_flow_error* /*error*/) {
     const rte_ipv4_hdr& wanted = static_cast<const rte_flow_item_ipv4*>(pattern[1].spec)->hdr;
     const rte_ipv4_hdr& mask = static_cast<const rte_flow_item_ipv4*>(pattern[1].mask)->hdr;
+    const std::uint32_t address = wanted.src_addr | wanted.dst_addr;
+    std::array<char, INET_ADDRSTRLEN> text{};
     const char* other = pattern[2].type == RTE_FLOW_ITEM_TYPE_TCP ? "tcp" : "ip";
     note("flow", port, pattern[2].type == RTE_FLOW_ITEM_TYPE_UDP ? "udp" : other,
-         ::inet_ntoa({wanted.src_addr | wanted.dst_addr}), __builtin_popcount(mask.src_addr | mask.dst_addr),
+         ::inet_ntop(AF_INET, &address, text.data(), text.size()), __builtin_popcount(mask.src_addr | mask.dst_addr),
          static_cast<const rte_flow_action_queue*>(actions->conf)->index);
     static int handle = 0;
     return reinterpret_cast<rte_flow*>(&handle);
