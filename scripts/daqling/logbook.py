@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from daqling._core import TopologyError
-from daqling.hosts.names import host_of, hosts_of_modules
+from daqling.hosts.names import host_of, hosts_of_modules, without_replica
 
 LEVELS = ("info", "warning", "error")
 CONTROL = "run-control"
@@ -96,7 +96,7 @@ class Filter:
             line
             for line in lines
             if line["level"] in levels and text in line["text"].casefold()
-            if not self.modules or line["module"] in self.modules or line["module"].partition("-")[0] in self.modules
+            if not self.modules or line["module"] in self.modules or without_replica(line["module"]) in self.modules
             if not self.hosts or line.get("host") in self.hosts
         )
         return list(deque(passed, maxlen=limit))

@@ -116,13 +116,22 @@ class Event:
     @property
     def hits(self) -> NDArray[np.void]:
         """The hits that overlap the window, by time, source and channel. Empty unless a buffer was given hits."""
-        hits = np.frombuffer(b"".join(record.payload for record in self.hit_records), STORED_HIT_DTYPE)
-        return hits[np.lexsort((hits["channel"], hits["source"], hits["time_start"]))].astype(HIT_DTYPE)
+        return hits_in(b"".join(record.payload for record in self.hit_records))
 
     @property
     def missing(self) -> list[int]:
         """The ids of the sources that do not cover the whole window."""
         return sorted(self.reasons)
+
+
+def sorted_hits(hits: NDArray[np.void]) -> NDArray[np.void]:
+    """By time, source and channel, and else as they came."""
+    return hits.take(np.lexsort((hits["channel"], hits["source"], hits["time_start"])))
+
+
+def hits_in(payloads: bytes | bytearray | memoryview) -> NDArray[np.void]:
+    """Those of some records' payloads in a row, sorted."""
+    return sorted_hits(np.frombuffer(payloads, STORED_HIT_DTYPE).astype(HIT_DTYPE))
 
 
 def join_streams(module: str, shares: Sequence[dict[str, Any]]) -> dict[str, Any]:

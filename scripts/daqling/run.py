@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from daqling._core import Catalog, Damage, DamagedFileError, Error, Track
 from daqling.histograms import Snapshot, assemble_shares, join_replicas
+from daqling.hosts.names import without_replica
 from daqling.hosts.run_files import RunFiles
 from daqling.records import (
     HIT_DTYPE,
@@ -26,6 +27,7 @@ from daqling.records import (
     find_strays,
     join_streams,
     parse_records,
+    sorted_hits,
 )
 from daqling.run_file import Piece, RunFile, Stored, events_from, events_within, pieces_of, records_within
 
@@ -92,7 +94,7 @@ class Run:
         shares: dict[str, list[dict[str, Any]]] = {}
         for description in self._descriptions:
             for stream in description["streams"]:
-                shares.setdefault(_without_replica(stream["module"]), []).append(stream)
+                shares.setdefault(without_replica(stream["module"]), []).append(stream)
         return {name: join_streams(name, each) for name, each in shares.items()}
 
     def records(self, module: str | None = None, *, start: int = 0, end: int = _END) -> Iterator[Record]:
@@ -132,17 +134,16 @@ class Run:
         tracks = self._event_tracks(module)
         return (record for track in tracks for record in find_strays(self._read(pieces_of(track.parts, track.stream))))
 
-    def hits(self, module: str | None = None, *, start: int = 0, end: int = 2**64) -> NDArray[np.void]:
+    def hits(self, module: str | None = None, *, start: int = 0, end: int = _END) -> NDArray[np.void]:
         """The hits by time, source and channel: all of them, or those that begin from tick `start` up to `end`."""
         stored = bytearray()
         for name in self._modules(module, ("hits",)):
             # A record has the time of its earliest hit. Its others begin within the stream's delay of that.
-            for record in self._records(name, start - self.streams[_without_replica(name)]["delay"], end):
+            for record in self._records(name, start - self.streams[without_replica(name)]["delay"], end):
                 if record.kind == Kind.HITS:
                     stored += record.payload
         hits = np.frombuffer(stored, STORED_HIT_DTYPE)
-        hits = hits[(hits["time_start"] >= max(start, 0)) & (hits["time_start"] < end)].astype(HIT_DTYPE)
-        return hits[np.lexsort((hits["channel"], hits["source"], hits["time_start"]))]
+        return sorted_hits(hits[(hits["time_start"] >= max(start, 0)) & (hits["time_start"] < end)].astype(HIT_DTYPE))
 
     def histogram(self, module: str | None = None, *, channels: range | None = None) -> NDArray[np.uint32]:
         """A histogram's final counts as [channel, class, bin]: of all channels, or of a stretch of them."""
@@ -183,7 +184,7 @@ class Run:
                     for name, plot in plots.items()
                 }
                 for owner, plots in json.loads(path.read_bytes()).items()
-                if module in (None, owner, _without_replica(owner))
+                if module in (None, owner, without_replica(owner))
             }
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DamagedFileError(f"{path} is damaged: {error}") from None
@@ -216,7 +217,7 @@ class Run:
 
     def _snapshots(self, module: str, tracks: list[Iterator[Record]]) -> Iterator[Snapshot]:
         shares = heapq.merge(*map(assemble_shares, tracks), key=lambda share: (share.final, share.number))
-        return join_replicas(shares, None if module == _without_replica(module) else 1)
+        return join_replicas(shares, None if module == without_replica(module) else 1)
 
     @cached_property
     def _descriptions(self) -> list[dict[str, Any]]:
@@ -248,7 +249,7 @@ class Run:
 
     def _modules(self, module: str | None, contents: tuple[str, ...] | None) -> list[str]:
         names = [name for name, stream in self.streams.items() if contents is None or stream["content"] in contents]
-        if module is not None and not (_without_replica(module) in names and self.catalog.tracks(module)):
+        if module is not None and not (without_replica(module) in names and self.catalog.tracks(module)):
             what = contents[0] if contents else "records"
             raise Error(f'{self.path} has no {what} of "{module}". It has those of: {", ".join(names) or "no module"}')
         return names if module is None else [module]
@@ -260,7 +261,7 @@ class Run:
 
     def _records(self, module: str, start: int, end: int) -> Iterator[Record]:
         shares = [self._records_of(track, start, end) for track in self.catalog.tracks(module)]
-        content = self.streams[_without_replica(module)]["content"]
+        content = self.streams[without_replica(module)]["content"]
         if content == "decisions":
             return heapq.merge(*shares, key=lambda record: record.sequence)
         if content in ("fragments", "hits"):
@@ -297,7 +298,3 @@ def _turn_in_time(record: Record) -> tuple[int, int]:
 def _latest_time(track: Track) -> int:
     chunks = (piece.chunk for piece in pieces_of(track.parts, track.stream) if isinstance(piece, Stored))
     return max((chunk.latest for chunk in chunks if chunk.records), default=0)
-
-
-def _without_replica(module: str) -> str:
-    return module.partition("-")[0]

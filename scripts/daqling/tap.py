@@ -12,28 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqling import _core
-from daqling.records import (
-    HIT_DTYPE,
-    STORED_HIT_DTYPE,
-    Event,
-    Kind,
-    Record,
-    assemble_events,
-    join_streams,
-    parse_records,
-)
+from daqling.records import Event, Kind, Record, assemble_events, hits_in, join_streams, parse_records
 from daqling.tapped_rings import FarRing, NearRing, RingGoneError
 
 if TYPE_CHECKING:
     from daqling.client import Client
 
 _SECONDS_BETWEEN_SEARCHES = 0.1
-
-
-def hits_in(payloads: bytes | bytearray | memoryview) -> NDArray[np.void]:
-    """By time, source and channel."""
-    hits = np.frombuffer(payloads, STORED_HIT_DTYPE).astype(HIT_DTYPE)
-    return hits[np.lexsort((hits["channel"], hits["source"], hits["time_start"]))]
 
 
 class Tap:

@@ -3,9 +3,9 @@ from collections.abc import Iterable
 
 from daqling import _core
 from daqling.cli.check_hosts import describe_network, plan_tables
-from daqling.cli.farms import by_row, label, row_names
 from daqling.cli.host_tables import host_cell, host_heading
 from daqling.cli.terminal import JsonOption, SetOption, TopologyArgument, console, load_plan, say, table
+from daqling.display.farms import by_row, label, row_names
 from daqling.doctor.core_rules import cpu_list
 
 

@@ -5,10 +5,10 @@ from typing import Any
 from rich.table import Table
 
 from daqling._core import format_size
-from daqling.cli.farms import row_names, with_count
-from daqling.cli.host_rows import common_name, grouped
 from daqling.cli.host_tables import MOST_ROWS, cut_short
 from daqling.cli.terminal import table
+from daqling.display.farms import row_names, with_count
+from daqling.display.host_rows import common_name, grouped
 from daqling.hosts.names import without_numbers
 
 Json = dict[str, Any]

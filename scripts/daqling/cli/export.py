@@ -11,7 +11,6 @@ import typer
 
 import daqling
 from daqling._core import format_size
-from daqling.cli.farms import merge_lines
 from daqling.cli.terminal import (
     Exit,
     RunArgument,
@@ -23,6 +22,7 @@ from daqling.cli.terminal import (
     say,
     stretch,
 )
+from daqling.display.farms import merge_lines
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -9,8 +9,9 @@ from rich.text import Text
 
 from daqling._core import format_size
 from daqling.cli.bars import fill_cell
-from daqling.cli.farms import Module, with_count
-from daqling.cli.host_rows import (
+from daqling.cli.terminal import printable, table
+from daqling.display.farms import Module, with_count
+from daqling.display.host_rows import (
     Counts,
     HostRow,
     LinkRow,
@@ -22,7 +23,7 @@ from daqling.cli.host_rows import (
     link_rows,
     totals_of,
 )
-from daqling.cli.terminal import printable, table, with_prefix
+from daqling.display.phrases import with_prefix
 from daqling.hosts.names import name_hosts
 
 MOST_ROWS = 12

@@ -10,11 +10,12 @@ from rich.live import Live
 from rich.text import Text
 
 from daqling.cli.bars import fill_cell
-from daqling.cli.farms import Module, by_row, label, total
-from daqling.cli.host_rows import rates_of
 from daqling.cli.host_tables import host_cell, host_heading, host_phrase, host_tables
-from daqling.cli.overview import alarm_lines, clock, findings, headline, shortened
-from daqling.cli.terminal import console, say, table, with_prefix
+from daqling.cli.overview import alarm_lines, findings, headline, shortened
+from daqling.cli.terminal import console, say, table
+from daqling.display.farms import Module, by_row, label, ring_fill, state_of, total
+from daqling.display.host_rows import rates_of
+from daqling.display.phrases import clock, list_losses, with_prefix
 from daqling.logbook import alarm_changes
 
 _SECONDS_BETWEEN_LOOKS = 0.35
@@ -42,19 +43,6 @@ def tally(counters: dict[str, Any]) -> str:
     return next((f"{counters[name]:,} {name}" for name in _TALLIES if name in counters), "")
 
 
-def state_of(replicas: list[Module], *, in_run: bool = True) -> str:
-    """The state that most needs attention, and how many of the replicas are in it unless all are."""
-    states = ["held back" if module.get("held_back") else module["state"] for module in replicas]
-    state = next((each for each in ("error", "held back", "paused", "running") if each in states), states[0])
-    word = "done" if state == "ready" and in_run else state
-    return word if states.count(state) == len(states) else f"{states.count(state)} {word}"
-
-
-def ring_fill(replicas: list[Module]) -> float | None:
-    """Of the fullest."""
-    return max((each["ring"]["used"] / each["ring"]["bytes"] for each in replicas if "ring" in each), default=None)
-
-
 def state_cell(state: str) -> Text:
     return Text(state, {"error": "bold red", "held back": "yellow"}.get(state.lstrip("0123456789 "), ""))
 
@@ -64,12 +52,8 @@ def ring_cell(fill: float | None, status: dict[str, Any]) -> Text:
     return fill_cell(fill, has_bar="hosts" not in status or console.width >= _WIDTH_FOR_BAR_AND_HOST)
 
 
-def _list_losses(losses: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {kind}" for kind, count in losses.items())
-
-
 def losses_cell(losses: dict[str, int]) -> Text:
-    return Text(_list_losses(losses), "bold red") if losses else Text("none", "green")
+    return Text(list_losses(losses), "bold red") if losses else Text("none", "green")
 
 
 def _news(before: dict[str, Any], status: dict[str, Any]) -> list[str]:
@@ -185,6 +169,6 @@ class LiveView:
     def _phrase(row: _Row) -> str:
         ring = "" if row.fill is None else f"ring {row.fill:.0%}"
         state = "" if row.state == "running" else row.state
-        losses = f"LOSS {_list_losses(row.losses)}" if row.losses else ""
+        losses = f"LOSS {list_losses(row.losses)}" if row.losses else ""
         parts = (state, row.record_rate, row.byte_rate, ring, row.tally, losses)
         return f"{row.name}: " + ", ".join(filter(None, parts))

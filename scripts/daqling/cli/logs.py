@@ -10,6 +10,7 @@ import typer
 from daqling import _core
 from daqling.cli.picking import NameOption, complete_host, complete_module, connect, require_hosts
 from daqling.cli.terminal import console, printable, refuse, say
+from daqling.hosts.names import without_replica
 from daqling.logbook import CONTROL, Filter, Line, format_line, hosts_in_run, read_logs
 
 _SECONDS_BETWEEN_LOOKS = 0.2
@@ -75,7 +76,7 @@ def _show_system(name: str | None, wanted: Filter, count: int, follow: bool, as_
     if wanted.modules and not lines:
         known = {module["replica_of"] or each: None for each, module in system.plan()["modules"].items()}
         for module in wanted.modules:
-            if module != CONTROL and module.partition("-")[0] not in known:
+            if module != CONTROL and without_replica(module) not in known:
                 refuse(f'There is no module "{module}". Choose from: {", ".join([*known, CONTROL])}.')
     _show(lines if count else [], as_json)
     last = 0

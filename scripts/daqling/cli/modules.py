@@ -59,9 +59,9 @@ def _cells(setting: dict[str, Any]) -> tuple[str, str, str, str]:
     kind = " or ".join(map(json.dumps, setting["choices"])) or setting["type"]
     least, most = setting["least"], setting["most"]
     if least is not None:
-        kind += f", from {least:.10g}"
+        kind += f", from {least:.15g}"
     if most is not None and most < 2**53:
-        kind += f"{'' if least is not None else ','} up to {most:.10g}"
+        kind += f"{'' if least is not None else ','} up to {most:.15g}"
     default = "" if setting["default"] in (None, []) else json.dumps(setting["default"])
     return setting["name"], kind, "required" if setting["required"] else default, setting["help"]
 

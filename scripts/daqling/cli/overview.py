@@ -5,43 +5,15 @@ from typing import Any
 from rich.text import Text
 
 from daqling._core import format_size
-from daqling.cli.farms import Module, merge_lines
 from daqling.cli.terminal import command_line, printable
-from daqling.hosts.names import ABSENT_HOST, LINK_DOWN, describe_bottleneck, link_end
+from daqling.display.farms import Module, merge_lines
+from daqling.display.phrases import clock, is_in_run, state_word, word_alarms
+from daqling.hosts.names import ABSENT_HOST, describe_bottleneck
 
 VERDICT_STYLES = {"clean": "bold green", "lossy": "bold yellow", "failed": "bold red"}
 _MOST_PROBLEMS_SHOWN = 10
-_MOST_LINKS_NAMED = 3
 
 Json = dict[str, Any]
-
-
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
-
-
-def state_word(status: Json) -> str:
-    return str(status["busy"] or ("stopping" if status["stopping"] else status["state"]))
-
-
-def word_alarms(alarms: list[Json], modules: dict[str, Module]) -> list[str]:
-    """Absent hosts come first, as they explain the rest. The many links that do not reach one host share a line."""
-    hosts = [alarm["text"] for alarm in alarms if alarm["name"] == ABSENT_HOST]
-    absences, others = tuple(hosts), []
-    links: dict[str, list[str]] = {}
-    for alarm in alarms:
-        # Of a link's end, that it has gone with its host is no news.
-        if alarm["name"] == ABSENT_HOST or (link_end(alarm["module"]) and alarm["text"].startswith(absences)):
-            continue
-        if alarm["name"] == LINK_DOWN:
-            links.setdefault(alarm["text"], []).append(alarm["module"])
-        else:
-            others.append(": ".join(filter(None, (alarm["module"], alarm["text"]))))
-    for text, names in links.items():
-        speakers = names if len(names) <= _MOST_LINKS_NAMED else [f"{names[0]} and {len(names) - 1} more links"]
-        hosts += [f"{name}: {text}" for name in speakers]
-    return [*hosts, *merge_lines(others, modules)]
 
 
 def shortened(lines: list[str], status: Json, things: str) -> list[str]:
@@ -58,10 +30,6 @@ def alarm_lines(alarms: list[Json], modules: dict[str, Module]) -> list[str]:
         for heading, active in (("alarm", True), ("alarm cleared", False))
         for line in word_alarms([alarm for alarm in alarms if alarm["active"] == active], modules)
     ]
-
-
-def _in_run(status: Json) -> bool:
-    return status["state"] in ("running", "paused")
 
 
 def _progress(status: Json) -> str:
@@ -82,14 +50,14 @@ def headline(status: Json) -> list[Text]:
     state = state_word(status)
     first = Text(printable(f"{status['name']}: {state}"), "bold red" if state == "error" else "bold")
     verdict = status.get("verdict")
-    if _in_run(status):
+    if is_in_run(status):
         first.append(f", run {status['run']}, {clock(status.get('seconds', 0))}")
         if verdict:
             first.append(", ").append(f"{verdict} so far", VERDICT_STYLES[verdict])
     elif verdict:
         first.append(f", run {status['run']} " + ("has " if verdict == "failed" else "was "))
         first.append(verdict, VERDICT_STYLES[verdict])
-    lines = [_progress(status) if _in_run(status) else ""]
+    lines = [_progress(status) if is_in_run(status) else ""]
     if sum(status.get("series", {}).values()) and status["limits"]["runs"] != 1:
         lines.append("Runs of this series: " + ", ".join(f"{n} {kind}" for kind, n in status["series"].items() if n))
     if status.get("overrides"):

@@ -8,6 +8,7 @@ import typer
 
 import daqling
 from daqling.cli.terminal import Exit, RunArgument, complain, open_run, refuse, say, short_path, stretch
+from daqling.hosts.names import without_replica
 
 # Matplotlib takes longer to load than any other command to run, so it is imported only when it is needed.
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def plot(
 
 
 def _first_kind(run: daqling.Run, module: str | None) -> str:
-    own = None if module is None else module.partition("-")[0]
+    own = None if module is None else without_replica(module)
     contents = {stream["content"] for name, stream in run.streams.items() if own in (None, name)}
     if contents & {"events", "answers"}:
         return "event"
@@ -114,7 +115,7 @@ def _draw_spectra(run: daqling.Run, module: str | None, number: int | None, chan
     name = module or next((name for name, stream in run.streams.items() if stream["content"] == "histograms"), None)
     snapshot = run.snapshot(name, number)
     assert name is not None  # Or there would be no snapshot.
-    details = run.streams[name.partition("-")[0]].get("details") or {}
+    details = run.streams[without_replica(name)].get("details") or {}
     figure = draw_spectra(snapshot, details, f"{_title(run)}, {name}", channels)
     stem = name if number is None else f"{name}.snapshot{number}"
     stem += "" if channels is None else f".channels{channels[0]}-{channels[-1]}"

@@ -1,40 +1,25 @@
 """`daq runs`: the run list."""
 
 import contextlib
-import json
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from rich.text import Text
 
 from daqling import _core
-from daqling.cli.terminal import (
-    JsonOption,
-    command_line,
-    console,
-    print_json,
-    printable,
-    refuse,
-    say,
-    short_path,
-    table,
-)
+from daqling.cli.runs_view import print_changes, print_entry, print_table
+from daqling.cli.terminal import JsonOption, print_json, refuse, say, short_path
 from daqling.client import Client
-from daqling.run_list import STATUSES, Change, Entry, NoSuchRunError, NoteError, RunList
+from daqling.run_list import STATUSES, Entry, NoSuchRunError, NoteError, RunList
 from daqling.run_list.changes import compare
-from daqling.run_list.entry import File
 
 app = typer.Typer(rich_markup_mode=None)
 
 _RUNS_SHOWN = 20
 _SECONDS_TO_WAIT_FOR_A_SYSTEM = 2
-_LONGEST_NOTE = 60
-_MOST_ROWS_FOR_RICH = 500  # It takes a second for two thousand.
-STATUS_STYLES = {"running": "cyan", "clean": "green", "lossy": "yellow", "failed": "red"}
 
 OutputOption = Annotated[
     Path | None,
@@ -93,7 +78,7 @@ def list_runs(
         passing = " that passes these filters" if any((status, tags, name, search, since, until)) else ""
         say(f"There is no run in {short_path(runs.output)}{passing}.")
     else:
-        _print_table(entries[:limit])
+        print_table(entries[:limit])
         if not last and entries[:limit] != entries:
             say(f"These are the newest {limit}. --all shows the rest.", "dim")
 
@@ -110,10 +95,10 @@ def show(context: typer.Context, run: RunNumber, output: OutputOption = None, as
     if as_json:
         print_json({**entry, "previous": previous, "changes": changes})
         return
-    _print_entry(entry)
+    print_entry(entry)
     if changes is not None:
         say(f"\nChanged since run {previous}:" if changes else f"\nIts topology is that of run {previous}.", "bold")
-        _print_changes(changes)
+        print_changes(changes)
 
 
 @app.command()
@@ -174,7 +159,7 @@ def diff(
         print_json(changes)
     else:
         say(f"From run {before} to run {after}" + (":" if changes else ", nothing changed in the topology."), "bold")
-        _print_changes(changes)
+        print_changes(changes)
 
 
 @app.command()
@@ -236,118 +221,3 @@ def _time(option: str, text: str | None) -> datetime | None:
         if text.isprintable() and text.strip()[-1:].isalpha():  # A bare number could be meant as a year or a run.
             return datetime.now(UTC) - timedelta(seconds=_core.parse_duration(text))
     return refuse(f'{option} must be a time such as "2026-01-05 22:00", or an age such as 8h, not "{text}".')
-
-
-def length(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{seconds:.1f} s" if minutes == 0 else f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
-
-
-def count(number: int | None) -> str:
-    return "" if number is None else f"{number:,}"
-
-
-def _clock(time: str | None) -> str:
-    return (time or "").replace("T", " ").removesuffix("Z")
-
-
-def _scan_values(scan: dict[str, Any]) -> str:
-    return " ".join(f"{setting}={_as_typed(value)}" for setting, value in scan["values"].items())
-
-
-def _as_typed(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _print_table(entries: list[Entry]) -> None:
-    rows = []
-    for entry in entries:
-        notes = [f"#{tag}" for tag in entry["tags"]]
-        notes += [_scan_values(entry["scan"])] if entry["scan"] else []
-        notes += [" ".join(each["text"].split()) for each in entry["comments"][-1:]]
-        rows.append(
-            {
-                ">run": str(entry["run"]),
-                "name": entry["name"] or "",
-                "started (UTC)": _clock(entry["started"])[:16],
-                ">length": length(entry["seconds"]),
-                "status": entry["status"],
-                ">events": count(entry["events"]),
-                ">size": _core.format_size(entry["bytes"]),
-                "ended because": entry["ended_because"] or "",
-                "notes": note if len(note := " ".join(notes)) <= _LONGEST_NOTE else f"{note[: _LONGEST_NOTE - 3]}...",
-            }
-        )
-    headers = [header for header in rows[0] if any(row[header] for row in rows)]
-    if console.width < 120:
-        is_one_topology = len({row["name"] for row in rows}) == 1
-        headers = [each for each in headers if each != "ended because" and not (each == "name" and is_one_topology)]
-    if len(rows) > _MOST_ROWS_FOR_RICH:
-        _print_plainly(headers, rows)
-        return
-    grid = table(*headers)
-    for column, header in zip(grid.columns, headers, strict=True):
-        column.no_wrap = header not in ("name", "ended because", "notes")
-    for row in rows:
-        styles = {"status": STATUS_STYLES[row["status"]]}
-        grid.add_row(*(Text(printable(row[header]), styles.get(header, "")) for header in headers))
-    console.print(grid)
-
-
-def _print_plainly(headers: list[str], rows: list[dict[str, str]]) -> None:
-    rows = [{header: header.lstrip(">") for header in headers}, *rows]
-    formats = {each: f"{'>' if each[0] == '>' else '<'}{max(len(row[each]) for row in rows)}" for each in headers}
-    lines = ("  ".join(format(row[header], formats[header]) for header in headers).rstrip() for row in rows)
-    console.file.write(printable("\n".join(lines)) + "\n")
-
-
-def _print_entry(entry: Entry) -> None:
-    title = f"Run {entry['run']}" + (f' of "{entry["name"]}"' if entry["name"] else "")
-    say(f"{title}: {entry['status']}", f"bold {STATUS_STYLES[entry['status']]}")
-    scan = entry["scan"]
-    facts = [
-        ("folder", short_path(Path(entry["folder"]))),
-        ("started", entry["started"] and f"{_clock(entry['started'])} UTC"),
-        ("length", length(entry["seconds"])),
-        ("ended", entry["ended_because"] and f"because {entry['ended_because']}"),
-        ("events", count(entry["events"])),
-        ("records", count(entry["records"])),
-        ("lost", count(entry["lost"])),
-        ("scan", scan and f"{scan['number']}, step {scan['step']} of {scan['steps']}: {_scan_values(scan)}"),
-        ("tags", ", ".join(entry["tags"])),
-        ("hosts", ", ".join(entry.get("hosts", ()))),
-        *(("file", _describe_file(file, "hosts" in entry)) for file in entry["files"]),
-        *(("problem", problem) for problem in entry["problems"]),
-        *(("comment", f"{_clock(each['time'])} {each['author']}: {each['text']}") for each in entry["comments"]),
-    ]
-    for label, text in facts:
-        if text:
-            say(f"  {label:8} " + text.replace("\n", "\n" + " " * 11))
-    if entry["stopped"]:
-        say(f"Its whole report: {command_line('inspect', short_path(Path(entry['folder'])))}", "dim")
-
-
-def _describe_file(file: File, names_host: bool) -> str:
-    where = f', written on host "{file["host"]}"' if names_host and file["host"] else ""
-    return f"{file['path']} ({_core.format_size(file['bytes'])}{where})"
-
-
-def _print_changes(changes: list[Change]) -> None:
-    for change in changes:
-        before, after = (_brief(value, change) for value in (change["before"], change["after"]))
-        if change["change"] == "added":
-            say(f"+ {change['path']}: {after}", "green")
-        elif change["change"] == "removed":
-            say(f"- {change['path']}: {before}", "red")
-        else:
-            say(f"  {change['path']}: {before} -> {after}")
-
-
-def _brief(value: object, change: Change) -> str:
-    if change["path"] == change["module"] and isinstance(value, dict):
-        return f"a module of type {value.get('type')}"
-    if isinstance(value, str) and re.fullmatch(r"[0-9](\.[0-9]+)?e-[0-9]+s", value):  # As a topology is resolved.
-        return f'"{float(value[:-1]) * 1e6:.15g}us"'
-    return json.dumps(value, ensure_ascii=False)

@@ -8,7 +8,7 @@ from rich.table import Column
 from rich.text import Text
 
 from daqling._core import format_size
-from daqling.cli.runs import STATUS_STYLES, count, length
+from daqling.cli.runs_view import STATUS_STYLES, count, length
 from daqling.cli.terminal import command_line, complain, console, error_console, printable, say, short_path, table
 from daqling.scan import Progress, Watcher
 from daqling.scan.journal import tag_of

@@ -10,24 +10,15 @@ from rich.live import Live
 from rich.text import Text
 
 from daqling import _core
-from daqling.cli.farms import by_row, label, total
-from daqling.cli.host_rows import count_hosts
 from daqling.cli.host_tables import host_cell, host_heading, host_tables
-from daqling.cli.live import (
-    losses_cell,
-    on_host,
-    rate_tables,
-    ring_cell,
-    ring_fill,
-    screen,
-    state_cell,
-    state_of,
-    tally,
-)
-from daqling.cli.overview import findings, headline, state_word
+from daqling.cli.live import losses_cell, on_host, rate_tables, ring_cell, screen, state_cell, tally
+from daqling.cli.overview import findings, headline
 from daqling.cli.picking import NameOption, complete_host, connect, require_hosts
 from daqling.cli.terminal import JsonOption, console, print_json, printable, refuse, say, short_path, table
 from daqling.client import Client
+from daqling.display.farms import by_row, label, ring_fill, state_of, total
+from daqling.display.host_rows import count_hosts
+from daqling.display.phrases import is_in_run, state_word
 
 _SECONDS_BETWEEN_LOOKS = 1
 _SECONDS_FOR_A_LISTED_SYSTEM = 2
@@ -76,7 +67,7 @@ def _totals(now: Json, host: str | None) -> list[RenderableType]:
         grid.add_row(
             label(farm, replicas),
             *host_cell(replicas, now),
-            state_cell(state_of(replicas, in_run=now["state"] in ("running", "paused"))),
+            state_cell(state_of(replicas, in_run=is_in_run(now))),
             f"{counters['records_in']:,}",
             f"{counters['records_out']:,}",
             ring_cell(ring_fill(replicas), now),
@@ -105,8 +96,7 @@ def _watch(system: Client, as_json: bool, host: str | None) -> None:
             if as_json:
                 print(json.dumps(now), flush=True)
             else:
-                has_rates = all(each.get("state") in ("running", "paused") for each in (before, now))
-                has_rates = has_rates and before["run"] == now["run"]
+                has_rates = bool(before) and is_in_run(before) and is_in_run(now) and before["run"] == now["run"]
                 tables = rate_tables(before, now, seconds, host) if has_rates else _totals(now, host)
                 view = Group(screen(now, tables), Text())
                 if live:

@@ -7,11 +7,11 @@ from typing import Any
 
 import daqling
 from daqling._core import format_size
-from daqling.cli.farms import by_row, label, merge_lines, total
 from daqling.cli.host_tables import host_cell, host_heading, host_tables
 from daqling.cli.live import tally
 from daqling.cli.overview import VERDICT_STYLES, alarm_lines, shortened
 from daqling.cli.terminal import Exit, command_line, complain, console, say, short_path, table
+from daqling.display.farms import by_row, label, merge_lines, total
 from daqling.hosts.run_files import RunFiles
 
 EXIT_FOR_STATUS = {"clean": Exit.CLEAN, "lossy": Exit.LOSSY, "failed": Exit.FAILED}

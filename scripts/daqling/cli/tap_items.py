@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple
 
 from daqling._core import format_size
-from daqling.records import HIT_DTYPE, Event, Flag, Kind, Record
-from daqling.tap import hits_in
+from daqling.records import HIT_DTYPE, Event, Flag, Kind, Record, hits_in
 
 _BYTES_SHOWN = 16
 _SOURCES_SHOWN = 8

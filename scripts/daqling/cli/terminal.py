@@ -157,12 +157,3 @@ def short_path(path: Path) -> str:
 def command_line(*arguments: str) -> str:
     """A `daq` command, spelled the way this one was called."""
     return shlex.join([os.environ.get("DAQLING_COMMAND", "daq"), *arguments])
-
-
-def with_prefix(number: float, unit: str) -> str:
-    """Such as "30.5 kHz"."""
-    for prefix in ("", "k", "M", "G"):
-        if number < 999.5:
-            return f"{number:.3g} {prefix}{unit}"
-        number /= 1000
-    return f"{number:,.1f} T{unit}"

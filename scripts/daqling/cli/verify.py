@@ -7,6 +7,7 @@ import typer
 
 from daqling import Run
 from daqling.cli.terminal import Exit, JsonOption, RunArgument, command_line, open_run, say
+from daqling.hosts.names import without_replica
 from daqling.run_file import verdicts_of
 
 
@@ -46,7 +47,7 @@ def verify(path: RunArgument, as_json: JsonOption = False) -> None:
 
 def _compare_with_report(run: Run, found: Counter[tuple[str, str]]) -> Iterator[str]:
     for link in run.report.get("links", []):
-        module = run.topology["modules"].get(link["to"].partition("-")[0], {})
+        module = run.topology["modules"].get(without_replica(link["to"]), {})
         # On command, a recorder reads more than it writes.
         if module.get("type") == "recorder" and module["settings"].get("mode") != "on_command":
             count = found[link["from"], link["to"]]

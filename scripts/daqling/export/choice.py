@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from daqling.export.request import TABLES, Format, Request, RequestError
+from daqling.hosts.names import without_replica
 from daqling.run import Run
 
 _OF_EVENTS = ("events", "fragments", "event_hits")
@@ -40,11 +41,6 @@ class Part:
         return "events" in _TABLES_OF[self.content]
 
 
-def stream_name(module: str) -> str:
-    """That of a replica's farm."""
-    return module.partition("-")[0]
-
-
 def choose_parts(run: Run, to: Path, format: Format, request: Request) -> tuple[list[Part], list[str]]:
     """Also gives the notes that tell what was chosen without being asked for."""
     offer = _on_offer(run, format, request)
@@ -62,7 +58,7 @@ def choose_parts(run: Run, to: Path, format: Format, request: Request) -> tuple[
 
 
 def _content(run: Run, module: str) -> str:
-    content: str = run.streams[stream_name(module)]["content"]
+    content: str = run.streams[without_replica(module)]["content"]
     return content
 
 
@@ -72,7 +68,7 @@ def _on_offer(run: Run, format: Format, request: Request) -> Offer:
         raise RequestError(f"{run.path} has nothing to export: nothing was recorded.")
     recorded = ", ".join(f"{name} ({stream['content']})" for name, stream in run.streams.items())
     for module in request.modules:
-        if stream_name(module) not in run.streams or not run.catalog.tracks(module):
+        if without_replica(module) not in run.streams or not run.catalog.tracks(module):
             raise RequestError(f'{run.path} has no records of "{module}". It has those of: {recorded}.')
     what = [_table_named(word) for word in request.what]
     if refused := [table for table in what if table not in format.tables]:
@@ -80,9 +76,8 @@ def _on_offer(run: Run, format: Format, request: Request) -> Offer:
     if request.events is not None and request.snapshot is not None:
         raise RequestError("--events picks among events and --snapshot among histograms. Export one at a time.")
     offer = {}
-    modules = [
-        each for each in request.modules if each == stream_name(each) or stream_name(each) not in request.modules
-    ]
+    farms = {each for each in request.modules if each == without_replica(each)}
+    modules = [each for each in request.modules if each in farms or without_replica(each) not in farms]
     for module in modules or run.streams:
         content = _content(run, module)
         tables = tuple(table for table in _TABLES_OF.get(content, ()) if table in (what or format.tables))
@@ -159,7 +154,7 @@ def _named_in(to: Path, names: Sequence[str]) -> str | None:
 
 
 def _check_sources(run: Run, parts: list[Part], sources: frozenset[int]) -> None:
-    streams = [run.streams[stream_name(module)] for part in parts for module in part.modules]
+    streams = [run.streams[without_replica(module)] for part in parts for module in part.modules]
     known = {source for stream in streams for group in stream["groups"] for source in group["sources"]}
     if known and sources - known and not any(stream.get("learns_sources") for stream in streams):
         some = ", ".join(map(str, sorted(known)[:12])) + (f", ... {max(known)}" if len(known) > 12 else "")

@@ -14,7 +14,7 @@ import numpy as np
 from daqling.export.hdf5_file import create
 from daqling.export.hit_order import Hits
 from daqling.export.job import ABOUT, Job
-from daqling.export.tables import hits_in
+from daqling.export.tables import chosen_hits
 from daqling.records import Event
 from daqling.wib import TICKS_PER_SAMPLE
 
@@ -195,7 +195,7 @@ class _Records:
     def _primitives(self, event: Event) -> Iterator[_Fragment]:
         """Source by source, as without a channel map each counts its channels from 0."""
         if event.hit_records:
-            hits = hits_in(self._job, event)
+            hits = chosen_hits(self._job, event)
             for source in np.unique(hits["source"]).tolist():
                 payload = _as_primitives(hits[hits["source"] == source], self._detector(source))
                 yield _Fragment(_SourceId(_TRIGGER, source), _PRIMITIVES, _DAQ_DETECTOR, 0, [payload])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from daqling.records import HIT_DTYPE
+from daqling.records import HIT_DTYPE, sorted_hits
 
 Hits = NDArray[np.void]
 
@@ -25,7 +25,7 @@ def in_order(batches: Iterable[Hits], scratch_folder: Path, batch_hits: int) -> 
     with tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=str(scratch_folder)) as scratch:
         first_times, sizes = [np.empty(0, np.uint64)], [np.empty(0, np.int64)]
         for batch in batches:
-            hits = _sorted(batch)
+            hits = sorted_hits(batch)
             scratch.write(hits.tobytes())
             first_times.append(hits["time_start"][::_BLOCK_HITS].copy())
             sizes.append(np.minimum(len(hits) - np.arange(0, len(hits), _BLOCK_HITS), _BLOCK_HITS))
@@ -53,8 +53,4 @@ def _take_before(waiting: dict[int, Hits], time: np.uint64 | None) -> Hits:
         ready.append(hits[:count].data)
         if count < len(hits):
             waiting[block] = hits[count:]
-    return _sorted(np.frombuffer(b"".join(ready), HIT_DTYPE))
-
-
-def _sorted(hits: Hits) -> Hits:
-    return hits.take(np.lexsort((hits["channel"], hits["source"], hits["time_start"])))
+    return sorted_hits(np.frombuffer(b"".join(ready), HIT_DTYPE))

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from daqling import _core
-from daqling.export.choice import Part, stream_name
+from daqling.export.choice import Part
 from daqling.export.request import Request, RequestError
 from daqling.histograms import Snapshot
+from daqling.hosts.names import without_replica
 from daqling.records import Event, Kind, Record
 from daqling.run import Run
 from daqling.run_file import Stored, events_from, pieces_of
@@ -52,7 +53,7 @@ class Job:
         return number
 
     def stream(self, part: Part) -> dict[str, Any]:
-        return self.run.streams[stream_name(part.modules[0])]
+        return self.run.streams[without_replica(part.modules[0])]
 
     def about(self) -> str:
         """Where the data are from, as JSON. It is to be taken last, when the damage is known."""
@@ -141,7 +142,7 @@ class Job:
         strays = sum(
             module["counters"].get("late", 0) + module["counters"].get("duplicate", 0)
             for name, module in self.run.report.get("modules", {}).items()
-            if part.name in (name, stream_name(name))
+            if part.name in (name, without_replica(name))
         )
         if strays:
             self.notes.append(

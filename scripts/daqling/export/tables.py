@@ -100,7 +100,7 @@ def stretches_of(job: Job, part: Part, snapshot: Snapshot) -> Iterator[tuple[int
         job.advance(len(counts) * bytes_a_channel)
 
 
-def hits_in(job: Job, event: Event) -> Hits:
+def chosen_hits(job: Job, event: Event) -> Hits:
     return _of_sources(job, event.hits)
 
 
@@ -179,7 +179,7 @@ def _events(job: Job, part: Part) -> Iterator[Batch]:
                 ):
                     yield fragments.take()
         if "event_hits" in part.tables and event.hit_records:
-            for hit in hits_in(job, event).tolist():
+            for hit in chosen_hits(job, event).tolist():
                 if hits.add((number, *hit)):
                     yield hits.take()
     yield from (events.take(), fragments.take(), hits.take())

@@ -1,4 +1,4 @@
-"""What a name in a status or a log stands for on several hosts: a module, an end of a link between hosts, or a host."""
+"""What a name in a status, a log or a file stands for: a module, a replica, an end of a link, or a host."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -22,6 +22,11 @@ class LinkEnd(NamedTuple):
     def crossing(self) -> str:
         """Its key in "crossings"."""
         return f"{self.producer}-to-{self.to_host}"
+
+
+def without_replica(name: str) -> str:
+    """The module's name in the topology. For an end of a link between hosts, that is its producer's."""
+    return name.partition("-")[0]
 
 
 def link_end(name: str | None) -> LinkEnd | None:

@@ -3,13 +3,13 @@
 import itertools
 import json
 import math
-import os
 import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
 from daqling._core import Error
+from daqling.plain_json import plain_json
 
 MOST_STEPS = 10_000
 
@@ -87,17 +87,12 @@ def _axis(setting: str, values: str | Iterable[Any]) -> list[Any]:
         if isinstance(values, str):
             axis = _read_list(values)
         else:
-            axis = json.loads(json.dumps(list(itertools.islice(values, MOST_STEPS + 1)), default=_plain))
-    except (ScanError, TypeError) as error:
+            axis = json.loads(plain_json(list(itertools.islice(values, MOST_STEPS + 1))))
+    except (ScanError, TypeError, ValueError) as error:
         raise ScanError(f"{setting}: {error}.") from None
     if not axis:
         raise ScanError(f"{setting} has no values.")
     return axis
-
-
-def _plain(value: Any) -> object:
-    """NumPy's numbers and arrays, and paths."""
-    return value.tolist() if hasattr(value, "tolist") else os.fspath(value)
 
 
 def _read_list(text: str) -> list[Any]:

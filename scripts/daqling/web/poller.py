@@ -12,6 +12,7 @@ from typing import Any
 
 from daqling._core import Error
 from daqling.client import Client
+from daqling.display.phrases import is_in_run
 from daqling.logbook import CONTROL, time_now
 from daqling.web.history import History, Rates, Status, rates_between, summarize
 
@@ -44,7 +45,7 @@ class Snapshot:
 
     @property
     def in_run(self) -> bool:
-        return self.status is not None and self.status["state"] in ("running", "paused")
+        return self.status is not None and is_in_run(self.status)
 
 
 class Poller:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqling._core import Error
-from daqling.cli.host_rows import absent_hosts
+from daqling.display.host_rows import absent_hosts
 from daqling.offline_channels import OfflineChannels, offline_channels_of
 from daqling.records import STORED_HIT_DTYPE, Kind
 from daqling.tap import Tap

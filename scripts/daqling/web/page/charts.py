@@ -6,7 +6,7 @@ from typing import Any
 
 from nicegui import ui
 
-from daqling.cli.terminal import with_prefix
+from daqling.display.phrases import with_prefix
 from daqling.web.history import History
 from daqling.web.page.view import Changes, box, panel, set_tone
 

@@ -5,12 +5,12 @@ from typing import Any
 
 from nicegui import ui
 
-from daqling.cli.host_rows import absent_hosts
-from daqling.cli.terminal import with_prefix
+from daqling.display.host_rows import absent_hosts
+from daqling.display.phrases import clock, with_prefix
 from daqling.hosts.names import describe_bottleneck
 from daqling.web.access import Person
 from daqling.web.history import Status
-from daqling.web.page.view import Visit, box, button, clock, field, set_tone
+from daqling.web.page.view import Visit, box, button, field, set_tone
 from daqling.web.page.wording import VERDICT_TONES, alarm_lines, is_final, state_of_system
 from daqling.web.poller import Snapshot
 

@@ -2,8 +2,8 @@
 
 from nicegui import ui
 
-from daqling.cli.host_rows import FULL, Counts, HostRow, LinkRow, count_hosts, host_rows, link_rows
-from daqling.cli.terminal import with_prefix
+from daqling.display.host_rows import FULL, Counts, HostRow, LinkRow, count_hosts, host_rows, link_rows
+from daqling.display.phrases import with_prefix
 from daqling.web.history import Status
 from daqling.web.page.view import Row, Table, View, Visit, box, field, panel
 from daqling.web.page.wording import HOST_TONES

@@ -6,13 +6,12 @@ from html import escape
 from typing import Any
 
 from daqling import graph
-from daqling.cli.farms import total
-from daqling.cli.host_rows import FULL, Counts, LinkRow, absent_hosts, link_rows
-from daqling.cli.live import state_of
-from daqling.cli.terminal import with_prefix
+from daqling.display.farms import state_of, total
+from daqling.display.host_rows import FULL, Counts, LinkRow, absent_hosts, link_rows
+from daqling.display.phrases import list_losses, with_prefix
 from daqling.hosts.names import ABSENT_HOST, name_hosts
 from daqling.web.history import Rates, Status
-from daqling.web.page.wording import active_alarms, list_losses
+from daqling.web.page.wording import active_alarms
 from daqling.web.poller import Snapshot
 
 _ROOMY_HEIGHT = 400

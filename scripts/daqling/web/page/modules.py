@@ -5,15 +5,15 @@ from typing import Any
 
 from nicegui import ui
 
-from daqling.cli.live import ring_fill, state_of
-from daqling.cli.terminal import with_prefix
+from daqling.display.farms import ring_fill, state_of
+from daqling.display.phrases import list_losses, with_prefix
 from daqling.web.access import Person
 from daqling.web.history import Status
 from daqling.web.page.charts import RateChart
 from daqling.web.page.forms import describe_setting, shown_default, to_literal
 from daqling.web.page.overview import span_chooser
 from daqling.web.page.view import Changes, Row, Table, View, Visit, box, button, field, panel
-from daqling.web.page.wording import HOST_TONES, list_losses
+from daqling.web.page.wording import HOST_TONES
 from daqling.web.poller import Snapshot
 
 

@@ -1,6 +1,6 @@
 from nicegui import ui
 
-from daqling.cli.host_rows import absent_hosts, count_hosts
+from daqling.display.host_rows import absent_hosts, count_hosts
 from daqling.hosts.names import name_hosts
 from daqling.web.history import SPANS, summarize
 from daqling.web.page.charts import RateChart

@@ -10,9 +10,9 @@ from typing import Any
 from nicegui import background_tasks, ui
 
 from daqling._core import Error
-from daqling.cli.terminal import with_prefix
+from daqling.display.phrases import clock, with_prefix
 from daqling.run_list import Change, Entry
-from daqling.web.page.view import Changes, Row, Table, View, Visit, box, button, clock, field, panel, set_tone, utc
+from daqling.web.page.view import Changes, Row, Table, View, Visit, box, button, field, panel, set_tone, utc
 from daqling.web.page.wording import VERDICT_TONES
 from daqling.web.poller import Snapshot
 

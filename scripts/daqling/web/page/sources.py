@@ -2,7 +2,7 @@ from typing import Any
 
 from nicegui import ui
 
-from daqling.cli.terminal import with_prefix
+from daqling.display.phrases import with_prefix
 from daqling.web.page.view import Row, Table, View, Visit, box, field, panel, set_tone
 from daqling.web.poller import Snapshot
 

@@ -148,11 +148,6 @@ class Table:
             self.element.rows = [{"key": index, **row} for index, row in enumerate(rows)]
 
 
-def clock(seconds: float) -> str:
-    minutes, second = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{second:02}"
-
-
 def utc(time: str | None) -> str:
     """An ISO time, to the second. The page gives all times in UTC, as reports and logs do."""
     try:

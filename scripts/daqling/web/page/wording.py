@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from daqling.cli.overview import word_alarms
+from daqling.display.phrases import word_alarms
 from daqling.web.history import Status
 from daqling.web.poller import Snapshot
 
@@ -51,7 +51,3 @@ def signals(snapshot: Snapshot) -> dict[str, Any]:
     ]
     tone = "bad" if alarms else VERDICT_TONES.get(verdict, "") if snapshot.in_run or verdict != "clean" else ""
     return {"title": " · ".join(filter(None, words)), "tone": tone, "stale": False, "reasons": reasons}
-
-
-def list_losses(losses: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {kind}" for kind, count in losses.items())

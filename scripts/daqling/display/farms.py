@@ -66,3 +66,16 @@ def merge_lines(lines: Iterable[str], modules: dict[str, Module]) -> list[str]:
         is_unanimous = len(set(same)) == len(farms.get(farm, ())) > 1
         merged += [f"each {farm}: {text}"] if is_unanimous else same
     return merged
+
+
+def state_of(replicas: list[Module], *, in_run: bool = True) -> str:
+    """The state that most needs attention, and how many of the replicas are in it unless all are."""
+    states = ["held back" if module.get("held_back") else module["state"] for module in replicas]
+    state = next((each for each in ("error", "held back", "paused", "running") if each in states), states[0])
+    word = "done" if state == "ready" and in_run else state
+    return word if states.count(state) == len(states) else f"{states.count(state)} {word}"
+
+
+def ring_fill(replicas: list[Module]) -> float | None:
+    """Of the fullest."""
+    return max((each["ring"]["used"] / each["ring"]["bytes"] for each in replicas if "ring" in each), default=None)
