@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 PACKET_BYTES = 3392
-CHANNELS_PER_TILE = 166
 EVENT_DTYPE = np.dtype(
     [
         ("id", "u2"),

@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from daqling import graph_formats, graph_text
-from daqling.graph import layout
+from daqling.graph import formats, layout
+from daqling.graph.text import draw
 from harness import ROOT, chain, emulator
 
 
@@ -29,7 +29,7 @@ def random_inputs(seed):
 def test_boxes_do_not_overlap_and_no_edge_runs_through_one():
     for seed in range(20):
         inputs = random_inputs(seed)
-        graph = graph_formats.lay_out(plan_of(inputs))
+        graph = formats.lay_out(plan_of(inputs))
         nodes = graph.nodes.values()
         assert {(e.source, e.target) for e in graph.edges} == {(a, b) for b in inputs for a in inputs[b]}
         for node in nodes:
@@ -78,7 +78,7 @@ def links_in_drawing(text):
 def test_the_lines_of_the_text_lead_from_each_module_to_just_its_readers():
     for seed in range(40):
         inputs = random_inputs(seed)
-        text = graph_text.draw(layout(plan_of(inputs)), 80)
+        text = draw(layout(plan_of(inputs)), 80)
         assert links_in_drawing(text) == {(a, b) for b in inputs for a in inputs[b]}, text
 
 

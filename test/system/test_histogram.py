@@ -11,8 +11,8 @@ import pytest
 
 import daqling
 from daqling import tristan
+from daqling.drawing.spectra import draw_spectra, project
 from daqling.run_file import Stored, pieces_of
-from daqling.spectrum_display import draw_spectra, project
 from harness import DEADLINE, ROOT, emulator, file_reader, frozen, in_private_mounts, wait_until
 from wire import PORT, Sender, ip_packets, on_link, write_capture
 

@@ -16,8 +16,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from rich.console import Console
 
 import daqling
-from daqling import _core, graph_formats
+from daqling import _core
 from daqling.cli.live import rate_tables, screen
+from daqling.graph import formats
 from daqling.hosts.names import hosts_of_modules
 from daqling.web.history import Rates
 from daqling.web.page.live_graph import draw_graph
@@ -136,7 +137,7 @@ def test_a_frame_holds_its_own_boxes_and_meets_no_other():
         plan = plan_of(random_inputs(seed))
         for index, module in enumerate(plan["modules"].values()):
             module["host"] = f"host{index % (seed + 1)}"
-        graph = graph_formats.lay_out(plan)
+        graph = formats.lay_out(plan)
         assert all(apart(*two) for each in (graph.groups, graph.nodes.values()) for two in combinations(each, 2))
         for group in graph.groups:
             assert [name for name, node in graph.nodes.items() if not apart(node, group)] == group.nodes

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import daqling
-from daqling.event_display import draw_event
+from daqling.drawing.event import draw_event
 from harness import chain, file_reader, recording, shared_file
 
 FRAME = 7200

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import daqling
-from daqling.event_display import draw_event
+from daqling.drawing.event import draw_event
 from daqling.web import sampler
 from daqling.web.pictures import sample_of_event
 from daqling.web.poller import Poller

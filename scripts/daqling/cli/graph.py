@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from daqling import graph_formats, graph_text
 from daqling.cli.terminal import JsonOption, SetOption, TopologyArgument, console, load_plan, refuse, say
+from daqling.graph import formats
+from daqling.graph.text import TO_ASCII, draw
 
 _WIDTH_OF_A_FILE = 120
 
@@ -29,10 +30,10 @@ _SUFFIXES = {
     ".txt": Format.text,
 }
 _WRITERS = {
-    Format.dot: graph_formats.as_dot,
-    Format.mermaid: graph_formats.as_mermaid,
-    Format.json: graph_formats.as_json,
-    Format.svg: graph_formats.as_svg,
+    Format.dot: formats.as_dot,
+    Format.mermaid: formats.as_mermaid,
+    Format.json: formats.as_json,
+    Format.svg: formats.as_svg,
 }
 
 
@@ -56,16 +57,13 @@ def graph(
         refuse(f"The name {to} does not say which format. End it in one of {' '.join(_SUFFIXES)}, or give --format.")
     if to and to.is_file() and (to.suffix.lower() == ".json" or (file.exists() and to.samefile(file))):
         _refuse_unless_a_graph(to)
-    layout = graph_formats.lay_out(json.loads(load_plan(file, overrides).describe()), farms=not replicas)
-    if kind == Format.text:
-        text = graph_text.draw(layout, _WIDTH_OF_A_FILE if to else console.width)
-    else:
-        text = _WRITERS[kind](layout)
+    layout = formats.lay_out(json.loads(load_plan(file, overrides).describe()), farms=not replicas)
+    text = draw(layout, _WIDTH_OF_A_FILE if to else console.width) if kind == Format.text else _WRITERS[kind](layout)
     if to:
         to.write_text(text, "utf-8")
         say(f"Wrote {to}")
     else:
-        say((text if console.encoding.startswith("utf") else text.translate(graph_text.TO_ASCII)).rstrip("\n"))
+        say((text if console.encoding.startswith("utf") else text.translate(TO_ASCII)).rstrip("\n"))
 
 
 def _refuse_unless_a_graph(path: Path) -> None:

@@ -92,7 +92,7 @@ def _title(run: daqling.Run) -> str:
 
 
 def _draw_event(run: daqling.Run, module: str | None, number: int | None, sources: list[int] | None) -> _Picture:
-    from daqling.event_display import draw_event
+    from daqling.drawing.event import draw_event
 
     event = _first_complete(run, module) if number is None else run.event(number, module)
     return _Picture(draw_event(run, event, sources), f"event {event.number}", f"event{event.number}")
@@ -110,7 +110,7 @@ def _first_complete(run: daqling.Run, module: str | None) -> daqling.Event:
 
 
 def _draw_spectra(run: daqling.Run, module: str | None, number: int | None, channels: range | None) -> _Picture:
-    from daqling.spectrum_display import draw_spectra
+    from daqling.drawing.spectra import draw_spectra
 
     name = module or next((name for name, stream in run.streams.items() if stream["content"] == "histograms"), None)
     snapshot = run.snapshot(name, number)
@@ -123,7 +123,7 @@ def _draw_spectra(run: daqling.Run, module: str | None, number: int | None, chan
 
 
 def _draw_monitoring(run: daqling.Run, module: str | None) -> _Picture:
-    from daqling.spectrum_display import draw_plots
+    from daqling.drawing.spectra import draw_plots
 
     plots = run.plots(module)
     if not plots:

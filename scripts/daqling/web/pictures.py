@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from daqling import wib
+from daqling.drawing.waveforms import drawable_packets, gather_waveforms, layouts_in
 from daqling.offline_channels import OfflineChannels, described_in, with_frame_channels
 from daqling.records import Event, Kind, Record
-from daqling.waveforms import drawable_packets, gather_waveforms, layouts_in
 
 _MOST_SAMPLES = 4_000_000
 _MOST_PIXELS = (512, 1024)

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from daqling import wib
 from daqling._core import Error
+from daqling.drawing.waveforms import Waveforms, drawable_packets, gather_waveforms, layouts_in
 from daqling.offline_channels import offline_channels_of, with_frame_channels
 from daqling.records import Event
 from daqling.run import Run
-from daqling.waveforms import Waveforms, drawable_packets, gather_waveforms, layouts_in
 
 _MOST_SOURCE_LABELS = 16
 _TRACES = 4
