@@ -140,8 +140,13 @@ build_product() {
     else
         quietly cmake --build "$build" --parallel "$(compiler_count)"
     fi
+    # Where Python may not write its cache, each call would compile the package anew.
+    quietly "$venv/bin/python" -m compileall -q "$root/scripts/daqling"
     mv "$build/building" "$build/built"
 }
+
+# Whether this is root, called through sudo by the checkout's owner.
+is_owners_sudo() { ((EUID == 0 && ${SUDO_UID:-0} != 0)) && [[ $(stat -c %u "$root") == "$SUDO_UID" ]]; }
 
 # Runs a command while no other set-up of this checkout does.
 exclusively() {
