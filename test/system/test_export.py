@@ -369,7 +369,8 @@ def test_a_file_is_replaced_only_when_told_and_never_one_of_the_run(daq, cosmics
         cosmics.export(other, progress=lambda _: other.write_text("came meanwhile"))
     assert other.read_text() == "came meanwhile"
     os.mkfifo(daq.folder / "pipe")
-    for target, message in ((cosmics.path / "report.json", "part of the run"), (daq.folder / "pipe", "no plain file")):
+    papers = [(cosmics.path / name, "part of the run") for name in ("report.json", "plots.json")]
+    for target, message in (*papers, (daq.folder / "pipe", "no plain file")):
         with pytest.raises(RequestError, match=message):
             cosmics.export(target, format="csv", force=True)
     assert names_in(daq.folder) == ["other.csv", "pipe", "x.csv"]
