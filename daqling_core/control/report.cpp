@@ -393,6 +393,7 @@ Value make_report(const Plan& plan, const RunRecord& run, std::span<const Module
          {"ended_because", run.ended_because},
          {"reproducible", findings.reproducible()},
          {"version", std::string{version()}},
+         {"format_version", 1},
          {"problems", findings.problems()},
          {"remarks", findings.remarks()},
          {"alarms", write_alarms(plan, modules, book)},

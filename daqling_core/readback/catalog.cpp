@@ -157,6 +157,22 @@ Share share_of(const Value& description, const std::string& recorder, const std:
     return share;
 }
 
+/// A later format may list its files otherwise, and they would seem to be missing.
+void refuse_a_later_report(const fs::path& path) {
+    constexpr int highest = 1;
+    Value report;
+    try {
+        report = read_json(path);
+    } catch (const Error&) {
+        return;  // The listing tells of damage.
+    }
+    const Value* version = dig(report, {"format_version"});
+    if (version != nullptr && version->is_number() && version->as_number() > highest) {
+        throw Error{"{} has format version {}, and this daqling-core reads up to {}. Upgrade it.", path.string(),
+                    version->dump(), highest};
+    }
+}
+
 std::string_view advice_for_a_missing_file(const Value& report) {
     return dig(report, {"hosts"}) != nullptr ? ". If it is still on its host, use `daq fetch`" : "";
 }
@@ -172,6 +188,9 @@ Catalog::Catalog(const fs::path& path) {
     const bool whole_run = fs::is_directory(path);
     if (!whole_run && !fs::is_regular_file(path)) {
         throw Error{"{} is not a run file", path.string()};
+    }
+    if (whole_run) {
+        refuse_a_later_report(path / "report.json");
     }
     for (const auto& file : whole_run ? list_files(path) : std::vector{path}) {
         add_part(file);

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqling._core import Catalog, Damage, DamagedFileError, Error, Track
+from daqling.format_versions import known_report
 from daqling.histograms import Snapshot, assemble_shares, join_replicas
 from daqling.hosts.names import without_replica
 from daqling.hosts.run_files import RunFiles
@@ -71,11 +72,12 @@ class Run:
     @cached_property
     def report(self) -> dict[str, Any]:
         """The run's report. Empty if the run never ended, or if a file was moved away from its report."""
+        path = self.folder / "report.json"
         try:
-            report: dict[str, Any] = json.loads((self.folder / "report.json").read_bytes())
-            runs = {description["run"] for description in self._descriptions}
+            report = known_report(path, json.loads(path.read_bytes()))
+            runs = {description["run"] for description in self._descriptions.values()}
             return report if runs <= {report["run"], None} else {}
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             return {}
 
     @property
@@ -92,7 +94,7 @@ class Run:
     def streams(self) -> dict[str, dict[str, Any]]:
         """For each module that was recorded, the description of its stream: content, clock, formats and sources."""
         shares: dict[str, list[dict[str, Any]]] = {}
-        for description in self._descriptions:
+        for description in self._descriptions.values():
             for stream in description["streams"]:
                 shares.setdefault(without_replica(stream["module"]), []).append(stream)
         return {name: join_streams(name, each) for name, each in shares.items()}
@@ -117,7 +119,7 @@ class Run:
             pieces = pieces_of(track.parts, track.stream)
             pieces = events_from(pieces, first) if first > 0 else pieces
             wanted = events_within(pieces, start, end) if start > 0 or end < _END else pieces
-            groups = json.loads(self.catalog.description(track.parts[0].recorder))["streams"][track.stream]["groups"]
+            groups = self._descriptions[track.parts[0].recorder]["streams"][track.stream]["groups"]
             sources = [source for group in groups for source in group["sources"]]
             streams.append(assemble_events(self._read(wanted), first, last, sources))
         merged = heapq.merge(*streams, key=lambda item: item if isinstance(item, int) else item.number)
@@ -220,9 +222,10 @@ class Run:
         return join_replicas(shares, None if module == without_replica(module) else 1)
 
     @cached_property
-    def _descriptions(self) -> list[dict[str, Any]]:
+    def _descriptions(self) -> dict[str, dict[str, Any]]:
+        """By recorder."""
         recorders = dict.fromkeys(file.part.recorder for file in self.files)
-        return [json.loads(self.catalog.description(recorder)) for recorder in recorders]
+        return {recorder: json.loads(self.catalog.description(recorder)) for recorder in recorders}
 
     def _look_for_other_hosts(self) -> set[str]:
         """Returns the names of the files whose absence this accounts for."""

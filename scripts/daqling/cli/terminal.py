@@ -126,6 +126,7 @@ def open_run(path: Path) -> "daqling.Run":
     """Opens what can be read of a run. A path that is no run is wrong usage."""
     try:
         run = daqling.open(path, skip_damage=True)
+        _ = run.report  # One in a later format is refused before any work is done.
     except daqling.Error as error:
         refuse(str(error))
     if run.elsewhere and not run.files:

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from daqling._core import DamagedFileError
+from daqling.format_versions import known_report
 from daqling.hosts.launcher import Json
 
 _HOST_NAME = re.compile(r"\w[\w.-]*")
@@ -99,7 +100,7 @@ class RunFiles:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.report = _read(folder / "report.json")
+        self.report = known_report(folder / "report.json", _read(folder / "report.json"))
         try:
             self.hosts = list(self._read_hosts())
             names = {host.name for host in self.hosts}

@@ -9,6 +9,7 @@ from typing import Any
 
 from daqling._core import Error
 from daqling.client import as_list
+from daqling.format_versions import known_report
 from daqling.run_list import notes
 from daqling.run_list.changes import Change, compare
 from daqling.run_list.database import Database
@@ -78,7 +79,7 @@ class RunList:
     def report(self, number: int) -> dict[str, Any] | None:
         """None for a run that has not written one."""
         path = self.folder(number) / "report.json"
-        return read_object(path) if path.exists() else None
+        return known_report(path, read_object(path)) if path.exists() else None
 
     def topology(self, number: int) -> dict[str, Any]:
         return read_object(self.folder(number) / "topology.json")

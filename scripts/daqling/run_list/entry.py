@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 from daqling._core import Error
+from daqling.format_versions import LaterFormatError, known_report
 from daqling.logbook import hosts_in_run
 from daqling.run_list import notes
 
@@ -147,10 +148,11 @@ def read_entry(folder: Path, number: int) -> Entry:
         _take_from_files(entry, folder)
     else:
         try:
-            _take_from_report(entry, read_object(folder / "report.json"))
-        except (Error, LookupError, TypeError, ValueError, AttributeError, OverflowError):
+            _take_from_report(entry, known_report(Path("report.json"), read_object(folder / "report.json")))
+        except (Error, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            is_later = isinstance(error, LaterFormatError)
             entry["status"] = "failed"
-            entry["problems"] = ["report.json is damaged, or cannot be read"]
+            entry["problems"] = [str(error) if is_later else "report.json is damaged, or cannot be read"]
             _take_from_files(entry, folder)
     entry["bytes"] = sum(file["bytes"] for file in entry["files"])
     entry["problems"] += noted.damage

@@ -85,8 +85,11 @@ class Scan:
         The folder is by default that of `system`, or else ./runs.
         """
         folder = _output_for(system, output)
-        journal = next((each for each in Journal.all_in(folder) if not each.is_finished), None)
-        if journal is None:
+        for journal in Journal.all_in(folder):
+            journal.require_known_version()
+            if not journal.is_finished:
+                break
+        else:
             raise ScanError(f"There is no unfinished scan in {folder}.")
         try:
             asked: Json = {"launcher": None, **journal.request}  # Older journals have none.
@@ -200,7 +203,10 @@ class Scan:
         return Stepper(self._request, journal, runs, watcher, lambda: self._interruption is not None)
 
     def _find_journal(self) -> Journal | None:
-        same = (each for each in Journal.all_in(self.output) if self._request.is_same_scan(each.request))
+        journals = list(Journal.all_in(self.output))
+        if journals:
+            journals[0].require_known_version()  # It may be this very scan.
+        same = (each for each in journals if each.request and self._request.is_same_scan(each.request))
         journal = self._journal or next(same, None)
         return None if journal is None or journal.is_finished else journal
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from daqling._core import Error
+from daqling.format_versions import LaterFormatError, require_known
+from daqling.scan.steps import ScanError
 
 VERSION = 1
 
@@ -47,13 +49,13 @@ class Journal:
 
     @classmethod
     def all_in(cls, output: Path) -> Iterator[Self]:
-        """Newest first, without those that cannot be read or that a later version wrote."""
+        """Newest first, without those that cannot be read. One that a later version wrote has no `request`."""
         for _, path in sorted(_paths(output).items(), reverse=True):
             try:
                 journal = cls(path)
             except OSError:
                 continue
-            if journal.request:
+            if journal.request or journal.version > VERSION:
                 yield journal
 
     def lock(self) -> None:
@@ -80,6 +82,12 @@ class Journal:
         os.fsync(self._file.fileno())
         self._apply(line)
 
+    def require_known_version(self) -> None:
+        try:
+            require_known(self.path, self.version, VERSION)
+        except LaterFormatError as error:
+            raise ScanError(f"{error} --anew begins a new scan.") from None
+
     def is_done(self, step: int) -> bool:
         return self.results.get(step, {}).get("status") in ("clean", "lossy")
 
@@ -92,6 +100,7 @@ class Journal:
         return self.steps_done == len(self.request["steps"])
 
     def _read(self) -> None:
+        self.version = VERSION
         self.request: Json = {}
         self.topology: str | None = None
         """A digest of the first step's."""
@@ -106,6 +115,8 @@ class Journal:
         match line:
             case {"version": version, "request": {"steps": list()} as request} if version == VERSION:
                 self.request = dict(request)
+            case {"version": int(version)}:
+                self.version = version
             case {"topology": str(digest)}:
                 self.topology = digest
             case {"begun": {"step": int(step)}}:
