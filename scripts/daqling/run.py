@@ -37,6 +37,12 @@ if TYPE_CHECKING:
 
 _END = 2**64
 _MISTIMED = int(Flag.MISTIMED)
+_REPORT_KEYS: dict[str, Any] = {
+    **dict.fromkeys(("name", "status", "started", "ended_because"), str),
+    **dict.fromkeys(("problems", "remarks", "links"), list),
+    "seconds": int | float,
+    "modules": dict,
+}
 
 
 def open(path: str | PathLike[str], *, skip_damage: bool = False) -> "Run":
@@ -76,9 +82,14 @@ class Run:
         try:
             report = known_report(path, json.loads(path.read_bytes()))
             runs = {description["run"] for description in self._descriptions.values()}
-            return report if runs <= {report["run"], None} else {}
+            if not runs <= {report["run"], None}:
+                return {}
         except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             return {}
+        if key := _wrong_key(report):
+            self._lack(f'{path} is damaged: its "{key}" is missing or wrong')
+            return {}
+        return report
 
     @property
     def topology(self) -> dict[str, Any]:
@@ -291,6 +302,16 @@ class Run:
                 self._on_damage(piece)
                 if not piece.harmless:
                     yield Break.LOSS
+
+
+def _wrong_key(report: dict[str, Any]) -> str | None:
+    """Of those that its readers rely on."""
+    for key, kind in _REPORT_KEYS.items():
+        if not isinstance(report.get(key), kind):
+            return key
+    if not all(isinstance(each, dict) and "counters" in each for each in report["modules"].values()):
+        return "modules"
+    return None if report["status"] in ("clean", "lossy", "failed") else "status"
 
 
 def _turn_in_time(record: Record) -> tuple[int, int]:

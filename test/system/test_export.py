@@ -167,7 +167,7 @@ def test_options_pick_tables_events_and_sources(daq, cosmics):
         ("x.bin", {"what": "hits"}, "holds fragments, not hits"),
         ("x.h5", {"modules": "tgp"}, r'no records of "tgp".*tpg \(hits\)'),
         ("x.dune.h5", {"modules": "tpg"}, "no table of tpg for DUNE"),
-        ("x.h5", {"sources": [7]}, "no source 7. It has: 100000, "),
+        ("x.h5", {"sources": [7]}, "no source 7 in the .*. It has: 100000, "),
         ("x.h5", {"events": range(6, 9)}, "no event from 6 to 8"),
         ("x.h5", {"events": range(0)}, "no stretch"),
         ("x.root", {"snapshot": 9}, "lacks the snapshot 9"),

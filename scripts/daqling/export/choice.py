@@ -158,4 +158,5 @@ def _check_sources(run: Run, parts: list[Part], sources: frozenset[int]) -> None
     known = {source for stream in streams for group in stream["groups"] for source in group["sources"]}
     if known and sources - known and not any(stream.get("learns_sources") for stream in streams):
         some = ", ".join(map(str, sorted(known)[:12])) + (f", ... {max(known)}" if len(known) > 12 else "")
-        raise RequestError(f"{run.path} has no source {min(sources - known)}. It has: {some}.")
+        tables = " and ".join(dict.fromkeys(f"{part.content} of {part.name}" for part in parts))
+        raise RequestError(f"{run.path} has no source {min(sources - known)} in the {tables}. It has: {some}.")

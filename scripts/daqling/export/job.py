@@ -39,6 +39,7 @@ class Job:
         self.counts: Counter[str] = Counter()
         self._progress = progress
         self._lacking: list[str] = []
+        self._has_met_an_event = False
         # Hits are handled twice, as they are sorted.
         self._total = sum(self.stored_bytes(part) * (2 if part.content == "hits" else 1) for part in parts)
         self._done = self._reported = 0.0
@@ -91,17 +92,14 @@ class Job:
     def events(self, part: Part) -> Iterator[Event]:
         """With the fragments of the sources that were asked for."""
         numbers, sources = self.request.events or range(2**64), self.request.sources
-        event = None
         for event in self.run.events(part.name, first=numbers[0], last=numbers[-1]):
+            self._has_met_an_event = True
             self.advance(sum(_RECORD_HEADER + len(each.payload) for each in event.fragments + event.hit_records) or 1)
             if sources:
                 event.fragments = [fragment for fragment in event.fragments if fragment.source in sources]
             yield event
         if self.request.events is None:
             self._note_strays(part)
-        elif event is None and len(self.parts) == 1:
-            stretch = f"{numbers[0]}" if numbers[0] == numbers[-1] else f"from {numbers[0]} to {numbers[-1]}"
-            raise RequestError(f"{self.run.path} has no event {stretch}.")
 
     def snapshot(self, part: Part) -> Snapshot | None:
         """None if the run lacks it, and has other things to export."""
@@ -135,6 +133,9 @@ class Job:
             self._progress(self._done / max(self._total, self._done))
 
     def finish(self) -> None:
+        if (numbers := self.request.events) is not None and not self._has_met_an_event:
+            stretch = f"{numbers[0]}" if numbers[0] == numbers[-1] else f"from {numbers[0]} to {numbers[-1]}"
+            raise RequestError(f"{self.run.path} has no event {stretch}.")
         if self._progress:
             self._progress(1.0)
 

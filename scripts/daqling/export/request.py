@@ -28,8 +28,9 @@ class Request:
     force: bool
 
     def __post_init__(self) -> None:
-        if self.events is not None and not (self.events and self.events.step == 1 and self.events.start >= 0):
-            raise RequestError(f"{self.events} is no stretch of events.")
+        events = self.events
+        if events is not None and not (isinstance(events, range) and events and events.step == 1 and events.start >= 0):
+            raise RequestError(f"{events} is no stretch of events. Give one such as range(10, 20).")
 
 
 def names(given: str | Iterable[str]) -> tuple[str, ...]:
