@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import sys
 from enum import IntEnum
@@ -157,4 +158,5 @@ def short_path(path: Path) -> str:
 
 def command_line(*arguments: str) -> str:
     """A `daq` command, spelled the way this one was called."""
-    return shlex.join([os.environ.get("DAQLING_COMMAND", "daq"), *arguments])
+    script = os.environ.get("DAQLING_COMMAND", "daq")
+    return shlex.join(["daq" if script == shutil.which("daq") else script, *arguments])
