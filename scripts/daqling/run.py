@@ -12,7 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from daqling._core import Catalog, Damage, DamagedFileError, Error, Track
+from daqling.format_versions import known_report
 from daqling.histograms import Snapshot, assemble_shares, join_replicas
+from daqling.hosts.names import without_replica
 from daqling.hosts.run_files import RunFiles
 from daqling.records import (
     HIT_DTYPE,
@@ -26,6 +28,7 @@ from daqling.records import (
     find_strays,
     join_streams,
     parse_records,
+    sorted_hits,
 )
 from daqling.run_file import Piece, RunFile, Stored, events_from, events_within, pieces_of, records_within
 
@@ -34,6 +37,12 @@ if TYPE_CHECKING:
 
 _END = 2**64
 _MISTIMED = int(Flag.MISTIMED)
+_REPORT_KEYS: dict[str, Any] = {
+    **dict.fromkeys(("name", "status", "started", "ended_because"), str),
+    **dict.fromkeys(("problems", "remarks", "links"), list),
+    "seconds": int | float,
+    "modules": dict,
+}
 
 
 def open(path: str | PathLike[str], *, skip_damage: bool = False) -> "Run":
@@ -69,12 +78,18 @@ class Run:
     @cached_property
     def report(self) -> dict[str, Any]:
         """The run's report. Empty if the run never ended, or if a file was moved away from its report."""
+        path = self.folder / "report.json"
         try:
-            report: dict[str, Any] = json.loads((self.folder / "report.json").read_bytes())
-            runs = {description["run"] for description in self._descriptions}
-            return report if runs <= {report["run"], None} else {}
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            report = known_report(path, json.loads(path.read_bytes()))
+            runs = {description["run"] for description in self._descriptions.values()}
+            if not runs <= {report["run"], None}:
+                return {}
+        except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError):
             return {}
+        if key := _wrong_key(report):
+            self._lack(f'{path} is damaged: its "{key}" is missing or wrong')
+            return {}
+        return report
 
     @property
     def topology(self) -> dict[str, Any]:
@@ -90,9 +105,9 @@ class Run:
     def streams(self) -> dict[str, dict[str, Any]]:
         """For each module that was recorded, the description of its stream: content, clock, formats and sources."""
         shares: dict[str, list[dict[str, Any]]] = {}
-        for description in self._descriptions:
+        for description in self._descriptions.values():
             for stream in description["streams"]:
-                shares.setdefault(_without_replica(stream["module"]), []).append(stream)
+                shares.setdefault(without_replica(stream["module"]), []).append(stream)
         return {name: join_streams(name, each) for name, each in shares.items()}
 
     def records(self, module: str | None = None, *, start: int = 0, end: int = _END) -> Iterator[Record]:
@@ -115,7 +130,7 @@ class Run:
             pieces = pieces_of(track.parts, track.stream)
             pieces = events_from(pieces, first) if first > 0 else pieces
             wanted = events_within(pieces, start, end) if start > 0 or end < _END else pieces
-            groups = json.loads(self.catalog.description(track.parts[0].recorder))["streams"][track.stream]["groups"]
+            groups = self._descriptions[track.parts[0].recorder]["streams"][track.stream]["groups"]
             sources = [source for group in groups for source in group["sources"]]
             streams.append(assemble_events(self._read(wanted), first, last, sources))
         merged = heapq.merge(*streams, key=lambda item: item if isinstance(item, int) else item.number)
@@ -132,17 +147,16 @@ class Run:
         tracks = self._event_tracks(module)
         return (record for track in tracks for record in find_strays(self._read(pieces_of(track.parts, track.stream))))
 
-    def hits(self, module: str | None = None, *, start: int = 0, end: int = 2**64) -> NDArray[np.void]:
+    def hits(self, module: str | None = None, *, start: int = 0, end: int = _END) -> NDArray[np.void]:
         """The hits by time, source and channel: all of them, or those that begin from tick `start` up to `end`."""
         stored = bytearray()
         for name in self._modules(module, ("hits",)):
             # A record has the time of its earliest hit. Its others begin within the stream's delay of that.
-            for record in self._records(name, start - self.streams[_without_replica(name)]["delay"], end):
+            for record in self._records(name, start - self.streams[without_replica(name)]["delay"], end):
                 if record.kind == Kind.HITS:
                     stored += record.payload
         hits = np.frombuffer(stored, STORED_HIT_DTYPE)
-        hits = hits[(hits["time_start"] >= max(start, 0)) & (hits["time_start"] < end)].astype(HIT_DTYPE)
-        return hits[np.lexsort((hits["channel"], hits["source"], hits["time_start"]))]
+        return sorted_hits(hits[(hits["time_start"] >= max(start, 0)) & (hits["time_start"] < end)].astype(HIT_DTYPE))
 
     def histogram(self, module: str | None = None, *, channels: range | None = None) -> NDArray[np.uint32]:
         """A histogram's final counts as [channel, class, bin]: of all channels, or of a stretch of them."""
@@ -183,7 +197,7 @@ class Run:
                     for name, plot in plots.items()
                 }
                 for owner, plots in json.loads(path.read_bytes()).items()
-                if module in (None, owner, _without_replica(owner))
+                if module in (None, owner, without_replica(owner))
             }
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DamagedFileError(f"{path} is damaged: {error}") from None
@@ -216,12 +230,13 @@ class Run:
 
     def _snapshots(self, module: str, tracks: list[Iterator[Record]]) -> Iterator[Snapshot]:
         shares = heapq.merge(*map(assemble_shares, tracks), key=lambda share: (share.final, share.number))
-        return join_replicas(shares, None if module == _without_replica(module) else 1)
+        return join_replicas(shares, None if module == without_replica(module) else 1)
 
     @cached_property
-    def _descriptions(self) -> list[dict[str, Any]]:
+    def _descriptions(self) -> dict[str, dict[str, Any]]:
+        """By recorder."""
         recorders = dict.fromkeys(file.part.recorder for file in self.files)
-        return [json.loads(self.catalog.description(recorder)) for recorder in recorders]
+        return {recorder: json.loads(self.catalog.description(recorder)) for recorder in recorders}
 
     def _look_for_other_hosts(self) -> set[str]:
         """Returns the names of the files whose absence this accounts for."""
@@ -248,7 +263,7 @@ class Run:
 
     def _modules(self, module: str | None, contents: tuple[str, ...] | None) -> list[str]:
         names = [name for name, stream in self.streams.items() if contents is None or stream["content"] in contents]
-        if module is not None and not (_without_replica(module) in names and self.catalog.tracks(module)):
+        if module is not None and not (without_replica(module) in names and self.catalog.tracks(module)):
             what = contents[0] if contents else "records"
             raise Error(f'{self.path} has no {what} of "{module}". It has those of: {", ".join(names) or "no module"}')
         return names if module is None else [module]
@@ -260,7 +275,7 @@ class Run:
 
     def _records(self, module: str, start: int, end: int) -> Iterator[Record]:
         shares = [self._records_of(track, start, end) for track in self.catalog.tracks(module)]
-        content = self.streams[_without_replica(module)]["content"]
+        content = self.streams[without_replica(module)]["content"]
         if content == "decisions":
             return heapq.merge(*shares, key=lambda record: record.sequence)
         if content in ("fragments", "hits"):
@@ -289,6 +304,16 @@ class Run:
                     yield Break.LOSS
 
 
+def _wrong_key(report: dict[str, Any]) -> str | None:
+    """Of those that its readers rely on."""
+    for key, kind in _REPORT_KEYS.items():
+        if not isinstance(report.get(key), kind):
+            return key
+    if not all(isinstance(each, dict) and "counters" in each for each in report["modules"].values()):
+        return "modules"
+    return None if report["status"] in ("clean", "lossy", "failed") else "status"
+
+
 def _turn_in_time(record: Record) -> tuple[int, int]:
     """A time that cannot be trusted must not hold back the records behind it."""
     return 0 if record.flags & _MISTIMED else record.timestamp, record.source
@@ -297,7 +322,3 @@ def _turn_in_time(record: Record) -> tuple[int, int]:
 def _latest_time(track: Track) -> int:
     chunks = (piece.chunk for piece in pieces_of(track.parts, track.stream) if isinstance(piece, Stored))
     return max((chunk.latest for chunk in chunks if chunk.records), default=0)
-
-
-def _without_replica(module: str) -> str:
-    return module.partition("-")[0]

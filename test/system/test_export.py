@@ -167,7 +167,7 @@ def test_options_pick_tables_events_and_sources(daq, cosmics):
         ("x.bin", {"what": "hits"}, "holds fragments, not hits"),
         ("x.h5", {"modules": "tgp"}, r'no records of "tgp".*tpg \(hits\)'),
         ("x.dune.h5", {"modules": "tpg"}, "no table of tpg for DUNE"),
-        ("x.h5", {"sources": [7]}, "no source 7. It has: 100000, "),
+        ("x.h5", {"sources": [7]}, "no source 7 in the .*. It has: 100000, "),
         ("x.h5", {"events": range(6, 9)}, "no event from 6 to 8"),
         ("x.h5", {"events": range(0)}, "no stretch"),
         ("x.root", {"snapshot": 9}, "lacks the snapshot 9"),
@@ -369,7 +369,8 @@ def test_a_file_is_replaced_only_when_told_and_never_one_of_the_run(daq, cosmics
         cosmics.export(other, progress=lambda _: other.write_text("came meanwhile"))
     assert other.read_text() == "came meanwhile"
     os.mkfifo(daq.folder / "pipe")
-    for target, message in ((cosmics.path / "report.json", "part of the run"), (daq.folder / "pipe", "no plain file")):
+    papers = [(cosmics.path / name, "part of the run") for name in ("report.json", "plots.json")]
+    for target, message in (*papers, (daq.folder / "pipe", "no plain file")):
         with pytest.raises(RequestError, match=message):
             cosmics.export(target, format="csv", force=True)
     assert names_in(daq.folder) == ["other.csv", "pipe", "x.csv"]

@@ -8,6 +8,7 @@ import typer
 
 import daqling
 from daqling.cli.terminal import Exit, RunArgument, complain, open_run, refuse, say, short_path, stretch
+from daqling.hosts.names import without_replica
 
 # Matplotlib takes longer to load than any other command to run, so it is imported only when it is needed.
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def plot(
 
 
 def _first_kind(run: daqling.Run, module: str | None) -> str:
-    own = None if module is None else module.partition("-")[0]
+    own = None if module is None else without_replica(module)
     contents = {stream["content"] for name, stream in run.streams.items() if own in (None, name)}
     if contents & {"events", "answers"}:
         return "event"
@@ -91,7 +92,7 @@ def _title(run: daqling.Run) -> str:
 
 
 def _draw_event(run: daqling.Run, module: str | None, number: int | None, sources: list[int] | None) -> _Picture:
-    from daqling.event_display import draw_event
+    from daqling.drawing.event import draw_event
 
     event = _first_complete(run, module) if number is None else run.event(number, module)
     return _Picture(draw_event(run, event, sources), f"event {event.number}", f"event{event.number}")
@@ -109,12 +110,12 @@ def _first_complete(run: daqling.Run, module: str | None) -> daqling.Event:
 
 
 def _draw_spectra(run: daqling.Run, module: str | None, number: int | None, channels: range | None) -> _Picture:
-    from daqling.spectrum_display import draw_spectra
+    from daqling.drawing.spectra import draw_spectra
 
     name = module or next((name for name, stream in run.streams.items() if stream["content"] == "histograms"), None)
     snapshot = run.snapshot(name, number)
     assert name is not None  # Or there would be no snapshot.
-    details = run.streams[name.partition("-")[0]].get("details") or {}
+    details = run.streams[without_replica(name)].get("details") or {}
     figure = draw_spectra(snapshot, details, f"{_title(run)}, {name}", channels)
     stem = name if number is None else f"{name}.snapshot{number}"
     stem += "" if channels is None else f".channels{channels[0]}-{channels[-1]}"
@@ -122,7 +123,7 @@ def _draw_spectra(run: daqling.Run, module: str | None, number: int | None, chan
 
 
 def _draw_monitoring(run: daqling.Run, module: str | None) -> _Picture:
-    from daqling.spectrum_display import draw_plots
+    from daqling.drawing.spectra import draw_plots
 
     plots = run.plots(module)
     if not plots:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import sys
 from enum import IntEnum
@@ -126,6 +127,7 @@ def open_run(path: Path) -> "daqling.Run":
     """Opens what can be read of a run. A path that is no run is wrong usage."""
     try:
         run = daqling.open(path, skip_damage=True)
+        _ = run.report  # One in a later format is refused before any work is done.
     except daqling.Error as error:
         refuse(str(error))
     if run.elsewhere and not run.files:
@@ -156,13 +158,5 @@ def short_path(path: Path) -> str:
 
 def command_line(*arguments: str) -> str:
     """A `daq` command, spelled the way this one was called."""
-    return shlex.join([os.environ.get("DAQLING_COMMAND", "daq"), *arguments])
-
-
-def with_prefix(number: float, unit: str) -> str:
-    """Such as "30.5 kHz"."""
-    for prefix in ("", "k", "M", "G"):
-        if number < 999.5:
-            return f"{number:.3g} {prefix}{unit}"
-        number /= 1000
-    return f"{number:,.1f} T{unit}"
+    script = os.environ.get("DAQLING_COMMAND", "daq")
+    return shlex.join(["daq" if script == shutil.which("daq") else script, *arguments])
