@@ -6,23 +6,32 @@
 
 namespace daqling {
 
-/// While it lives, this thread takes no signal but that of a crash. The threads that it starts never do.
-class BlockedSignals {
+/// While it lives, this thread blocks only these signals. The threads and programs that it starts inherit that.
+class SignalMask {
 public:
-    BlockedSignals() {
+    explicit SignalMask(const sigset_t& blocked) { ::pthread_sigmask(SIG_SETMASK, &blocked, &before_); }
+    SignalMask(const SignalMask&) = delete;
+    SignalMask& operator=(const SignalMask&) = delete;
+    ~SignalMask() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
+/// Blocks every signal but that of a crash.
+class BlockedSignals : SignalMask {
+public:
+    BlockedSignals() : SignalMask{all_but_crashes()} {}
+
+private:
+    static sigset_t all_but_crashes() {
         sigset_t signals{};
         ::sigfillset(&signals);
         for (const int crash : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT}) {
             ::sigdelset(&signals, crash);
         }
-        ::pthread_sigmask(SIG_BLOCK, &signals, &before_);
+        return signals;
     }
-    BlockedSignals(const BlockedSignals&) = delete;
-    BlockedSignals& operator=(const BlockedSignals&) = delete;
-    ~BlockedSignals() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
 };
 
 }  // namespace daqling

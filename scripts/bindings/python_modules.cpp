@@ -2,9 +2,8 @@
 
 #include "scripts/bindings/python_modules.hpp"
 
-#include <csignal>
-
 #include "daqling_core/module/event_filter.hpp"
+#include "daqling_core/platform/blocked_signals.hpp"
 #include "scripts/bindings/lender.hpp"
 #include "scripts/bindings/module_link.hpp"
 
@@ -17,18 +16,8 @@ nb::object instance_code() { return nb::module_::import_("daqling.module.instanc
 constexpr Duration pace = std::chrono::milliseconds{50};
 
 /// The programs that a module starts inherit its thread's mask. Python's handlers run on the main thread in any case.
-class SignalsAllowed {
-public:
-    SignalsAllowed() {
-        const sigset_t none{};
-        ::pthread_sigmask(SIG_SETMASK, &none, &before_);
-    }
-    SignalsAllowed(const SignalsAllowed&) = delete;
-    SignalsAllowed& operator=(const SignalsAllowed&) = delete;
-    ~SignalsAllowed() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-    sigset_t before_{};
+struct SignalsAllowed : SignalMask {
+    SignalsAllowed() : SignalMask{sigset_t{}} {}
 };
 
 /// Makes this thread one and the same to Python, with its thread-local data, between the calls that take the GIL.
