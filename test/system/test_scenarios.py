@@ -15,9 +15,9 @@ import pytest
 
 import daqling
 from daqling import Absence, _core
+from daqling.bench.usage import private_bytes
 from daqling.local_system import LocalSystem
 from daqling.run_list import RunList
-from daqling.system_bench import private_bytes
 from harness import DEADLINE, ROOT, chain, emulator, file_reader, in_private_mounts, recording, wait_until
 from staying import counter, pids, staying, unique_name
 from test_builder import building, udp_reader
