@@ -145,9 +145,9 @@ void Matcher::list_missing() {
         if (lane.has_events && lane.builder->in_event == serial_ && lane.input.stream().trigger.empty()) {
             list_unnamed(lane);
         }
-        for (const MatchedSource* source : lane.expected) {
-            if (const MatchedSource& judged = lane.has_events ? *lane.builder : *source; judged.in_event != serial_) {
-                missing_.push_back({source->id, judged.history.why_not_at(first_, beyond)});
+        for (MatchedSource* source : lane.expected) {
+            if (MatchedSource& judged = lane.has_events ? *lane.builder : *source; judged.in_event != serial_) {
+                missing_.push_back({source->id, judged.history.miss(first_, beyond)});
             }
         }
     }

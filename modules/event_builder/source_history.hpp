@@ -44,6 +44,16 @@ public:
 
     void note_absence(Absence reason) { absence_ = reason; }
 
+    /// Notes that an event has left without it. One that is silent stays so until its next fragment, even if it ends.
+    Absence miss(Key key, Absence beyond) {
+        const Absence reason = key > newest_ && silent_after_ == newest_ ? Absence::silent : why_not_at(key, beyond);
+        if (key > newest_ && reason == Absence::silent) {
+            silent_after_ = newest_;
+        }
+        return reason;
+    }
+
+private:
     /// Why it has nothing at `key`. `beyond` is the reason to give if nothing is known of that time yet.
     [[nodiscard]] Absence why_not_at(Key key, Absence beyond) const {
         if (key > newest_) {
@@ -57,7 +67,6 @@ public:
         return key < first_ ? Absence::not_started : Absence::lost;
     }
 
-private:
     struct Hole {
         Key after;
         Key before;
@@ -66,6 +75,7 @@ private:
 
     Key first_ = highest_key;
     Key newest_ = lowest_key;
+    std::optional<Key> silent_after_;
     std::optional<Absence> absence_;
     std::vector<Hole> holes_;
 };

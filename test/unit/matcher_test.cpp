@@ -226,6 +226,17 @@ TEST_CASE("Events go on without a quiet source after the timeout, and take it ba
     CHECK(bench.status().notes.at(0).effect == Effect::irreproducible);
 }
 
+TEST_CASE("The end of a run does not turn a silent source's events into cut ones", "[matcher]") {
+    MatcherBench bench{R"({"timeout": 1})", {clocked({0}), clocked({1})}};
+    bench.send(0, 0, {0, 1});
+    bench.send(1, 1, {0});
+    REQUIRE(bench.after(milliseconds{1100}) == "0(01) 1(0|1 silent)");
+    bench.send(0, 0, {2});
+    bench.input(1).absence(1, 1, Absence::ended);
+    CHECK(bench.ending() == "0(01) 1(0|1 silent) 2(0|1 silent)");
+    CHECK(bench.status().count("cut") == 0);
+}
+
 TEST_CASE("A source that is slow but not quiet is waited for", "[matcher]") {
     MatcherBench bench{R"({"timeout": "1s"})", {clocked({0}), clocked({1})}};
     bench.send(0, 0, {0, 1, 2, 3});
