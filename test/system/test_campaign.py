@@ -87,6 +87,7 @@ def flip_a_bit(folder, _):
         (flip_a_bit, ["it is clean, but its files do not verify"]),
         (lambda _, report: report["links"][0].update(skipped=1), ["does not balance"]),
         (lambda _, report: report["problems"].append("a loss"), ["it is clean, with the problems"]),
+        (lambda _, report: report.update(status="failed", problems=["disk: did not stop"]), ["nothing held it up"]),
         (lambda _, report: report["files"][0].update(bytes=1), ["and 1 in the report"]),
         (lambda _, report: report["modules"]["emulator"]["sources"]["1"].update(received=101), ["101 from 0 to 100"]),
         (lambda folder, _: (folder / "report.json.7.tmp").touch(), ["report.json.7.tmp is left behind"]),

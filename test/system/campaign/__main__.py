@@ -38,7 +38,7 @@ def start_trial(seed, folder):
             if trial.complaints:
                 shutil.copytree(folder / "runs", folder / "kept", ignore=shutil.ignore_patterns("somebody*"))
             result = {"faults": trial.applied, "verdicts": trial.verdicts(), "complaints": trial.complaints}
-            result |= {"outcome": trial.outcome, "longest_stop": trial.longest_stop}
+            result |= {"outcome": trial.outcome, "longest_stop": trial.longest_stop, "why": trial.first_failure()}
             (folder / "result.json").write_text(json.dumps(result, indent=1))
 
     (folder / "runs").mkdir(parents=True)
@@ -90,6 +90,7 @@ def main():
         verdicts.update(result["verdicts"])
         longest_stop = max(longest_stop, result["longest_stop"])
         story = f"{', '.join(result['faults']) or 'no fault'} -> {' '.join(result['verdicts'])}"
+        story += f" ({result['why']})" if result.get("why") else ""
         title = f"seed {seed}: {WRONG if result['complaints'] else 'ok'} in {seconds:.0f} s: {story}"
         print(title, *result["complaints"], sep="\n  ", flush=True)
         if result["complaints"]:

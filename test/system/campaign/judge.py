@@ -17,7 +17,7 @@ from daqling.cli.verify import verify
 _PAPERS = ("report.json", "topology.json", "hosts.json", "plots.json", "logs")
 
 
-def judge_run(folder, modules, *, wire_was_cut=False):
+def judge_run(folder, modules, *, wire_was_cut=False, may_stall=False):
     """Returns a line for each thing that is wrong. `modules` are those of the topology, as it was written.
 
     No reader can know of datagrams that were lost before its first or after its last, as they are if `wire_was_cut`.
@@ -26,6 +26,7 @@ def judge_run(folder, modules, *, wire_was_cut=False):
         return [f"{folder.name}: there is no report"]
     case = _Case(folder, modules, wire_was_cut)
     checks = (case.verdict, case.listing, case.soundness, case.recorders, case.fragments, case.events, case.wholeness)
+    checks += () if may_stall else (case.stalls,)
     return [f"{folder.name}: {line}" for check in checks for line in check()]
 
 
@@ -68,6 +69,11 @@ class _Case:
         for link in self._report["links"]:
             if link["written"] != link["read"] + link["skipped"]:
                 yield f"the link {link} does not balance"
+
+    def stalls(self):
+        signs = ("did not stop", "did not answer", "did not start in", "every module waits", "was not back")
+        stalls = (problem for problem in self._report["problems"] if any(sign in problem for sign in signs))
+        yield from (f"nothing held it up, but {problem}" for problem in stalls)
 
     def listing(self):
         """Of a host that was lost, the report knows only what it last heard."""

@@ -35,6 +35,8 @@ FAULTS = tuple(
 )
 HARMLESS = ("kill supervisor", "freeze supervisor", "kill undertaker", "freeze undertaker", "reset links")
 """They must cost no data, unless a board's own connection is among those that are reset."""
+STALLING = ("freeze node", "freeze agent", "freeze controller", "freeze supervisor", "kill supervisor", "cut ")
+"""After any other, a run must end without running into a deadline."""
 COMMANDS = ("start", "series", "stop", "pause", "resume", "status", "configure", "relaunch", "send", "down", "signal")
 _WEIGHTS_OF_COMMANDS = (6, 2, 5, 3, 3, 1, 1, 0.5, 1, 0.4, 0.4)
 _OF_NODES = ("kill node", "terminate node", "freeze node")

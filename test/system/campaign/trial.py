@@ -11,7 +11,7 @@ import daqling
 from campaign.board import send_for_ever
 from campaign.faults import Faults, one_of, processes, send_signal
 from campaign.judge import judge_leftovers, judge_run
-from campaign.script import FAULTS, HARMLESS, PATIENCE
+from campaign.script import FAULTS, HARMLESS, PATIENCE, STALLING
 from campaign.understudy import Understudy
 from daqling import _core
 from daqling.cli.summary import exit_for_series
@@ -56,6 +56,10 @@ class Trial:
 
     def verdicts(self):
         return [read_entry(folder, 0)["status"] for folder in self._run_folders()]
+
+    def first_failure(self):
+        entries = (read_entry(folder, 0) for folder in self._run_folders())
+        return next((entry["problems"][0] for entry in entries if entry["status"] == "failed"), "")
 
     def _suffer(self):
         series = ["--duration=1s", "--runs=3"] if self._script.steps[0].pick < 0.5 else []
@@ -154,10 +158,11 @@ class Trial:
     def _judge(self):
         wire_was_cut = any(kind.startswith("cut network") for kind in self.applied)
         was_killed = any(each.role == "controller" for each in self._faults.killed)
+        may_stall = any(kind.startswith(STALLING) for kind in self.applied)
         for folder in self._run_folders():
             # A controller may die while it makes the folder.
             if not was_killed or any(folder.glob("logs/*")):
-                self.complaints += judge_run(folder, self._modules, wire_was_cut=wire_was_cut)
+                self.complaints += judge_run(folder, self._modules, wire_was_cut=wire_was_cut, may_stall=may_stall)
         for path in (self._folder / "daq.out", self._runs / "control.log"):
             if path.exists() and "Traceback" in path.read_text():
                 self.complaints.append(f"{path.name} has a traceback")
