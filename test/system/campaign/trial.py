@@ -72,6 +72,9 @@ class Trial:
             time.sleep(step.delay)
             if step.kind not in FAULTS:
                 self._give(step.kind, step.pick)
+                # On a busy machine, most faults would otherwise fall into the start.
+                if step is self._script.steps[0] and step.pick < 0.8:
+                    self._await_commands()
             elif hit := self._faults.apply(step):
                 self._log(f"{step.kind}: {hit}, {'for good' if step.seconds is None else f'{step.seconds:.2f} s'}")
                 self.applied.append(step.kind + (" for good" if step.seconds is None else ""))
