@@ -42,11 +42,20 @@ private:
     void append(std::uint32_t stream, std::span<const std::byte> records) {
         ChunkContents contents;
         kept_.clear();
-        for_each_record(records, [&](const Record& record) {
-            if (menders_[stream].admit(record)) {
+        StreamMender& mender = menders_[stream];
+        const auto keep = [&](const Record& record) {
+            if (mender.admit(record)) {
                 contents.add(record);
                 kept_.insert(kept_.end(), record.bytes().begin(), record.bytes().end());
             }
+        };
+        for_each_record(records, [&](const Record& record) {
+            // As after a recorder that left within an event, and closed its file all the same.
+            if (record.kind == Kind::event_open && mender.in_event()) {
+                const auto closing = mender.bridge_gap();
+                for_each_record(closing, keep);
+            }
+            keep(record);
         });
         if (!kept_.empty()) {
             writer_.append_copy(stream, kept_, contents);
