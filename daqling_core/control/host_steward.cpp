@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daqling_core/config/units.hpp"
 #include "daqling_core/control/abandoned_run.hpp"
 #include "daqling_core/control/control_line.hpp"
 #include "daqling_core/control/run_folder.hpp"
@@ -61,7 +62,7 @@ void HostSteward::brief(const Value& request) {
         pids_.assign(plan.processes.size(), 0);
     }
     host_ = request.at("host").as_text();
-    period_ = from_seconds(request.at("period").as_number());
+    period_ = read_duration(request.at("period"));
     plan_ = std::make_shared<const Plan>(std::move(plan));
 }
 

@@ -59,7 +59,10 @@ ModuleReading ModuleReading::read(const Value& value, Duration clock_offset) {
                            .has_run = all.next().as_bool()}};
     ModuleSnapshot& module = reading.snapshot;
     const auto time = [&](Items& items) {
-        return std::chrono::system_clock::time_point{Duration{items.next().as_integer<std::int64_t>()} - clock_offset};
+        // Half the range, which leaves the other half for the offset.
+        constexpr std::int64_t latest = std::int64_t{1} << 62U;
+        const Duration since_epoch{items.next().as_integer<std::int64_t>(-latest, latest)};
+        return std::chrono::system_clock::time_point{since_epoch - clock_offset};
     };
     all.each(
         [&](Items it) { module.counters.push_back({it.text(), it.number(), it.code(Effect::failure), it.text()}); });

@@ -1,5 +1,6 @@
 #include "daqling_core/link/link_ends.hpp"
 
+#include "daqling_core/config/units.hpp"
 #include "daqling_core/link/link_receiver.hpp"
 #include "daqling_core/link/link_sender.hpp"
 
@@ -22,7 +23,7 @@ SocketTerms terms_of(const LinkSettings& settings) { return {settings.encrypts, 
 
 LinkTerms LinkTerms::read(const Value& value) {
     return {Keys::read(value.at("keys").as_text()), value.at("address").as_text(), PortRange::read(value.at("ports")),
-            from_seconds(value.at("patience").as_number())};
+            read_duration(value.at("patience"))};
 }
 
 Value LinkTerms::write() const {
