@@ -53,7 +53,8 @@ auto round_trip(const Value& value, Read read, Write write) {
     auto item = read(value);
     const std::string once = write(item).dump();
     const std::string twice = surely([&] { return write(read(parse_json(once))).dump(); });
-    require(once == twice, once + " became " + twice);
+    // Reading may change how a number is spelled, such as -0.
+    require(once == twice || parse_json(once).dump() == twice, once + " became " + twice);
     return item;
 }
 
