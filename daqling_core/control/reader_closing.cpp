@@ -13,7 +13,7 @@ ReaderClosing::ReaderClosing(const Plan& plan, NodeLinks& links, Duration patien
             awaited_.push_back(index);
             continue;
         }
-        if (spec.findings.is_object() && spec.findings.find("sends") != nullptr) {
+        if (spec.sends) {
             relays_.push_back(index);
         } else if (!relayed.contains(spec.name)) {
             continue;

@@ -15,8 +15,8 @@ inline bool is_unfinished(const ModuleSnapshot& module) {
 
 /// The second step of a stop: live readers go on until whatever may be sending to them has finished.
 ///
-/// That is first all that no reader feeds. If a reader's data are sent on, by a module whose findings say that it
-/// "sends", such readers close next, and the others once those senders have finished.
+/// That is first all that no reader feeds. If a reader's data are sent on, by a module that `sends`, such readers
+/// close next, and the others once those senders have finished.
 class ReaderClosing {
 public:
     ReaderClosing(const Plan& plan, NodeLinks& links, Duration patience);

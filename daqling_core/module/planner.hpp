@@ -47,6 +47,8 @@ public:
     void set_finite() { spec_.finite = true; }
     /// For a reader of the network. It starts before other sources, and stops after all that it does not feed.
     void set_listening() { spec_.listens = true; }
+    /// For a sender to the network. At a stop, readers that do not feed it go on until it has finished.
+    void set_sending() { spec_.sends = true; }
     /// Has each replica of the module shown all of its inputs, so that it finds its share by itself.
     void share_by_itself() { spec_.shares_by_itself = true; }
     /// Has each replica shown all of the inputs that carry `content`. The other inputs are still shared.

@@ -38,10 +38,10 @@ public:
         set(index, y);
     }
 
-    /// As a histogram: adds to the bin that holds `x`, if one does.
+    /// As a histogram: adds to the bin that holds `x`, if one does. A weight that is not finite is left out.
     void fill(double x, double weight = 1) {
         const double bin = (x - low_) * static_cast<double>(size()) / (high_ - low_);
-        if (bin >= 0 && bin < static_cast<double>(size())) {
+        if (bin >= 0 && bin < static_cast<double>(size()) && std::isfinite(weight)) {
             const auto index = static_cast<std::size_t>(bin);
             const double before = points_[index].y.load(std::memory_order_relaxed);
             set(index, std::isnan(before) ? weight : before + weight);

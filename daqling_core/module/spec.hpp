@@ -95,6 +95,8 @@ struct ModuleSpec {
     bool finite = false;
     /// It takes data from the network, where another module of the system may be the sender.
     bool listens = false;
+    /// Only for the plan: it sends its inputs to the network, where another module of the system may read them.
+    bool sends = false;
     /// It, or a module that its data reach, relies on the order of data time.
     bool matched_by_time = false;
     /// The same for the order of sequences.

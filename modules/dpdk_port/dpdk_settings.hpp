@@ -93,7 +93,7 @@ struct DpdkSettings {
         }
     }
 
-    void plan_device(Planner& planner, Value findings = Value::object()) const {
+    void plan_device(Planner& planner) const {
         check_device(planner, "device");
         const std::string name = device_name();
         if (!is_virtual()) {
@@ -101,8 +101,8 @@ struct DpdkSettings {
         } else if (!name.starts_with("net_tap")) {  // That one makes its interface.
             planner.use_card(argument("iface"));
         }
-        findings.add("memory", Value::object({{"huge", needed_bytes()}, {"plain", fixed_bytes()}}));
-        planner.set_findings(std::move(findings));
+        const Value needed = Value::object({{"huge", needed_bytes()}, {"plain", fixed_bytes()}});
+        planner.set_findings(Value::object({{"memory", needed}}));
     }
 };
 

@@ -53,7 +53,8 @@ public:
         }
         planner.forbid_replicas("a device has one owner");
         settings.check(planner);
-        settings.plan_device(planner, Value::object({{"sends", true}}));
+        settings.plan_device(planner);
+        planner.set_sending();
     }
 
     DpdkSender(const Settings& settings, Context& context)

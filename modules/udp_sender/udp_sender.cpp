@@ -33,7 +33,7 @@ public:
 
     static void plan(const Settings& settings, Planner& planner) {
         settings.check(planner);
-        planner.set_findings(Value::object({{"sends", true}}));
+        planner.set_sending();
         if (settings.source_address && settings.source_address->is_v4() != settings.address.is_v4()) {
             planner.refuse("source_address", R"(needs "source_address" and "address" to be both IPv4 or both IPv6)");
         }

@@ -38,7 +38,7 @@ class Plot:
         self._link.set_point(self._index, index, None if x is None else float(x), float(y))
 
     def fill(self, x: ArrayLike, weight: ArrayLike = 1) -> None:
-        """As a histogram, with one value or an array. Those outside its range are left out."""
+        """As a histogram, with one value or an array. Those outside its range, and NaN, are left out."""
         values, weights = (np.ascontiguousarray(each, np.float64) for each in np.broadcast_arrays(x, weight))
         self._link.fill(self._index, values, weights)
 
