@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
+import daqling
 import large_systems
-from harness import DEADLINE, ROOT, emulator
+from harness import DEADLINE, ROOT, alarms_of, emulator
 
 MEMORY_CAP = 2 << 30
 CPU_SECONDS = 60
@@ -160,3 +161,29 @@ def test_all_of_dune_with_one_channel_map_is_within_the_limits(tmp_path):
 @pytest.mark.parametrize("topology", [large_systems.dune(1500), large_systems.lhcb()], ids=["ten times DUNE", "LHCb"])
 def test_the_largest_experiments_are_within_the_limits(tmp_path, topology):
     assert refusal(tmp_path, topology) == ""
+
+
+def report_of_many(folder, call):
+    """Of a module that makes that call to its context a thousand times, each with another name."""
+    (folder / "many.py").write_text(
+        "from daqling.module import Processor\n"
+        "class Many(Processor):\n"
+        "    def process(self, batch, output):\n"
+        f"        for name in map('n{{}}'.format, range(1000)): self.context.{call}\n"
+    )
+    topology = {**lab(gen=emulator(count=1), many=reading("gen", type="many")), "plugins": ["."]}
+    (folder / "lab.json").write_text(json.dumps(topology))
+    with daqling.System(folder / "lab.json", output=folder / "runs") as system:
+        return system.run()
+
+
+@pytest.mark.parametrize(("what", "call"), [("counters", "counter(name)"), ("plots", "plot(name, points=1)")])
+def test_a_module_with_too_many_counters_or_plots_fails_and_names_the_limit(tmp_path, what, call):
+    report = report_of_many(tmp_path, call)
+    assert report["status"] == "failed"
+    assert f"a module has at most {stated(f'{what} of a module')}," in report["problems"][0]
+
+
+def test_one_alarm_stands_for_those_past_the_limit(tmp_path):
+    names = [alarm["name"] for alarm in alarms_of(report_of_many(tmp_path, "raise_alarm(name, 'text')"))]
+    assert names == [*(f"n{index}" for index in range(stated("alarms of a module"))), "further alarms"]
