@@ -73,6 +73,9 @@ def test_nothing_behind_a_reader_sees_more_sources_than_it_may_learn(daq, listed
     with daq.system(modules) as system:
         sender.send(counted(source) for source in range(1, LEARNED + 2))
         until_unlearned(system, "gen", 1)
+        until(
+            system, lambda now: all(now[each]["counters"]["records_in"] == LEARNED for each in ("thinned", "spectra"))
+        )
         before = own_memory(system)
         sender.send(counted(source) for source in range(LEARNED + 2, LEARNED + FLOOD + 1))
         until_unlearned(system, "gen", FLOOD)
