@@ -107,7 +107,7 @@ private:
         std::optional<Duration> patience;
         try {
             if (request.body.at("command").is("greet")) {
-                patience = from_seconds(request.body.at("patience").as_number());
+                patience = read_duration(request.body.at("patience"));
                 answer = Value::object({{"version", control_version}, {"hostname", host_name()}});
             } else {
                 answer = steward_.serve(request.body);

@@ -172,7 +172,7 @@ void Node::rejoin(const Value& request) {
     const auto run = read_run(request.at("run"));
     const auto restartable = read_restartable(request.at("run"));
     const ModuleHost::Restart restart{request.at("restarts").as_integer<std::uint32_t>(),
-                                      from_seconds(request.at("elapsed").as_number())};
+                                      read_duration(request.at("elapsed"))};
     const auto& names = request.at("start").as_list();
     for (const auto& name : names) {
         hosts_.at(name.as_text())->prepare(run, restartable, restart);
