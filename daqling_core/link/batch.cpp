@@ -25,7 +25,7 @@ bool suits_its_kind(const Header& header) {
 
 }  // namespace
 
-void check_batch(std::span<const std::byte> bytes, std::uint64_t ring_bytes, std::uint32_t max_payload) {
+void check_batch(std::span<const std::byte> bytes, std::uint64_t ring_bytes) {
     while (!bytes.empty()) {
         if (bytes.size() < sizeof(Header) || record_stride(header_at(bytes).size) > bytes.size()) {
             throw Error{"a batch ends within a record"};
@@ -34,10 +34,6 @@ void check_batch(std::span<const std::byte> bytes, std::uint64_t ring_bytes, std
         if (record_stride(header.size) > ring_bytes) {
             throw Error{R"(a record of {} bytes does not fit the ring of {} bytes. Raise "ring" of its module)",
                         header.size, ring_bytes};
-        }
-        if (header.is_data() && max_payload != 0 && header.size > max_payload) {
-            throw Error{"a payload has {} bytes, and its stream takes {}. Its module can allow more with `set_output`",
-                        header.size, max_payload};
         }
         if (!suits_its_kind(header)) {
             throw Error{"a record of kind {} with {} bytes is none that this version knows",

@@ -19,9 +19,8 @@ enum class BatchTag : std::uint8_t {
 /// A bit of a sender's note, whose others are those of `Ring::Delay`: it has more than it could send.
 inline constexpr int note_of_backlog = 1 << 8;
 
-/// Throws `Error` unless `bytes` are whole records of known kinds, each of which fits a ring of `ring_bytes`. Data
-/// must also keep to their stream's `max_payload`, unless that is 0: not declared.
-void check_batch(std::span<const std::byte> bytes, std::uint64_t ring_bytes, std::uint32_t max_payload = 0);
+/// Throws `Error` unless `bytes` are whole records of known kinds, each of which fits a ring of `ring_bytes`.
+void check_batch(std::span<const std::byte> bytes, std::uint64_t ring_bytes);
 
 /// Of the record at the start of `bytes`, which need not be aligned.
 inline Header header_at(std::span<const std::byte> bytes) {

@@ -53,7 +53,7 @@ bool LinkReceiver::take(std::span<const std::byte> bytes, bool is_piece) {
         }
         try {
             if (!is_piece) {
-                check_batch(pieces_.empty() ? bytes : pieces_, output_.ring_bytes(), output_.stream().max_payload);
+                check_batch(pieces_.empty() ? bytes : pieces_, output_.ring_bytes());
             } else if (pieces_.size() > output_.ring_bytes()) {
                 throw Error{R"(a record does not fit the ring of {} bytes. Raise "ring" of its module)",
                             output_.ring_bytes()};

@@ -1,6 +1,5 @@
 // Inputs of the kinds that the fuzzers of test/fuzz look for.
 
-#include "daqling_core/link/batch.hpp"
 #include "daqling_core/readback/catalog.hpp"
 #include "daqling_core/readback/recover.hpp"
 #include "daqling_core/readback/verify.hpp"
@@ -24,16 +23,7 @@ std::string file_with_forged_entry(const std::string& description, std::size_t a
 
 }  // namespace
 
-TEST_CASE("a batch with a payload beyond its stream's largest is refused", "[hostile]") {
-    const auto check = [](const Header& header, std::size_t bytes) {
-        check_batch(fuzz::as_bytes(fuzz::laid_out(header, std::string(bytes, 'x'))), 4096, 2);
-    };
-    CHECK_NOTHROW(check({}, 2));
-    CHECK_THROWS_WITH(check({}, 3), Contains("a payload has 3 bytes, and its stream takes 2"));
-    CHECK_NOTHROW(check({.kind = Kind::absence}, sizeof(Absence)));
-}
-
-TEST_CASE("an index with a right checksum and an impossible entry is passed over, and costs no record", "[hostile]") {
+TEST_CASE("An index with a right checksum and an impossible entry is passed over, and costs no record", "[hostile]") {
     const auto [at, word] = GENERATE(table<std::size_t, std::uint32_t>({
         {offsetof(ChunkHeader, version), 0x0003'0001},  // Not a chunk of records, so its data would go unchecked.
         {offsetof(ChunkHeader, offset), 4096},          // The chunk before it, again.
@@ -50,7 +40,7 @@ TEST_CASE("an index with a right checksum and an impossible entry is passed over
     CHECK_THAT(verdict.damage.front().text, Contains("the index at byte 12288 is damaged"));
 }
 
-TEST_CASE("recovery closes a cut event, even in a stream that is not described as one of events", "[hostile]") {
+TEST_CASE("Recovery closes a cut event, even in a stream that is not described as one of events", "[hostile]") {
     const TemporaryFolder folder;
     const std::string description = R"({"streams": [)" + Stream{}.write().dump() + "]}";
     const std::string steps = fuzz::raw(FileBuilder::record) + fuzz::record_of({.kind = Kind::event_open}) +
@@ -62,7 +52,7 @@ TEST_CASE("recovery closes a cut event, even in a stream that is not described a
     CHECK(verdict.damage.empty());
 }
 
-TEST_CASE("no topology or report beside a run's files keeps them from being read", "[hostile]") {
+TEST_CASE("No topology or report beside a run's files keeps them from being read", "[hostile]") {
     const std::string recorder = GENERATE(R"({"inputs": 3})", R"({"inputs": [{}]})", R"({"inputs": [{"from": 3}]})",
                                           R"({"inputs": [{"from": "m", "sampling": 1, "sources": "all"}]})",
                                           R"({"inputs": ["m"], "settings": {"directory": [3]}})");

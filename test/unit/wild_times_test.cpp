@@ -5,7 +5,7 @@
 
 namespace daqling::test {
 
-TEST_CASE("a time in a message that would overflow a clock is refused", "[hostile]") {
+TEST_CASE("A time in a message that would overflow a clock is refused", "[hostile]") {
     const auto reading = [](const char* time) {
         const auto text =
             fmt::format(R"([1, 0, 0, 0, 0, 0, false, [], [], [], [], [["a", "b", true, 1, 0, {}]], "", []])", time);

@@ -14,13 +14,12 @@ Seeds batches() {
 
 void unpack_batch(Tape tape) {
     constexpr std::uint64_t ring_bytes = 1024;
-    constexpr std::uint32_t max_payload = 64;
     const auto batch = as_bytes(tape.take());
-    check_batch(batch, ring_bytes, max_payload);
+    check_batch(batch, ring_bytes);
     std::size_t at = 0;
     while (at < batch.size()) {
         const Header header = header_at(batch.subspan(at));
-        require(record_stride(header.size) <= ring_bytes && (!header.is_data() || header.size <= max_payload));
+        require(record_stride(header.size) <= ring_bytes);
         require(header.kind != Kind::hits || header.size % sizeof(Hit) == 0);
         at += record_stride(header.size);
     }
