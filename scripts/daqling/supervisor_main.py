@@ -4,6 +4,7 @@ Arguments: the controller's process id, and the system's workspace, which holds 
 """
 
 import ctypes
+import gc
 import os
 import signal
 import sys
@@ -48,6 +49,7 @@ def _stay_alert(poll: Callable[[Any, float], tuple[list[int], list[int]]]) -> Ca
 
 
 def main(controller: int, workspace: str) -> None:
+    gc.freeze()  # Its exit need not look for garbage among the imports.
     # At this signal Supervisor stops the nodes, and they close their files.
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
     Subprocess.spawn = _spawn_far_apart(Subprocess.spawn)

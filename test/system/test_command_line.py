@@ -183,5 +183,5 @@ def test_the_soak_runs_at_half_the_top_rate_and_leaves_no_files(daq):
     assert soak["baselines"][0]["rate"] == top["rate"] / 2
     assert 0 < soak["rate"] < 0.6 * top["rate"]
     assert (memory["unit"], handles["limit"]) == ("MB", 3)
-    assert "its 8 processes" in note["note"]
+    assert "its 9 processes" in note["note"]
     assert list(daq.folder.iterdir()) == []

@@ -236,7 +236,7 @@ def test_records_that_take_longer_than_the_patience_cross_whole(daq):
 
 def test_a_monitor_behind_a_slow_link_skips_and_does_not_keep_the_run(daq):
     modules = {
-        "gen": on("a", emulator(size=4000, count=5000, rate="max"), ring="256KiB"),
+        "gen": on("a", emulator(size=4000, count=5000, rate="5kHz"), ring="256KiB"),
         "monitor": on("b", reading("recorder", {"from": "gen", "sampling": True})),
     }
     (link,) = run_on_hosts(daq, modules, b={"rate_limit": "100 kB/s"}).report["links"]

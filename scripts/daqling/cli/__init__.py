@@ -1,5 +1,6 @@
 """The `daq` command."""
 
+import gc
 import importlib
 import os
 import sys
@@ -97,7 +98,12 @@ def _commands_needed() -> Iterable[str]:
 
 
 def main() -> None:
+    # NumPy's OpenBLAS starts a thread for each core, which would spin for a tenth of a second, beside the readers.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Most of a short command's objects are those of its imports, among which there is no garbage to look for.
+    gc.set_threshold(50_000)
     app = _make_app(_commands_needed())
+    gc.freeze()
     try:
         app(prog_name=os.environ.get("DAQLING_COMMAND", "daq"), complete_var=COMPLETION_VARIABLE)
     except (_core.Error, OSError) as error:
