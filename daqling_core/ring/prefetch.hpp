@@ -11,9 +11,9 @@ namespace daqling {
 template <bool to_write>
 void prefetch_line(const void* address) {
     if constexpr (to_write) {
-        asm volatile("prefetchw %a0" : : "p"(address));
+        asm volatile("prefetchw (%0)" : : "r"(address));
     } else {
-        asm volatile("prefetcht0 %a0" : : "p"(address));
+        asm volatile("prefetcht0 (%0)" : : "r"(address));
     }
 }
 
