@@ -10,7 +10,7 @@ namespace daqling {
 /// prefetches, and for any x86-64 makes one for writing into one for reading, which leaves the line shared.
 template <bool to_write>
 void prefetch_line(const void* address) {
-    if constexpr (to_write) {
+    if constexpr (to_write) {  // NOLINT(bugprone-branch-clone): it does not read assembly.
         asm volatile("prefetchw (%0)" : : "r"(address));
     } else {
         asm volatile("prefetcht0 (%0)" : : "r"(address));

@@ -130,6 +130,7 @@ Value Plan::describe() const {
         if (spec.is_link_end()) {
             continue;
         }
+        const Stream* output = spec.output ? &*spec.output : nullptr;
         Value inputs = Value::list();
         for (const auto& input : spec.inputs) {
             inputs.push(input.from);
@@ -140,8 +141,8 @@ Value Plan::describe() const {
                                {"process", processes[module.process]},
                                {"host", hosts.empty() ? Value{} : Value{hosts[module.host].name}},
                                {"inputs", std::move(inputs)},
-                               {"output", spec.output ? name_of(spec.output->content) : Value{}},
-                               {"sources", spec.output ? spec.output->sources().size() : 0},
+                               {"output", output != nullptr ? name_of(output->content) : Value{}},
+                               {"sources", output != nullptr ? output->sources().size() : 0},
                                {"ring_bytes", spec.ring_bytes},
                                {"finite", spec.finite},
                                {"listens", spec.listens},

@@ -16,7 +16,8 @@ void Matcher::build_rows() {
         return;
     }
     const Key before = done_;
-    while (rows_.begin(lanes_) && build_some_rows(static_cast<std::uint64_t>(done_ + *lift_) + 1)) {
+    const Key lift = *lift_;
+    while (rows_.begin(lanes_) && build_some_rows(static_cast<std::uint64_t>(done_ + lift) + 1)) {
     }
     if (done_ == before) {
         return;

@@ -6,6 +6,7 @@
 
 #include "daqling_core/control/controller.hpp"
 #include "test/bench/contest.hpp"
+#include "test/bench/core_distance.hpp"
 #include "test/bench/scratch_folder.hpp"
 #include "test/bench/two_processes.hpp"
 
@@ -127,10 +128,15 @@ double through_zeromq(const Options& options) {
 }  // namespace
 
 void bench_builder(const Options& options) {
+    CoreDistance distance;
+    const auto ours = [&] {
+        distance.measure();
+        return through_builder(options);
+    };
     hold_contest("event_builder, 8 sources of 200 B", "M/s",
-                 {{"event_builder", [&] { return through_builder(options); }},
-                  {"ZeroMQ and a hash map", [&] { return through_zeromq(options); }, 10}},
+                 {{"event_builder", ours}, {"ZeroMQ and a hash map", [&] { return through_zeromq(options); }, 10}},
                  options);
+    distance.print();
 }
 
 }  // namespace daqling::bench

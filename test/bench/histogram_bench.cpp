@@ -31,7 +31,7 @@ struct TristanEvent {
 class RandomEvents {
 public:
     RandomEvents(TableShape shape, std::size_t count) : memory_{claim_memory(count * stride, "the benchmark")} {
-        std::mt19937_64 random{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run measures the same events.
+        std::mt19937_64 random{1};  // Every run measures the same events.
         for (std::size_t index = 0; index < count; ++index) {
             auto* first = reinterpret_cast<TristanEvent*>(memory_.data() + index * stride + sizeof(Header));
             const std::span events{first, events_per_packet};

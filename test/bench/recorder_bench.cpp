@@ -21,7 +21,7 @@ constexpr int writes_in_flight = 8;
 /// Random, as a disk may make less work of zeros.
 std::shared_ptr<Ring> make_noisy_ring() {
     auto ring = Ring::create({}, recorders_ring_bytes, 1);
-    std::mt19937_64 noise{recorders_ring_bytes};  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    std::mt19937_64 noise{recorders_ring_bytes};
     std::ranges::generate(std::span{reinterpret_cast<std::uint64_t*>(ring->at(0)), recorders_ring_bytes / 8}, noise);
     return ring;
 }

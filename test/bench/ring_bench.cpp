@@ -10,6 +10,7 @@
 #include "daqling_core/ring/ring_reader.hpp"
 #include "daqling_core/ring/ring_writer.hpp"
 #include "test/bench/contest.hpp"
+#include "test/bench/core_distance.hpp"
 #include "test/bench/two_processes.hpp"
 
 namespace daqling::bench {
@@ -190,48 +191,15 @@ double through_boost(Turn& turn) {
     return turn.run(sender, receiver);
 }
 
-/// How long a cache line takes from one core to the other. Every rate between them depends on it.
-double core_to_core_nanoseconds() {
-    constexpr std::uint64_t most_hops = 40'000;
-    // On a busy machine a hop can take a whole time slice.
-    constexpr Duration longest = std::chrono::milliseconds{100};
-    struct Game {
-        alignas(128) std::atomic<std::uint64_t> ball;
-        alignas(128) double nanoseconds;
-    };
-    const SharedWithChildren<Game> game;
-    const auto serve = [&] {
-        Clock::time_point start;
-        std::uint64_t hop = 0;
-        do {
-            game->ball.store(++hop, std::memory_order_release);
-            for (++hop; game->ball.load(std::memory_order_acquire) != hop;) {
-            }
-            start = hop == 2 ? Clock::now() : start;
-        } while (hop < most_hops && (hop % 128 != 0 || Clock::now() - start < longest));
-        game->nanoseconds = to_seconds(Clock::now() - start) * 1e9 / static_cast<double>(hop - 2);
-        game->ball = most_hops + 1;
-    };
-    const auto answer = [&] {
-        for (std::uint64_t hop = 0; hop <= most_hops; hop = game->ball.load(std::memory_order_acquire)) {
-            if (hop % 2 == 1) {
-                game->ball.store(hop + 1, std::memory_order_release);
-            }
-        }
-    };
-    run_on_two_cores(serve, answer);
-    return game->nanoseconds;
-}
-
 }  // namespace
 
 void bench_ring(const Options& options) {
-    std::vector<double> latencies;
+    CoreDistance distance;
     const auto contestant = [&](std::string name, double (*transport)(Turn&), std::size_t size, double scale,
                                 std::optional<double> target = {}) {
         const auto measure = [&, transport, size, scale] {
-            if (transport == through_ring && allowed_cpus().size() > 1) {
-                latencies.push_back(core_to_core_nanoseconds());
+            if (transport == through_ring) {
+                distance.measure();
             }
             Turn turn{size, options.seconds};
             return transport(turn) * scale;
@@ -247,11 +215,7 @@ void bench_ring(const Options& options) {
     hold_contest("ring, 64 B records", "M/s",
                  {contestant("ring", through_ring, 64, 1e-6), contestant("ZeroMQ ipc", through_zeromq, 64, 1e-6, 8)},
                  options);
-    if (!latencies.empty()) {
-        const auto [least, most] = std::ranges::minmax(latencies);
-        print_line(Value::object({{"note", fmt::format("The two cores were {:.0f} ns apart (from {:.0f} to {:.0f}).",
-                                                       median(latencies), least, most)}}));
-    }
+    distance.print();
 }
 
 }  // namespace daqling::bench

@@ -37,7 +37,7 @@ void FrameRing::add_pulses(double per_second) const {
     // Gaps are at random, but long enough for each pulse to be a hit of its own.
     constexpr double least_gap = 18;
     constexpr std::int64_t reach = 7;
-    std::mt19937_64 random{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run measures the same frames.
+    std::mt19937_64 random{1};  // Every run measures the same frames.
     std::exponential_distribution<double> gap{1 / (wib::clock_hz / wib::ticks_per_sample / per_second - least_gap)};
     const auto samples = static_cast<std::int64_t>(layout_.samples);
     for (std::size_t stream = 0; stream < plane_streams; ++stream) {

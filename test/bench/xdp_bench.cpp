@@ -70,7 +70,7 @@ void receive_bare(Reception& turn) {
 /// Moves this process to a new network, with a veth pair of which only the sending end has an address.
 void make_cable() {
     require(::unshare(CLONE_NEWNET) != 0 ? errno : 0, "make a network namespace");
-    // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread.
+    // NOLINTNEXTLINE(concurrency-mt-unsafe,bugprone-command-processor): one thread, and a fixed text.
     if (std::system("PATH=$PATH:/usr/sbin:/sbin; "
                     "ip link add card0 address 02:00:00:00:00:03 mtu 9000 up type veth peer name board0 mtu 9000 && "
                     "ip link set board0 up && ip address add 10.0.0.1/24 dev board0 && "

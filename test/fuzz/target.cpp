@@ -166,6 +166,7 @@ extern "C" const char* __asan_default_options() { return "detect_stack_use_after
 extern "C" int LLVMFuzzerInitialize(int* count, char*** arguments) {
     static auto words = set_up({*arguments, *arguments + *count});
     static std::vector<char*> pointers;
+    pointers.reserve(words.size() + 1);
     for (auto& word : words) {
         pointers.push_back(word.data());
     }

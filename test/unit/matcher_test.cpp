@@ -49,8 +49,9 @@ public:
             if (record.kind == Kind::event_open) {
                 sources = "";
             } else if (record.kind == Kind::event_close) {
-                std::ranges::sort(sources.value());
-                text += fmt::format(" {}({}", record.sequence, *std::exchange(sources, std::nullopt));
+                std::string present = std::exchange(sources, std::nullopt).value_or("never opened");
+                std::ranges::sort(present);
+                text += fmt::format(" {}({}", record.sequence, present);
                 for (const auto& [source, reason] : record.items<Missing>()) {
                     text += fmt::format("|{} {}", source, reasons.at(reason));
                 }

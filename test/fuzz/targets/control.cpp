@@ -66,8 +66,10 @@ void ask_node(Tape tape) {
         require(controller.recv(message).has_value());
         const Value reply = surely([&] { return parse_json(message.to_string()); });
         require(reply.find(sent == 0 ? "hello" : "id") != nullptr || reply.find("error") != nullptr);
-        return sent == requests.as_list().size() ||
-               !controller.send(zmq::message_t{requests.as_list()[sent++].dump()}, zmq::send_flags::none);
+        if (sent == requests.as_list().size()) {
+            return true;
+        }
+        return !controller.send(zmq::message_t{requests.as_list()[sent++].dump()}, zmq::send_flags::none);
     };
     require(Node{workspace.folder(), 0, harmless_types()}.serve(context, "inproc://control", is_over));
 }

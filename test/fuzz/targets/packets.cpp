@@ -67,7 +67,7 @@ Seeds packet_streams() {
         R"({"format": {)" + fields + "," + time + R"(}, "sparse": true, "max_disorder": 2})" + packets,
         R"({"format": {)" + fields + "," + time + R"(}, "sources": 2, "by_time": true})" + packets.substr(0, 127)};
     for (const auto& format : configs_in("formats")) {
-        seeds.push_back(R"({"format": )" + format + "}" + packets);
+        seeds.push_back(fmt::format(R"({{"format": {}}}{})", format, packets));
     }
     return seeds;
 }
