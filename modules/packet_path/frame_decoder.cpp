@@ -8,7 +8,8 @@ FrameDecoder::FrameDecoder(Rules rules, Burst& burst)
           take(packet, {});
       }} {}
 
-bool FrameDecoder::add(const Pieces& frame, Duration now) {
+// As one function, so that the parsed headers stay in registers and are not passed on through the stack.
+[[gnu::flatten]] bool FrameDecoder::add(const Pieces& frame, Duration now) {
     const auto packet = parse_frame(frame.first, rules_.link, frame.size - frame.first.size());
     if (frame.size > frame.first.size() && (!packet || packet->is_fragment() || rules_.verify_checksums ||
                                             packet->data.size() < udp_header_bytes + rules_.header_bytes)) {
