@@ -33,12 +33,16 @@ void leave_note(const std::filesystem::path& workspace, Value note) {
 std::chrono::system_clock::time_point last_sign_of(const RunRecord& run) {
     auto latest = run.started;
     std::error_code error;
-    for (const auto& folder : {run.info.folder, run.info.folder / "logs"}) {
-        for (const auto& entry : std::filesystem::directory_iterator{folder, error}) {
-            if (const auto time = entry.last_write_time(error); !error && entry.path().extension() != ".jsonl") {
-                latest = std::max(latest, std::chrono::file_clock::to_sys(time));
-            }
+    const auto look_at = [&](const std::filesystem::path& path) {
+        if (const auto time = last_write_time(path, error); !error) {
+            latest = std::max(latest, std::chrono::file_clock::to_sys(time));
         }
+    };
+    for (const auto& file : run.files.as_list()) {
+        look_at(run.info.folder / file.at("path").as_text());
+    }
+    for (const auto& entry : std::filesystem::directory_iterator{run.info.folder / "logs", error}) {
+        look_at(entry.path());
     }
     return latest;
 }
@@ -66,13 +70,13 @@ Value report_from_status_blocks(const std::filesystem::path& workspace, const Va
                   .ended_because = host.empty() ? death_of_controller : "the host lost its controller",
                   .failures = {host.empty() ? failure_of_controller(note.at("controller").as_integer<int>())
                                             : fmt::format(R"(host "{}" lost its controller during the run)", host)}};
-    run.stopped = last_sign_of(run);
     std::vector<ModuleSnapshot> modules;
     modules.reserve(plan.modules.size());
     for (const auto& module : plan.modules) {
         modules.push_back(read_what_is_left(workspace, module.spec, run));
     }
     run.files = list_files(plan, run.info.folder, modules, host.empty() ? host_name() : host);
+    run.stopped = last_sign_of(run);
     return make_report(plan, run, modules);
 }
 

@@ -89,7 +89,9 @@ void write_report(const std::filesystem::path& path, const Value& report) {
     const auto topology = path.parent_path() / "topology.json";
     std::error_code error;
     if (const auto size = file_size(topology, error); !error) {
+        const auto started = last_write_time(topology, error);  // So the run list takes it, if it has no report.
         resize_file(topology, size, error);
+        last_write_time(topology, started, error);
     }
     replace_file(path, text);
 }
@@ -112,7 +114,9 @@ Value list_files(const Plan& plan, const std::filesystem::path& run_folder, std:
     paths.erase(run_folder / "notes.jsonl");  // It grows after the run.
     for (std::size_t index = 0; index < modules.size(); ++index) {
         for (const auto& folder : modules[index].folders) {
-            look_in(folder, plan.modules[index].spec.name + ".");  // Another system may use that folder too.
+            if (folder != run_folder) {
+                look_in(folder, plan.modules[index].spec.name + ".");  // Another system may use that folder too.
+            }
         }
     }
     Value files = Value::list();

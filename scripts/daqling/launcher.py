@@ -27,6 +27,8 @@ _CONFIGURATION = """\
 nodaemon=true
 silent=true
 logfile=%(here)s/supervisord.log
+logfile_maxbytes=256KB
+logfile_backups=1
 pidfile=%(here)s/supervisord.pid
 childlogdir=%(here)s
 minfds={descriptors}
@@ -90,6 +92,7 @@ class Supervisor:
 
     def __init__(self, workspace: Path, commands: dict[str, list[str]], restartable: Collection[str] = ()) -> None:
         self._workspace = workspace
+        self._forgotten = ""
         configuration = _CONFIGURATION.format(names=",".join(commands), descriptors=64 + 6 * len(commands))
         # What an earlier Supervisor of this system has seen would be taken for this one's.
         for old in [*workspace.glob("*.out*"), *workspace.glob("supervisord.log*")]:
@@ -130,8 +133,16 @@ class Supervisor:
         """Such as "terminated by SIGKILL", if the process has ended."""
         self._call("getState")  # Supervisor reaps its children when something wakes it.
         self._call("getState")
-        found = re.findall(rf"exited: {re.escape(name)} \(([^;]+);", self._read("supervisord.log"))
+        found = re.findall(rf"exited: {re.escape(name)} \(([^;]+);", self._recent_log())
         return str(found[-1]) if found else None
+
+    def forget_deaths(self) -> None:
+        """Or a process that was restarted would be taken for dead in each later run."""
+        self._forgotten = self._read("supervisord.log").rpartition("\n")[2]
+
+    def _recent_log(self) -> str:
+        log = self._read("supervisord.log")
+        return log.rpartition(self._forgotten)[2] if self._forgotten else log
 
     def close(self) -> None:
         """Ends Supervisor, and waits until it is gone. So are its processes then, unless it had died before."""
@@ -155,7 +166,9 @@ class Supervisor:
         return None
 
     def _read(self, name: str) -> str:
-        try:
-            return (self._workspace / name).read_text(errors="replace").strip()
-        except FileNotFoundError:
-            return ""
+        """With what Supervisor has rotated away, as it may do right after a process's last words."""
+        text = b""
+        for part in (f"{name}.1", name):
+            with contextlib.suppress(FileNotFoundError):
+                text += (self._workspace / part).read_bytes()
+        return text.decode(errors="replace").strip()

@@ -43,7 +43,10 @@ class LocalProcesses:
 
 
 def endings_under(supervisor: Supervisor, names: list[str], with_causes: bool) -> dict[str, Ending]:
-    return {
+    """At the end of a run. A death is told only once."""
+    endings = {
         name: Ending(cause=supervisor.cause_of_death(name) if with_causes else None, output=supervisor.output(name))
         for name in names
     }
+    supervisor.forget_deaths()
+    return endings

@@ -17,7 +17,10 @@ from daqling.local_system import LocalSystem
 from harness import DEADLINE, ROOT, emulator
 
 SEEDS = (3, 15, 638, 710, 887, 1006, 1011, 1012, 1066, 1124, 1303, 1861)
-AS_ROOT = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for the namespaces of its trials")
+AS_ROOT = pytest.mark.skipif(
+    os.geteuid() != 0 or subprocess.run(["unshare", "-mnpf", "true"], capture_output=True).returncode != 0,
+    reason="needs root, and the right to make namespaces for its trials",
+)
 
 
 def test_the_seeds_have_every_kind_of_fault_command_and_module():

@@ -387,3 +387,15 @@ def test_a_pods_end_is_put_into_words(container, status, words):
         {"metadata": {}, "status": {"phase": "Running", "containerStatuses": containers} | status}, 2
     )
     assert why.startswith(words) if words else why is None
+
+
+@pytest.mark.parametrize(("message", "is_stuck"), [("pull QPS exceeded", False), ("not found", True)])
+def test_a_pull_that_is_only_put_off_is_waited_for(message, is_stuck):
+    container = {"name": "daq", "state": {"waiting": {"reason": "ErrImagePull", "message": message}}}
+    pod = {"metadata": {"name": "a", "uid": "1"}, "status": {"containerStatuses": [container]}}
+    assert pod_state.why_stuck(pod, []) == (f"cannot get its image: {message}" if is_stuck else None)
+
+
+def test_a_pod_without_seccomp_says_so_to_a_node_that_would_filter_unasked(pod_of):
+    spec, _ = pod_of({"gen": {"type": "emulator"}}, seccomp=False)
+    assert spec["securityContext"]["seccompProfile"] == {"type": "Unconfined"}

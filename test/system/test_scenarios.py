@@ -204,6 +204,7 @@ def test_a_silent_source_is_named_within_five_seconds_and_costs_no_memory(daq):
         assert private_bytes(builder) - before < 100_000
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for a /dev/shm that no other test clears up")
 @pytest.mark.parametrize("spoiled", [[], ["gen.ring", "gen.status"], ["*"]], ids=["nothing", "gen", "everything"])
 def test_after_everything_is_killed_and_its_memory_spoiled_the_next_run_works_and_another_system_goes_on(daq, spoiled):
     with staying(daq, recording(emulator(rate="1kHz", size=64)), "--output", "other") as other:
@@ -329,3 +330,10 @@ def test_a_window_across_a_lost_frame_says_so(daq):
         "builder: source 1 is missing from 1 of 3 events",
         "builder: 1 events are incomplete because data were lost",
     ]
+
+
+def test_the_papers_of_a_run_are_not_listed_as_the_files_of_a_module_of_their_name(daq):
+    run = daq.run({"topology": emulator(count=1), "disk": {"type": "recorder", "inputs": ["topology"]}})
+    assert [file["path"] for file in run.report["files"]] == ["disk.0000.daq"]
+    folder = daq.folder / "runs/run000001"
+    assert (folder / "topology.json").stat().st_mtime_ns <= (folder / "disk.0000.daq").stat().st_mtime_ns

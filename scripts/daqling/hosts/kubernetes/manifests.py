@@ -232,6 +232,8 @@ class HostManifests:
                 "fsGroup": self._user,
                 "fsGroupChangePolicy": "OnRootMismatch",
                 **({"seccompProfile": {"type": "RuntimeDefault"}} if is_filtered else {}),
+                # A node may filter unasked. The standards for pods forbid this, so it is only for those who say so.
+                **({"seccompProfile": {"type": "Unconfined"}} if settings.get("seccomp") is False else {}),
             },
             "containers": [given(container)],
             "volumes": volumes.sources,

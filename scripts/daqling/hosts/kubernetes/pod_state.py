@@ -82,7 +82,8 @@ def _how(ending: Json) -> str:
 def why_stuck(pod: Json, warnings: list[Json]) -> str | None:
     """Why it will not start, however long one waits. `warnings` are events, of any pods."""
     waiting = _container(pod)["state"].get("waiting", {})
-    if waiting.get("reason") in _HOPELESS:
+    # A node that starts many pods at once puts some of their pulls off.
+    if waiting.get("reason") in _HOPELESS and "pull QPS exceeded" not in waiting.get("message", ""):
         last = _container(pod).get("lastState", {}).get("terminated")
         return f"{_HOPELESS[waiting['reason']]}: {f'it {_how(last)}' if last else waiting.get('message')}"
     for event in _about(pod, warnings):
