@@ -206,8 +206,9 @@ Value account_for_link(const InputSpec& input, const ModuleSnapshot& producer, c
     if (was_cut) {
         link.skipped = std::min(link.skipped, saturating_subtract(written, link.read));
     }
-    if (producer.phase == Phase::failed || was_cut) {
-        written = std::max(written, link.read + link.skipped);  // It may have died before it counted its last batch.
+    if (producer.phase != Phase::finished || was_cut) {
+        // It may have died, or been frozen, before it counted its last batch.
+        written = std::max(written, link.read + link.skipped);
     }
     const bool is_excused =
         was_cut || passage.is_broken || findings.failed() || has_failed(producer) || has_failed(consumer);

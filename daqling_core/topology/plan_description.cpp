@@ -100,6 +100,11 @@ Value describe_crossings(const Plan& plan) {
     return all;
 }
 
+Value needed_memory(const ModuleSpec& spec) {
+    const Value* memory = spec.findings.is_object() ? spec.findings.find("memory") : nullptr;
+    return memory != nullptr ? *memory : Value::object();
+}
+
 }  // namespace
 
 std::uint64_t Plan::shared_bytes() const {
@@ -149,9 +154,7 @@ Value Plan::describe() const {
                                {"inline", spec.is_in_line()},
                                {"settings", spec.settings},
                                {"card", spec.card},
-                               {"memory", spec.findings.is_object() && spec.findings.find("memory") != nullptr
-                                              ? spec.findings.at("memory")
-                                              : Value::object()},
+                               {"memory", needed_memory(spec)},
                                {"workers", spec.workers},
                                {"cpus", Value::list_of(spec.cpus)},
                                {"numa_node", SettingType<std::optional<std::uint32_t>>::write(spec.numa_node)},

@@ -194,6 +194,16 @@ TEST_CASE("A report whose counts do not balance is never clean", "[node]") {
     CHECK(status_with(11, 10) == "failed");
 }
 
+TEST_CASE("What was read from a producer that never finished counts as written", "[node]") {
+    const Plan plan = plan_text(std::string{R"({"modules": {)"} + endless + "}}", registry());
+    const std::array modules{
+        ModuleSnapshot{.phase = GENERATE(Phase::running, Phase::failed), .counters = {{"records_out", 10}}},
+        ModuleSnapshot{.phase = Phase::finished, .inputs = {{11, 0}}}};
+    const Value report = make_report(plan, {.failures = {"gen: did not stop"}}, modules);
+    CHECK(report.at("links").as_list().front().at("written").as_number() == 11);
+    CHECK_THAT(report.at("problems").dump(), !Contains("do not balance"));
+}
+
 TEST_CASE("A run's number is not used again when its folder or the bookkeeping is gone", "[node]") {
     const TemporaryFolder folder;
     const auto next = [&] { return create_run_folder(folder.path(), Value::object()); };
