@@ -7,7 +7,7 @@
 #include "daqling_core/control/controller.hpp"
 #include "test/bench/contest.hpp"
 #include "test/bench/core_distance.hpp"
-#include "test/bench/scratch_folder.hpp"
+#include "test/bench/temporary_folder.hpp"
 #include "test/bench/two_processes.hpp"
 
 namespace daqling::bench {
@@ -33,7 +33,7 @@ double through_builder(const Options& options) {
         "builder",
         Value::object({{"type", "event_builder"}, {"inputs", inputs}, {"cpus", cpus.back()}, {"ring", "8MiB"}}));
     const Registry registry;
-    const ScratchFolder folder;
+    const TemporaryFolder folder;
     Controller system{plan_text(Value::object({{"modules", modules}}).dump(), registry), {.output = folder.path()}};
     system.configure();
     system.start();
@@ -58,7 +58,7 @@ struct MapResult {
     double rate;
 };
 
-std::vector<zmq::socket_t> make_sockets(zmq::context_t& context, const ScratchFolder& folder, bool sends) {
+std::vector<zmq::socket_t> make_sockets(zmq::context_t& context, const TemporaryFolder& folder, bool sends) {
     std::vector<zmq::socket_t> sockets;
     for (std::size_t source = 0; source < sources; ++source) {
         auto& socket = sockets.emplace_back(context, zmq::socket_type::pair);
@@ -70,7 +70,7 @@ std::vector<zmq::socket_t> make_sockets(zmq::context_t& context, const ScratchFo
     return sockets;
 }
 
-void send_messages(const ScratchFolder& folder, const SharedWithChildren<MapResult>& outcome) {
+void send_messages(const TemporaryFolder& folder, const SharedWithChildren<MapResult>& outcome) {
     zmq::context_t context;
     auto sockets = make_sockets(context, folder, true);
     std::array<std::byte, fragment_bytes> fragment{};
@@ -83,7 +83,7 @@ void send_messages(const ScratchFolder& folder, const SharedWithChildren<MapResu
     }
 }
 
-void build_in_a_map(const ScratchFolder& folder, const SharedWithChildren<MapResult>& outcome, double seconds) {
+void build_in_a_map(const TemporaryFolder& folder, const SharedWithChildren<MapResult>& outcome, double seconds) {
     zmq::context_t context;
     auto sockets = make_sockets(context, folder, false);
     std::unordered_map<std::uint64_t, std::vector<zmq::message_t>> open;
@@ -118,7 +118,7 @@ void build_in_a_map(const ScratchFolder& folder, const SharedWithChildren<MapRes
 }
 
 double through_zeromq(const Options& options) {
-    const ScratchFolder folder;
+    const TemporaryFolder folder;
     const SharedWithChildren<MapResult> outcome;
     run_on_two_cores([&] { send_messages(folder, outcome); },
                      [&] { build_in_a_map(folder, outcome, options.seconds); });

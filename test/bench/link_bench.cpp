@@ -5,7 +5,7 @@
 
 #include "daqling_core/control/controller.hpp"
 #include "test/bench/contest.hpp"
-#include "test/bench/scratch_folder.hpp"
+#include "test/bench/temporary_folder.hpp"
 
 namespace daqling::bench {
 namespace {
@@ -83,7 +83,7 @@ double through_link(bool encrypts, const Options& options) {
         "modules": {{"source": {{"type": "source", "host": "near"}},
                      "sink": {{"type": "sink", "host": "far", "inputs": ["source"]}}}}}})",
                                              encrypts);
-    const ScratchFolder folder;
+    const TemporaryFolder folder;
     Controller system{plan_text(topology, registry), {.output = folder.path()}};
     system.configure();
     system.start();

@@ -5,7 +5,7 @@
 #include "daqling_core/control/controller.hpp"
 #include "modules/counter_packets/counter_packet.hpp"
 #include "modules/packet_path/endpoint.hpp"
-#include "test/bench/scratch_folder.hpp"
+#include "test/bench/temporary_folder.hpp"
 
 namespace daqling::bench {
 namespace {
@@ -60,7 +60,7 @@ void Reception::receive_through(const std::string& type, const Value& settings) 
     Value reader = Value::object({{"type", type}, {"settings", settings}, {"ring", std::uint64_t{memory_bytes}}});
     reader.find("settings")->add("format", "counter");
     const Registry registry;
-    const ScratchFolder folder;
+    const TemporaryFolder folder;
     Controller system{plan_text(Value::object({{"modules", Value::object({{"reader", reader}})}}).dump(), registry),
                       {.output = folder.path()}};
     system.configure();

@@ -7,7 +7,7 @@
 
 #include "daqling_core/module/registry.hpp"
 #include "test/bench/contest.hpp"
-#include "test/bench/scratch_folder.hpp"
+#include "test/bench/temporary_folder.hpp"
 
 namespace daqling::bench {
 namespace {
@@ -29,7 +29,7 @@ std::shared_ptr<Ring> make_noisy_ring() {
 /// The real module, from the creation of its file until that is synced and closed. Between its steps, the ring is
 /// filled with records whose payloads are there already, as fio's are.
 double record(const ModuleType& type, std::uint64_t bytes, const std::filesystem::path& directory) {
-    const ScratchFolder folder{directory};
+    const TemporaryFolder folder{directory};
     const ModuleSpec spec{.name = "disk",
                           .type = type.name,
                           .inputs = {{.from = "source", .stream = {.max_payload = payload_bytes}, .cursor = 0}}};
@@ -75,7 +75,7 @@ bool run_program(std::vector<std::string> words) {
 
 /// The rate as fio gives it, which leaves out its start and the laying out of its file. Nothing if it cannot run.
 std::optional<double> run_fio(std::uint64_t bytes, const std::filesystem::path& directory) {
-    const ScratchFolder folder{directory};
+    const TemporaryFolder folder{directory};
     const auto result = folder.path() / "result";
     // To fio, a colon in a path separates two.
     std::string file;

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <fstream>
 
+#include "test/bench/temporary_folder.hpp"
 #include "test/fuzz/target.hpp"
 
 namespace daqling::fuzz {
@@ -36,22 +37,6 @@ void leave_the_network() {
     require(::ioctl(socket.descriptor(), SIOCSIFFLAGS, &loopback) == 0, "loopback does not come up");
 }
 
-struct ScratchFolder {
-    ScratchFolder() {
-        std::string name = std::filesystem::temp_directory_path() / "fuzz-XXXXXX";
-        require(::mkdtemp(name.data()) != nullptr, "there is no folder for temporary files");
-        path = std::filesystem::canonical(name);
-    }
-    ScratchFolder(const ScratchFolder&) = delete;
-    ScratchFolder& operator=(const ScratchFolder&) = delete;
-    ~ScratchFolder() {
-        std::error_code ignored;
-        std::filesystem::remove_all(path, ignored);
-    }
-
-    std::filesystem::path path;
-};
-
 void refuse_far_path(std::string_view text) {
     if (text.starts_with('/') || text.starts_with('~') || text.find("..") != std::string_view::npos) {
         throw Error{"that may lead out of the scratch folder"};
@@ -69,8 +54,8 @@ void enclose() {
 }
 
 const std::filesystem::path& scratch() {
-    static const ScratchFolder folder;
-    return folder.path;
+    static const TemporaryFolder folder;
+    return folder.path();
 }
 
 std::filesystem::path put(const std::filesystem::path& name, std::string_view content) {

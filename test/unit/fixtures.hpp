@@ -9,37 +9,12 @@
 
 #include "daqling_core/module/registry.hpp"
 #include "daqling_core/module/test_bench.hpp"
+#include "test/bench/temporary_folder.hpp"
 
 namespace daqling::test {
 
 using Catch::Contains;
 using Numbers = std::vector<std::uint64_t>;
-
-class TemporaryFolder {
-public:
-    TemporaryFolder() {
-        std::string name = std::filesystem::temp_directory_path() / "daq-test-XXXXXX";
-        REQUIRE(::mkdtemp(name.data()) != nullptr);
-        path_ = std::filesystem::canonical(name);
-    }
-    TemporaryFolder(const TemporaryFolder&) = delete;
-    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-    ~TemporaryFolder() {
-        std::error_code ignored;
-        std::filesystem::remove_all(path_, ignored);
-    }
-
-    [[nodiscard]] const std::filesystem::path& path() const { return path_; }
-
-    [[nodiscard]] std::filesystem::path write(const std::string& name, std::string_view content) const {
-        std::filesystem::create_directories((path_ / name).parent_path());
-        std::ofstream{path_ / name, std::ios::binary} << content;
-        return path_ / name;
-    }
-
-private:
-    std::filesystem::path path_;
-};
 
 /// The real plug-ins, and those of test/plugins.
 inline const Registry& registry() {
