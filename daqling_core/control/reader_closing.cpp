@@ -1,11 +1,12 @@
 #include "daqling_core/control/reader_closing.hpp"
 
+#include <algorithm>
 #include <set>
 
 namespace daqling {
 
-ReaderClosing::ReaderClosing(const Plan& plan, NodeLinks& links, Duration patience)
-    : plan_{plan}, links_{links}, patience_{patience} {
+ReaderClosing::ReaderClosing(const Plan& plan, NodeLinks& links, RunRecord& record, Duration patience)
+    : plan_{plan}, links_{links}, record_{record}, patience_{patience} {
     std::set<std::string> relayed;
     for (std::size_t index = plan.modules.size(); index-- > 0;) {
         const ModuleSpec& spec = plan.modules[index].spec;
@@ -43,6 +44,7 @@ void ReaderClosing::look(std::span<const ModuleSnapshot> modules, Clock::time_po
     if (unfinished && now - moved_at <= patience_ / 2) {
         return;
     }
+    note_late_senders(modules);
     if (relayed_readers_.empty()) {
         is_over_ = true;
         links_.tell_all("close");
@@ -54,6 +56,17 @@ void ReaderClosing::look(std::span<const ModuleSnapshot> modules, Clock::time_po
     }
     awaited_ = relays_;
     moved_at_ = now;
+}
+
+void ReaderClosing::note_late_senders(std::span<const ModuleSnapshot> modules) {
+    if (std::ranges::none_of(plan_.modules, [](const PlannedModule& module) { return module.spec.listens; })) {
+        return;
+    }
+    for (const auto index : awaited_) {
+        if (plan_.modules[index].spec.sends && is_unfinished(modules[index])) {
+            record_.late_senders.insert(index);
+        }
+    }
 }
 
 }  // namespace daqling

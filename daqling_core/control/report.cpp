@@ -150,6 +150,12 @@ Findings account_for_modules(const Plan& plan, const RunRecord& run, std::span<c
                             restarts.last_cause));
         }
     }
+    for (const auto index : run.late_senders) {
+        findings.add(Effect::loss,
+                     fmt::format("{}: was held up at the stop until the network readers had closed. They miss what it "
+                                 "sent to them from then on",
+                                 plan.modules[index].spec.name));
+    }
     for (std::size_t index = 0; index < modules.size(); ++index) {
         account_for_module(plan.modules[index], modules[index], run, findings);
     }

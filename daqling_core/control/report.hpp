@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -23,6 +24,8 @@ struct RunRecord {
     EndedBy ended_by = EndedBy::request;
     std::string ended_because;
     std::vector<std::string> failures;
+    /// The modules that still had something to send when the network readers were closed.
+    std::set<std::size_t> late_senders;
     /// By process: the deaths that did not stop the run.
     std::map<std::size_t, std::string> borne_deaths;
 

@@ -26,7 +26,7 @@ RunControl::RunControl(const Plan& plan, NodeLinks& links, const Monitor& monito
       workspace_{std::move(workspace)},
       patience_{patience},
       record_{.info = std::move(info), .started = std::chrono::system_clock::now()},
-      closing_{plan, links, patience},
+      closing_{plan, links, record_, patience},
       alarms_{plan, record_.info, actions},
       failures_{plan, links, record_, alarms_.book(), patience} {}
 

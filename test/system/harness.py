@@ -148,9 +148,10 @@ class Daq:
         assert process.wait(DEADLINE) == status, process.stdout.read()
 
     @contextlib.contextmanager
-    def system(self, modules):
+    def system(self, modules, **options):
         """A system in its first run, which the test controls."""
-        with LocalSystem(_core.Plan(self.folder / self.topology(modules), []), self.folder / "runs") as system:
+        plan = _core.Plan(self.folder / self.topology(modules), [])
+        with LocalSystem(plan, self.folder / "runs", **options) as system:
             system.controller.start()
             yield system
 

@@ -5,7 +5,7 @@ import struct
 
 import pytest
 
-from harness import ROOT, chain, emulator, file_reader, in_private_network, recording
+from harness import ROOT, chain, emulator, file_reader, frozen, in_private_network, recording, wait_until
 from test_real_data import CASES, assert_expected, data_file
 from wire import Sender, free_port
 
@@ -92,3 +92,28 @@ def test_a_reader_behind_a_relay_with_a_backlog_gets_all_of_it_at_a_stop(daq):
         "far": {"type": "udp_reader", "settings": {"port": second, "format": "counter"}},
     }
     assert daq.run(modules).report["modules"]["far"]["counters"]["records_out"] == 40
+
+
+def test_a_sender_that_is_held_up_until_its_reader_has_closed_makes_the_run_lossy(daq):
+    port = free_port("127.0.0.1", socket.SOCK_DGRAM)
+    modules = {
+        "gen": emulator(format="counter", size=100, rate="100Hz"),
+        "wire": {"type": "udp_sender", "inputs": ["gen"], "settings": {"port": port}},
+        "reader": {"type": "udp_reader", "settings": {"port": port, "format": "counter"}},
+    }
+    with daq.system(modules, patience=6) as system:
+
+        def module(name):
+            system.controller.wait(0)
+            return system.status()["modules"][name]
+
+        with frozen(module("wire")["pid"]):
+            wait_until(lambda: module("gen")["counters"]["records_out"] > module("wire")["counters"]["records_in"] + 5)
+            system.controller.request_stop("the test says so")
+            wait_until(lambda: module("reader")["state"] != "running")
+        system.controller.stop()
+        report = system.report()
+    assert report["modules"]["reader"]["counters"]["records_out"] < report["modules"]["wire"]["counters"]["sent"]
+    assert report["status"] == "lossy"
+    (problem,) = report["problems"]
+    assert problem.startswith("wire: was held up at the stop until the network readers had closed")
