@@ -293,6 +293,7 @@ void Controller::resume() { switch_state("resume", State::paused, State::running
 std::vector<std::string> Controller::command_running_nodes(const std::string& command, const Value& arguments) {
     std::map<std::size_t, Value> awaited;
     std::set<std::size_t> told;
+    std::set<std::size_t> may_die;
     for (const auto& module : plan_.modules) {
         const std::size_t process = module.process;
         if (module.on_failure != OnFailure::stop && (links().has_died(process) || run_->is_restarting(process))) {
@@ -306,8 +307,11 @@ std::vector<std::string> Controller::command_running_nodes(const std::string& co
         } else {
             awaited.emplace(process, arguments);
         }
+        if (module.on_failure != OnFailure::stop) {
+            may_die.insert(process);
+        }
     }
-    return links().ask(command, std::move(awaited), options_.patience);
+    return links().ask(command, std::move(awaited), options_.patience, nullptr, may_die);
 }
 
 void Controller::switch_state(const std::string& command, State from, State to) {

@@ -52,7 +52,7 @@ std::string NodeLinks::last_refusal(std::size_t node) const {
 }
 
 std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std::size_t, Value> arguments,
-                                        Duration timeout, Value::List* answers) {
+                                        Duration timeout, Value::List* answers, const std::set<std::size_t>& may_die) {
     ++last_id_;
     for (auto& [node, value] : arguments) {
         send(node, command, std::move(value));
@@ -83,7 +83,9 @@ std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std
                     faults.push_back(loss);
                 }
             } else if (has_died(entry.first)) {
-                faults.push_back(fmt::format(R"(process "{}" died before it answered "{}")", name, command));
+                if (!may_die.contains(entry.first)) {
+                    faults.push_back(fmt::format(R"(process "{}" died before it answered "{}")", name, command));
+                }
             } else if (overdue) {
                 faults.push_back(
                     fmt::format(R"(process "{}" did not answer "{}" in {:.3g} s)", name, command, to_seconds(timeout)));
@@ -119,6 +121,10 @@ void NodeLinks::tell(std::size_t node, const std::string& command, Value argumen
 void NodeLinks::send(std::size_t node, const std::string& command, Value arguments) {
     arguments.add("id", last_id_);
     arguments.add("command", command);
+    // A successor has the same address, and may get what was sent to a node whose death was not yet known.
+    if (command != "shutdown") {
+        arguments.add("pid", pid(node));
+    }
     post_.send(node, std::move(arguments));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,9 +33,11 @@ public:
     [[nodiscard]] std::string last_refusal(std::size_t node) const;
 
     /// Sends `command` to each node in `arguments`, and waits for the answers. Returns a line for each node that
-    /// refused it, died, or missed the deadline. What nodes have to say besides goes into `answers`.
+    /// refused it, missed the deadline, or died and is not in `may_die`. What nodes have to say besides goes into
+    /// `answers`.
     [[nodiscard]] std::vector<std::string> ask(const std::string& command, std::map<std::size_t, Value> arguments,
-                                               Duration timeout, Value::List* answers = nullptr);
+                                               Duration timeout, Value::List* answers = nullptr,
+                                               const std::set<std::size_t>& may_die = {});
     [[nodiscard]] std::vector<std::string> ask_all(const std::string& command, Duration timeout,
                                                    const Value& arguments = Value::object());
     /// Sends `command` to all, and waits for nobody. Its effect shows in the modules' status.

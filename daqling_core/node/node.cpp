@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/link/zeromq.hpp"
@@ -12,12 +13,17 @@
 namespace daqling {
 namespace {
 
-constexpr int listening_period_ms = 500;
+constexpr std::chrono::milliseconds listening_period{500};
 constexpr int farewell_ms = 500;
 
 void send(zmq::socket_t& socket, const Value& message) {
     const std::string text = message.dump();
     despite_signals([&] { return socket.send(zmq::buffer(text), zmq::send_flags::none); });
+}
+
+bool begins_something(const Value& command) {
+    return std::ranges::any_of(std::array{"allocate", "connect", "retune", "prepare", "start", "rejoin"},
+                               [&](const char* name) { return command.is(name); });
 }
 
 std::shared_ptr<const RunInfo> read_run(const Value& run) {
@@ -38,37 +44,51 @@ Node::Node(const std::filesystem::path& workspace, std::uint32_t number, const R
 bool Node::serve(zmq::context_t& context, const std::string& endpoint, const std::function<bool()>& told_to_quit) {
     zmq::socket_t socket{context, zmq::socket_type::dealer};
     socket.set(zmq::sockopt::routing_id, std::to_string(number_));
-    socket.set(zmq::sockopt::rcvtimeo, listening_period_ms);
     socket.set(zmq::sockopt::linger, farewell_ms);
     socket.connect(endpoint);
     send(socket, Value::object({{"hello", std::string{version()}}, {"pid", ::getpid()}}));
 
     while (!shutting_down_ && !makes_way_ && !told_to_quit() && workspace_.controller_alive()) {
-        zmq::message_t message;
-        if (!despite_signals([&] { return socket.recv(message); })) {
-            continue;
-        }
-        Value reply = Value::object();
-        try {
-            const Value request = parse_json(message.to_string());
-            reply.add("id", request.at("id"));
-            execute(request, reply);
-        } catch (const std::exception& error) {
-            reply.add("error", error.what());
-        }
-        send(socket, reply);
+        answer(socket, listening_period);
     }
+    is_quitting_ = true;
     const bool is_restartable =
         std::ranges::any_of(hosts_, [](const auto& entry) { return entry.second->is_restartable(); });
     if (makes_way_ || (is_restartable && !shutting_down_ && workspace_.controller_alive())) {
         give_all(ModuleHost::leave);
-        return wait_until_inactive(std::chrono::seconds{5});
+        return wait_until_inactive(socket, std::chrono::seconds{5});
     }
-    return wind_up();
+    return wind_up(socket);
+}
+
+void Node::answer(zmq::socket_t& socket, std::chrono::milliseconds timeout) {
+    socket.set(zmq::sockopt::rcvtimeo, static_cast<int>(timeout.count()));
+    zmq::message_t message;
+    // A signal ends the wait, as it may be the one that tells this process to quit.
+    if (zmq_msg_recv(message.handle(), socket.handle(), 0) < 0) {
+        if (zmq_errno() != EAGAIN && zmq_errno() != EINTR) {
+            throw zmq::error_t{};
+        }
+        return;
+    }
+    Value reply = Value::object();
+    try {
+        const Value request = parse_json(message.to_string());
+        reply.add("id", request.at("id"));
+        if (const Value* pid = request.find("pid"); pid == nullptr || pid->as_integer<int>() == ::getpid()) {
+            execute(request, reply);
+        }
+    } catch (const std::exception& error) {
+        reply.add("error", error.what());
+    }
+    send(socket, reply);
 }
 
 void Node::execute(const Value& request, Value& reply) {
     const Value& command = request.at("command");
+    if (is_quitting_ && begins_something(command)) {
+        throw Error{"process {} is quitting, and cannot {}", ::getpid(), command.as_text()};
+    }
     if (command.is("allocate")) {
         if (const Value* terms = request.find("link_terms")) {
             link_ends_.emplace(LinkTerms::read(*terms));
@@ -268,7 +288,7 @@ void Node::give_all(ModuleHost::Order order) {
     }
 }
 
-bool Node::wind_up() {
+bool Node::wind_up(zmq::socket_t& socket) {
     if (link_ends_) {
         link_ends_->wind_up();
     }
@@ -276,20 +296,20 @@ bool Node::wind_up() {
     give_all(ModuleHost::stop);
     give_all(ModuleHost::close);
     // After "shutdown" the controller has done all the waiting that is of use.
-    if (!shutting_down_ && wait_until_inactive(std::chrono::seconds{5})) {
+    if (!shutting_down_ && wait_until_inactive(socket, std::chrono::seconds{5})) {
         return true;
     }
     give_all(ModuleHost::abort);
-    return wait_until_inactive(std::chrono::seconds{2});
+    return wait_until_inactive(socket, std::chrono::seconds{2});
 }
 
-bool Node::wait_until_inactive(Duration patience) {
+bool Node::wait_until_inactive(zmq::socket_t& socket, Duration patience) {
     const auto deadline = Clock::now() + patience;
     while (std::ranges::any_of(hosts_, [](const auto& entry) { return entry.second->active(); })) {
         if (Clock::now() > deadline) {
             return false;
         }
-        std::this_thread::sleep_for(std::chrono::milliseconds{2});
+        answer(socket, std::chrono::milliseconds{2});
     }
     return true;
 }

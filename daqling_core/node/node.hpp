@@ -14,6 +14,7 @@
 
 namespace zmq {
 class context_t;
+class socket_t;
 }  // namespace zmq
 
 namespace daqling {
@@ -30,6 +31,8 @@ public:
     [[nodiscard]] bool makes_way() const { return makes_way_; }
 
 private:
+    /// Carries out the next command, if one comes within `timeout`. One for another process is passed over.
+    void answer(zmq::socket_t& socket, std::chrono::milliseconds timeout);
     void execute(const Value& request, Value& reply);
     void steer_run(const Value& request);
     /// A command to a module that is held up for a second waits, and the answer says so.
@@ -42,8 +45,9 @@ private:
     void prepare(const Value& request);
     LinkEnds& link_ends();
     void give_all(ModuleHost::Order order);
-    bool wind_up();
-    bool wait_until_inactive(Duration patience);
+    bool wind_up(zmq::socket_t& socket);
+    /// Answers meanwhile: the modules may be waiting for others, and those for the controller's next command.
+    bool wait_until_inactive(zmq::socket_t& socket, Duration patience);
     /// Modules of one process share a mapping.
     const std::shared_ptr<Ring>& ring_of(const std::string& module);
     Doorbell* doorbell_of(const std::string& module);
@@ -57,6 +61,7 @@ private:
     std::map<std::string, std::unique_ptr<ModuleHost>> hosts_;
     bool shutting_down_ = false;
     bool makes_way_ = false;
+    bool is_quitting_ = false;
 };
 
 }  // namespace daqling

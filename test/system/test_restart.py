@@ -4,6 +4,7 @@ import itertools
 import os
 import signal
 import struct
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -210,3 +211,28 @@ def test_a_module_that_throws_takes_its_process_along_and_a_crash_loop_fails_the
         'process "loop" failed 5 times in a row as soon as it was restarted: loop failed: the high voltage is off'
     )
     assert [file["path"] for file in report["files"]] == ["disk.0000.daq", "disk.0001.daq"]
+
+
+def test_a_process_that_dies_over_a_pause_is_restarted_and_the_run_goes_on(daq):
+    modules = {"gen": emulator(rate="1kHz"), "sink": {"type": "checker", "inputs": ["gen"], **RESTART}}
+    with daq.system(modules) as system, ThreadPoolExecutor() as pool:
+        sink = system.status()["modules"]["sink"]["pid"]
+        with frozen(sink):
+            pausing = pool.submit(system.controller.pause)
+            wait_until(lambda: system.status()["busy"] == "pausing")
+            os.kill(sink, signal.SIGKILL)
+            pausing.result()
+        until(system, lambda modules: modules["sink"]["restarts"] == 1)
+        system.controller.resume()
+        until_more(system, "sink", "records_in", 10)
+        finish(system)
+
+
+def test_a_process_that_was_told_to_quit_answers_while_it_waits_for_its_inputs_to_end(daq):
+    with daq.system(recording(emulator(rate="1kHz"))) as system:
+        os.kill(system.status()["modules"]["disk"]["pid"], signal.SIGTERM)
+        wait_until(lambda: system.status()["verdict"] == "failed")
+        system.controller.pause()
+        system.controller.resume()
+        system.controller.stop()
+        assert system.report()["problems"] == ["disk: its process was told to quit, or lost its controller"]
