@@ -1,18 +1,19 @@
 """A run's report, for people."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import daqling
-from daqling._core import format_size
+from daqling._core import Catalog, format_size
 from daqling.cli.host_tables import host_cell, host_heading, host_tables
 from daqling.cli.live import tally
 from daqling.cli.overview import VERDICT_STYLES, alarm_lines, shortened
 from daqling.cli.terminal import Exit, command_line, complain, console, say, short_path, table
 from daqling.display.farms import by_row, label, merge_lines, total
 from daqling.hosts.run_files import RunFiles
+from daqling.run_file import RunFile
 
 EXIT_FOR_STATUS = {"clean": Exit.CLEAN, "lossy": Exit.LOSSY, "failed": Exit.FAILED}
 _VERDICTS = {"clean": "It is clean.", "lossy": "It is lossy.", "failed": "It failed."}
@@ -71,10 +72,19 @@ def print_next_steps(report: dict[str, Any], folder: Path) -> None:
     if print_where_files_are(folder):
         return
     say(f"See what is in it:  {command_line('inspect', path)}")
-    recorded = {link["from"] for link in report["links"] if link["read"]}
     with contextlib.suppress(daqling.Error, OSError):  # Whatever is wrong with the files, the report has said it.
-        for name, stream in daqling.open(folder).streams.items():
-            formats = {group["format"]["name"] for group in stream["groups"]}
-            if stream["content"] == "events" and formats & daqling.wib.LAYOUTS.keys() and name in recorded:
-                say(f"See an event:       {command_line('plot', path)}")
-                return
+        if _has_events_to_draw(folder, {link["from"] for link in report["links"] if link["read"]}):
+            say(f"See an event:       {command_line('plot', path)}")
+
+
+def _has_events_to_draw(folder: Path, recorded: Collection[str]) -> bool:
+    """It does without `daqling.open`, whose NumPy most runs need not wait for."""
+    catalog = Catalog(folder)
+    one_part_of_each = {part.recorder: part for part in reversed(catalog.parts())}
+    return any(
+        group["format"]["name"] in daqling.wib.LAYOUTS
+        for part in one_part_of_each.values()
+        for stream in RunFile(catalog, part).streams
+        if stream["content"] == "events" and stream["module"] in recorded
+        for group in stream["groups"]
+    )
