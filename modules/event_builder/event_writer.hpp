@@ -32,7 +32,8 @@ public:
         }
     }
 
-    /// Whether an event whose fragments take so much of the ring can be written without waiting.
+    /// Whether an event whose fragments take so much of the ring can be written without waiting. The closing record's
+    /// header is the one that `Output::has_room` adds.
     [[nodiscard]] bool has_room(std::size_t bytes) {
         return bytes <= output_.ring_bytes() / 2 && output_.has_room(bytes + record_stride(sizeof(EventOpening)));
     }

@@ -392,4 +392,22 @@ TEST_CASE("Whatever the faults and the batches, each fragment is in the one plac
     CHECK(build(1) == build(200));
 }
 
+TEST_CASE("Sources in step give whole events when the builder's own ring fills up", "[builder]") {
+    constexpr std::uint64_t count = 24'000;
+    MatcherBench bench{"{}", {clocked({0}), clocked({1})}};
+    bench.hold_output(true);
+    const std::array<std::byte, 64> payload{};
+    std::string expected;
+    for (std::uint64_t sequence = 0; sequence < count; ++sequence) {
+        for (const SourceId source : {0U, 1U}) {
+            bench.input(source).write({.source = source, .sequence = sequence, .timestamp = 1000 * sequence},
+                                      std::span{payload}.first(sequence % 65));
+        }
+        expected += fmt::format("{}{}(01)", sequence == 0 ? "" : " ", sequence);
+    }
+    bench.finish();
+    CHECK(bench.waits() > 0);
+    CHECK((bench.story() == expected));
+}
+
 }  // namespace daqling::test
