@@ -137,7 +137,9 @@ void Exchange::attend() {
             }
         }
     } catch (const zmq::error_t&) {
-        door_.close();  // The exchange is being destroyed. Without a door, nobody is admitted.
+        // The exchange is being destroyed. The door stays bound, though unanswered: where there is none, ZeroMQ admits
+        // any CURVE client that knows the public key.
+        return;
     }
 }
 
