@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from daqling import _core
@@ -20,7 +21,11 @@ class Fault(NamedTuple):
 
 _Check = Callable[[Any, Steps], Iterator[Fault]]
 _SECONDS_THAT_AN_AGENT_WAITS = 900
-_NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
+_NAME_PART = r"[a-z0-9]([a-z0-9-]*[a-z0-9])?"
+_NAME = rf"(?![^/]{{254}}){_NAME_PART}(\.{_NAME_PART})*"
+_LABEL = r"[A-Za-z0-9]([A-Za-z0-9_.-]{0,61}[A-Za-z0-9])?"
+_LABEL_KEY = rf"({_NAME}/)?{_LABEL}"
+_HUGE_PAGES = r"hugepages-([1-9][0-9]*[KMG]i)"
 _NUMBER = r"[0-9]+(\.[0-9]+)?"
 
 
@@ -64,9 +69,17 @@ def _text(wanted: str, pattern: str) -> _Check:
     return _rule(wanted, lambda value: isinstance(value, str) and re.fullmatch(pattern, value, re.DOTALL))
 
 
-def _amount(wanted: str, suffixes: str) -> _Check:
-    pattern = f"{_NUMBER}({suffixes})?"
-    return _rule(wanted, lambda value: type(value) in (int, float, str) and re.fullmatch(pattern, quantity(value)))
+def _amount(wanted: str, suffixes: str = "[kMGTP]|[KMGTP]i", fits: Callable[[Decimal], bool] | None = None) -> _Check:
+    def holds(value: Any) -> bool:
+        if type(value) not in (int, float, str) or not re.fullmatch(f"{_NUMBER}({suffixes})?", quantity(value)):
+            return False
+        return fits is None or fits(amount(quantity(value)))
+
+    return _rule(wanted, holds)
+
+
+def _multiple_of(unit: Decimal | int, wanted: str) -> _Check:
+    return _amount(wanted, fits=lambda given: Fraction(given) % Fraction(unit) == 0)
 
 
 def _is_duration(value: Any) -> bool:
@@ -82,7 +95,9 @@ _ANY_LIST = _rule("a list", lambda value: isinstance(value, list))
 _TEXT = _text("text", ".*")
 _PATH = _text("an absolute path without .. or :", r"(/(?!\.\.(/|$))[^/:\0]+)+/?")
 _OBJECT_NAME = _text("a name of small letters, digits, - and .", _NAME)
-_SIZE = _amount('a size such as "4GiB"', "[kMGTP]|[KMGTP]i")
+_LABEL_VALUE = _text("text of up to 63 letters, digits, -, _ and ., with none of those signs at an end", f"({_LABEL})?")
+_SIZE = _amount('a size such as "4GiB"')
+_CLAIM_SIZE = _amount('a size such as "4GiB"', fits=lambda size: size > 0)
 _CORES = _amount('a number of cores such as 2 or "500m"', "m")
 
 
@@ -95,13 +110,32 @@ def _list_of(item: _Check) -> _Check:
     return check
 
 
-def _map_of(item: _Check, **special: _Check) -> _Check:
+def _map_of(check_for: Callable[[str], _Check | None], keys: str) -> _Check:
+    """`check_for` gives None for a key that Kubernetes refuses. `keys` says which it takes."""
+
     def check(value: Any, steps: Steps) -> Iterator[Fault]:
         yield from _ANY_OBJECT(value, steps)
         for key, each in value.items() if isinstance(value, dict) else ():
-            yield from special.get(key, item)(each, (*steps, key))
+            if item := check_for(key):
+                yield from item(each, (*steps, key))
+            else:
+                given = json.dumps(key, ensure_ascii=False)[:80]
+                yield Fault((*steps, key), f"{_named(steps)} cannot have the key {given}. It takes {keys}.")
 
     return check
+
+
+def _labelled(item: _Check, spelling: Callable[[str], str] = str) -> _Check:
+    keys = 'keys of up to 63 letters, digits, -, _ and ., perhaps after a domain, as in "example.org/rack"'
+    return _map_of(lambda key: item if re.fullmatch(_LABEL_KEY, spelling(key)) else None, keys)
+
+
+def _resource(name: str) -> _Check | None:
+    if page := re.fullmatch(_HUGE_PAGES, name):
+        return _multiple_of(amount(page[1]), f"a size in whole pages of {page[1]}B")
+    if "/" in name and re.fullmatch(_LABEL_KEY, name):
+        return _multiple_of(1, "a whole number")
+    return {"cpu": _CORES, "memory": _SIZE, "ephemeral-storage": _SIZE}.get(name)
 
 
 def _object(members: dict[str, _Check], *alternatives: tuple[str, ...]) -> _Check:
@@ -127,7 +161,7 @@ def _object(members: dict[str, _Check], *alternatives: tuple[str, ...]) -> _Chec
 
 
 def _volume(value: Any, steps: Steps) -> Iterator[Fault]:
-    members = {"size": _SIZE, "class": _OBJECT_NAME, "claim": _OBJECT_NAME, "host_path": _PATH}
+    members = {"size": _CLAIM_SIZE, "class": _OBJECT_NAME, "claim": _OBJECT_NAME, "host_path": _PATH}
     yield from _object(members, ("size", "claim", "host_path"))(value, steps)
     if isinstance(value, dict) and "class" in value and value.keys() & {"claim", "host_path"}:
         yield Fault((*steps, "class"), f'{_named(steps)} takes "class" only with "size", for a new claim.')
@@ -143,13 +177,13 @@ _SETTINGS = _object(
         "image": _text("the name of an image", r"\S+"),
         "pull_policy": _text('"Always", "IfNotPresent" or "Never"', "Always|IfNotPresent|Never"),
         "pull_secret": _OBJECT_NAME,
-        "node_selector": _map_of(_TEXT),
+        "node_selector": _labelled(_LABEL_VALUE),
         "tolerations": _list_of(_ANY_OBJECT),
-        "annotations": _map_of(_TEXT),
+        "annotations": _labelled(_TEXT, str.lower),
         "host_network": _BOOLEAN,
         "volume": _volume,
         "mounts": _list_of(_MOUNT),
-        "resources": _map_of(_amount('a count, or a size such as "4GiB"', "[kMGTP]|[KMGTP]i"), cpu=_CORES),
+        "resources": _map_of(_resource, "cpu, memory, ephemeral-storage, hugepages-2Mi and the like, and DOMAIN/NAME"),
         "guaranteed": _BOOLEAN,
         "capabilities": _list_of(_text('a capability such as "NET_ADMIN"', "(?!CAP_|ALL$)[A-Z][A-Z_]+")),
         "user": _rule("a user's number", lambda value: type(value) is int and 0 <= value < 1 << 31),
