@@ -99,8 +99,8 @@ WITH_REFERENCES = {
         {
             "hosts": {"farm-1": {}},
             "modules": {
-                "gen": emulator(sources=2),
-                "disk": {"type": "recorder", "inputs": ["gen"], "replicas": 2, "host": ["farm-1", "local"]},
+                "gen": emulator(sources=100),
+                "disk": {"type": "recorder", "inputs": ["gen"], "replicas": 100, "host": ["farm-1", "local"] * 50},
             },
         },
         lab(top={"network": {"encrypt": False, "ports": [7000, 7099], "queue": "1GiB", "rate_limit": "max"}}),

@@ -21,6 +21,7 @@ from daqling.schema.values import (
 )
 
 _NAME = "[A-Za-z][A-Za-z0-9_-]{0,63}"
+_MOST_REPLICAS = 1024
 _ENABLED = value(BOOLEAN, "false leaves it out.", default=True)
 _DESCRIPTION = value(TEXT, "For people.")
 
@@ -72,7 +73,7 @@ def _module(types: dict[str, dict[str, Any] | None]) -> Schema:
             "Modules with the same value are threads of one process. Without it, each has its own.",
         ),
         "host": value(
-            one_or_list({**TEXT, "pattern": f"^{_NAME}$"}, minItems=1, maxItems=64),
+            one_or_list({**TEXT, "pattern": f"^{_NAME}$"}, minItems=1, maxItems=_MOST_REPLICAS),
             'One of the "hosts", or a list among which its replicas are dealt in turn. Without it, the controller\'s.',
         ),
         "depends_on": value(list_of(TEXT), "Modules that must be running before it starts."),
@@ -80,7 +81,7 @@ def _module(types: dict[str, dict[str, Any] | None]) -> Schema:
         "cpus": value(
             {"anyOf": [{"const": "auto"}, one_or_list(integer(0, 1023))]}, 'The cores to pin it to, or "auto".'
         ),
-        "replicas": value(integer(1, 1024), "That many copies, which share the inputs.", default=1),
+        "replicas": value(integer(1, _MOST_REPLICAS), "That many copies, which share the inputs.", default=1),
         "on_failure": value(
             {"enum": ["stop", "restart", "continue"]},
             "What happens when it throws or its process dies.",
