@@ -376,6 +376,15 @@ def test_a_file_is_replaced_only_when_told_and_never_one_of_the_run(daq, cosmics
     assert names_in(daq.folder) == ["other.csv", "pipe", "x.csv"]
 
 
+@pytest.mark.parametrize("name", ["report.far.json", "fetched.far.json"])
+def test_the_papers_of_a_host_are_never_replaced(cosmics, tmp_path, name):
+    paper = shutil.copytree(cosmics.path, tmp_path / "run") / name
+    paper.write_text("{}")
+    with pytest.raises(RequestError, match="part of the run"):
+        daqling.open(paper.parent).export(paper, format="csv", force=True)
+    assert paper.read_text() == "{}"
+
+
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
     modules = {"gen": emulator(sources=4, count=100, size=120_000, rate="max"), "builder": builder("gen")}

@@ -11,7 +11,7 @@ from daqling.export.request import RequestError
 from daqling.run import Run
 
 _LONGEST_NAME = 230
-_PAPERS = ("report.json", "topology.json", "plots.json", "hosts.json", "notes.jsonl")
+_PAPERS = ("report.json", "report.*.json", "fetched.*.json", "topology.json", "plots.json", "hosts.json", "notes.jsonl")
 
 
 def check_target(to: Path, run: Run, *, force: bool) -> None:
@@ -20,7 +20,7 @@ def check_target(to: Path, run: Run, *, force: bool) -> None:
     if to.exists():
         if not to.is_file():
             raise RequestError(f"{to} is {'a folder' if to.is_dir() else 'no plain file'}. Give --to a file's name.")
-        own = [*(file.path for file in run.files), *(run.folder / name for name in _PAPERS)]
+        own = [*(file.path for file in run.files), *(path for name in _PAPERS for path in run.folder.glob(name))]
         if any(path.exists() and to.samefile(path) for path in own):
             raise RequestError(f"{to} is a part of the run, and is never replaced.")
     if to.name.endswith((".daq", ".daq.part")):
