@@ -1,9 +1,8 @@
-"""Systems on several hosts, which are rehearsed on loopback: the real agents, Supervisors and links."""
+"""Systems on several hosts, and the links between them."""
 
 import json
 import os
 import re
-import signal
 import socket
 import struct
 import subprocess
@@ -12,57 +11,14 @@ from pathlib import Path
 import pytest
 import zmq
 
-import daqling
 from daqling import _core
 from daqling.bench.hosts import detector_topology
 from daqling.local_system import LocalSystem
-from harness import DEADLINE, ROOT, alarms_of, emulator, frozen, wait_until
+from harness import DEADLINE, ROOT, emulator, frozen, wait_until
+from rehearsed_hosts import ADDRESSES, last_report, links_of, on, reading, run_on_hosts, spread, two_disks
 from staying import counter, staying
 from test_real_data import assert_expected, chain_for
 from wire import free_port
-
-ADDRESSES = {"a": "127.0.0.2", "b": "127.0.0.3", "c": "127.0.0.4"}
-
-
-def on(host, module, **more):
-    return {**module, "host": host, **more}
-
-
-def reading(kind, *inputs, **settings):
-    return {"type": kind, "inputs": list(inputs), "settings": settings}
-
-
-def spread(daq, modules, network=None, **of_hosts):
-    hosts = {name: {"address": address, **of_hosts.get(name, {})} for name, address in ADDRESSES.items()}
-    (daq.folder / "lab.json").write_text(json.dumps({"hosts": hosts, "network": network or {}, "modules": modules}))
-    return "lab.json"
-
-
-def run_on_hosts(daq, modules, *arguments, status=0, **more):
-    daq("run", spread(daq, modules, **more), *arguments, status=status)
-    return daq.last_run()
-
-
-def agent_of(daq, host):
-    (pid,) = (pid for pid, words in daq.processes().items() if f"--address={ADDRESSES[host]}" in words)
-    return pid
-
-
-def links_of(daq, host):
-    return daq.pid_of(f"links.{host}")
-
-
-def last_report(daq, system):
-    wait_until(lambda: system.status()["state"] in ("ready", "error"))
-    return json.loads((max((daq.folder / "runs").glob("run*")) / "report.json").read_text())
-
-
-def two_disks(**of_second):
-    return {
-        "gen": on("a", emulator(format="counter", size=1000, rate="2kHz")),
-        "disk": on("b", reading("recorder", "gen")),
-        "spare": on("c", reading("recorder", "gen"), **of_second),
-    }
 
 
 @pytest.mark.parametrize(
@@ -243,32 +199,6 @@ def test_a_monitor_behind_a_slow_link_skips_and_does_not_keep_the_run(daq):
     assert 0 < link["read"] < 500
 
 
-def test_a_monitors_host_may_fall_silent_in_a_pause_and_the_run_is_clean(daq):
-    monitor = on("b", reading("checker", {"from": "gen", "sampling": True}), on_failure="continue")
-    modules = {"gen": on("a", emulator(rate="1kHz")), "monitor": monitor}
-    with staying(daq, spread(daq, modules), "--patience", "3s") as system:
-        system.start()
-        with frozen(links_of(daq, "b")), frozen(agent_of(daq, "b")):
-            system.pause()
-            system.resume()
-            wait_until(lambda: system.status()["hosts"]["b"]["state"] == "lost")
-            report = system.stop()
-    assert report["status"] == "clean"
-    assert any('host "b" was lost' in line for line in report["remarks"])
-
-
-def test_a_host_that_is_told_to_quit_lists_its_files_as_it_leaves_them(daq):
-    with staying(daq, spread(daq, two_disks(on_failure="continue"))) as system:
-        system.start()
-        wait_until(lambda: counter(system, "spare", "records_in") > 100)
-        agent = agent_of(daq, "c")
-        os.kill(agent, signal.SIGTERM)
-        wait_until(lambda: agent not in daq.processes())
-        report = system.stop()
-    size = (daq.folder / "runs/run000001/spare.0000.daq").stat().st_size
-    assert {"path": "spare.0000.daq", "host": "c", "bytes": size} in report["files"]
-
-
 def test_a_monitor_on_a_stalled_host_holds_nobody_back(daq):
     modules = {
         "gen": on("a", emulator(size=4000, rate="10kHz"), ring="256KiB"),
@@ -292,69 +222,6 @@ def test_a_deadlock_across_hosts_names_the_ring_and_its_holder(daq):
     }
     report = run_on_hosts(daq, modules, network={"queue": "64KiB"}, status=1).report
     assert re.match(r'gen-on-b: its ring .* is full, "hoarder" holds it.* Raise "ring" of "gen"', report["problems"][0])
-
-
-@pytest.mark.parametrize(("on_failure", "status"), [("stop", "failed"), ("continue", "lossy"), ("restart", "failed")])
-def test_a_lost_host_is_named_and_the_next_run_has_it_again(daq, on_failure, status):
-    with staying(daq, spread(daq, two_disks(on_failure=on_failure))) as system:
-        system.start()
-        wait_until(lambda: counter(system, "spare", "records_in") > 100)
-        os.kill(agent_of(daq, "c"), signal.SIGKILL)
-        wait_until(lambda: system.status()["hosts"]["c"]["state"] == "lost")
-        if on_failure == "continue":
-            before = counter(system, "disk", "records_in")
-            wait_until(lambda: counter(system, "disk", "records_in") > before + 1000)
-            system.stop()
-        report = last_report(daq, system)
-        assert report["status"] == status
-        assert sum('host "c" was lost, as its agent was killed' in line for line in report["problems"]) == 1
-        assert ("c", "absent host") in [(alarm["module"], alarm["name"]) for alarm in alarms_of(report)]
-        written = report["modules"]["gen"]["counters"]["records_out"]
-        kept = daqling.open(daq.folder / "runs/run000001/disk.0000.daq")
-        assert [record.sequence for record in kept.records()] == list(range(written))
-        system.start()
-        assert system.stop()["status"] == "clean"
-    wait_until(lambda: not daq.processes())  # The lost host's leave by themselves.
-
-
-def test_the_loss_of_a_producers_host_breaks_its_stream_off(daq):
-    with staying(daq, spread(daq, two_disks()), "--patience", "3s") as system:
-        system.start()
-        wait_until(lambda: counter(system, "disk", "records_in") > 100)
-        with frozen(agent_of(daq, "a")):
-            report = last_report(daq, system)
-    assert report["problems"][0] == 'host "a" was lost, as nothing was heard from it for 3 s'
-    assert not any("balance" in line or "did not stop" in line for line in report["problems"])
-    sequences = [record.sequence for record in daqling.open(daq.folder / "runs/run000001/disk.0000.daq").records()]
-    assert sequences == list(range(report["modules"]["disk"]["counters"]["records_in"]))
-
-
-def test_a_link_that_stays_down_fails_the_run_and_names_the_host(daq):
-    with staying(daq, spread(daq, two_disks()), "--patience", "3s") as system:
-        system.start()
-        with frozen(links_of(daq, "c")):
-            report = last_report(daq, system)
-    assert report["status"] == "failed"
-    assert any(line.startswith('gen-to-c: gave up its link with host "c"') for line in report["problems"])
-    assert ("gen-to-c", "link down") in [(alarm["module"], alarm["name"]) for alarm in alarms_of(report)]
-
-
-@pytest.mark.parametrize("victim", ["gen", "spare"])
-def test_a_process_on_another_host_is_restarted(daq, victim):
-    modules = two_disks()
-    modules[victim]["on_failure"] = "restart"
-    with staying(daq, spread(daq, modules)) as system:
-        system.start()
-        wait_until(lambda: counter(system, "spare", "records_in") > 100)
-        os.kill(system.status()["modules"][victim]["pid"], signal.SIGKILL)
-        wait_until(lambda: system.status()["modules"][victim]["restarts"] == 1)
-        before = counter(system, "spare", "records_in")
-        wait_until(lambda: counter(system, "spare", "records_in") > before + 200)
-        report = system.stop()
-    assert report["status"] == "lossy"
-    assert re.search(
-        rf'restarted once, because process "{victim}" \(pid \d+\) on host "[ac]" died', report["problems"][0]
-    )
 
 
 def test_commands_changes_and_logs_reach_hosts_that_keep_their_own_folders(daq):
@@ -394,40 +261,6 @@ def test_a_module_in_python_runs_on_another_host(daq):
     (daq.folder / "lab.json").write_text(json.dumps(topology))
     daq("run", "lab.json", "--duration", "0.5s")
     assert len(daq.last_run().report["crossings"]) >= 2
-
-
-@pytest.mark.parametrize(
-    ("of_b", "of_gen", "message"),
-    [
-        ({"address": "192.0.2.77"}, {}, 'host "b": cannot listen at 192.0.2.77: no interface'),
-        ({"output": "/proc/runs"}, {}, 'host "b": cannot keep runs in /proc/runs'),
-        ({}, {"ring": "8TiB"}, 'host "b": gen-on-b: ring needs 8 TiB'),
-    ],
-)
-def test_a_host_that_cannot_do_its_part_is_named(daq, of_b, of_gen, message):
-    modules = two_disks()
-    modules["gen"] |= of_gen
-    assert message in " ".join(daq("run", spread(daq, modules, b=of_b), status=1).stderr.split())
-
-
-def test_hosts_that_lose_their_controller_close_their_files_and_leave(daq):
-    with staying(daq, spread(daq, two_disks())) as system:
-        system.start()
-        wait_until(lambda: counter(system, "spare", "records_in") > 100)
-        workspace = system.address.workspace
-        os.kill(system.status()["pid"], signal.SIGKILL)
-        wait_until(lambda: not daq.processes())
-    folder = daq.folder / "runs/run000001"
-    own = json.loads((folder / "report.c.json").read_text())
-    assert (own["status"], own["problems"][0]) == ("failed", 'host "c" lost its controller during the run')
-    records = list(daqling.open(folder / "spare.0000.daq").records())
-    assert len(records) == own["modules"]["spare"]["counters"]["records_in"] > 100
-    assert not workspace.exists()
-    report = daqling.open(folder).report
-    assert (report["status"], report["ended_because"]) == ("failed", "its controller died")
-    assert {host["state"] for host in report["hosts"].values()} == {"lost"}
-    assert report["modules"]["spare"]["counters"]["records_in"] <= len(records)
-    daq("verify", folder)
 
 
 def listening_ports(daq):
