@@ -17,6 +17,7 @@ import pytest
 import kubernetes_node
 from harness import DEADLINE, wait_until
 from kubernetes_node import NODE, PROGRAMS
+from test_manual import example
 
 
 @contextlib.contextmanager
@@ -121,18 +122,15 @@ class Cluster:
 
 
 class Namespace:
-    """`daq` acts in it as a user who may manage pods and what goes with them there, and nothing else."""
+    """`daq` acts in it as a user who has the manual's role there, and nothing else."""
 
     def __init__(self, cluster, folder, monkeypatch):
         self.cluster = cluster
         self.name = f"test-{secrets.token_hex(4)}"
         self._folder = folder
-        kinds = ["pods", "pods/exec", "pods/log", "pods/portforward", "secrets", "persistentvolumeclaims", "events"]
-        verbs = ["get", "list", "watch", "create", "delete"]
         rbac = "rbac.authorization.k8s.io"
         self.create(
             ("Namespace", self.name, {}),
-            ("Role", "daq", {"rules": [{"apiGroups": [""], "resources": kinds, "verbs": verbs}]}),
             (
                 "RoleBinding",
                 "daq",
@@ -143,6 +141,7 @@ class Namespace:
             ),
             version=lambda kind: "v1" if kind == "Namespace" else f"{rbac}/v1",
         )
+        self.kubectl("create", "--filename=-", given=example("docs/kubernetes.md", "yaml"))
         wait_until(lambda: self.names("serviceaccounts"))
         monkeypatch.setenv("PATH", f"{PROGRAMS}/conda/bin", prepend=":")
         monkeypatch.setenv("KUBECONFIG", str(cluster.folder / "physicist.json"))
