@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from daqling.display.phrases import word_alarms
+from daqling.display.phrases import state_word, word_alarms
 from daqling.web.history import Status
 from daqling.web.poller import Snapshot
 
@@ -15,7 +15,7 @@ def state_of_system(snapshot: Snapshot) -> tuple[str, str]:
     status = snapshot.status
     if status is None:
         return "no system", ""
-    state = "stopping" if status["stopping"] else status["busy"] or status["state"]
+    state = state_word(status)
     return state, {"running": "good", "ready": "", "error": "bad"}.get(state, "warn")
 
 
