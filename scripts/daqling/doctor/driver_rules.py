@@ -69,7 +69,7 @@ def _dpdk_device(host: Host, needs: Needs, module: Module) -> Iterator[Finding]:
     if address := module.pci_address:
         device = host.pci_device(address)
         if device is None:
-            text = f"{module.name}: this host has no PCI device {address}. `lspci -D` lists them."
+            text = f"{module.name}: this host has no PCI device {address}. `lspci -D`, of pciutils, lists them."
             yield Finding(Level.FAILS, "card", text)
         elif device.driver in _DRIVERS_THAT_DPDK_WORKS_THROUGH:
             rights = {"net_raw", "net_admin"}  # For its queues, and for its MTU.
@@ -102,6 +102,7 @@ def _vfio(host: Host, module: Module, address: str, device: Device) -> Iterator[
     group = Path(f"/dev/vfio/{device.iommu_group}")
     if device.driver != "vfio-pci":
         text = f"{subject} is bound to {device.driver or 'no driver'}. DPDK needs vfio-pci, which hides it from Linux."
+        text += " dpdk-devbind.py is in Debian's package dpdk."
         bind = host.as_root("dpdk-devbind.py", "--bind=vfio-pci", address)
         yield Finding(Level.FAILS, "driver", text, f"{host.as_root('modprobe', 'vfio-pci')} && {bind}")
     elif host.exists(group) and not host.may_write(group):
