@@ -270,7 +270,7 @@ private:
         }
     }
 
-    /// What `write_row` would write. These packets cost so little that its choices would double their time.
+    /// What `write_row` would write. These packets cost so little that its choices would add half to their time.
     [[gnu::flatten]] void write_counter_rows(Output& output, std::uint64_t end) {
         const std::uint32_t bytes = shape_.bytes;
         for (; row_ < end; ++row_) {

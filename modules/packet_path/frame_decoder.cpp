@@ -41,7 +41,11 @@ void FrameDecoder::take(const IpPacket& packet, std::span<const Bytes> rest) {
         ++burst_.malformed;
         ++burst_.bad_checksum;
     } else {
-        burst_.packets.push_back({{datagram->payload, rest, datagram->size}, datagram->from});
+        Burst::Packet& taken = burst_.packets.emplace_back();
+        taken.payload.first = datagram->payload;
+        taken.payload.rest = rest;
+        taken.payload.size = datagram->size;
+        taken.sender = datagram->from;
     }
 }
 

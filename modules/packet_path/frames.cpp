@@ -27,38 +27,41 @@ std::uint64_t sum_of_words(Bytes bytes) {
 /// In ones' complement, the words of something with a right checksum add up to all ones.
 bool adds_up(std::uint64_t sum) { return sum % 0xFFFF == 0; }
 
-std::optional<IpPacket> parse_v4(Bytes bytes, std::size_t beyond) {
-    const std::size_t header = (byte_at(bytes, 0) & 0xFU) * 4;
-    if (header < 20 || bytes.size() < header || byte_at(bytes, 9) != IPPROTO_UDP || word_at(bytes, 2) < header) {
-        return std::nullopt;
-    }
-    const std::size_t length = word_at(bytes, 2);
-    return IpPacket{.from = IpAddress::of(bytes.subspan(12, 4)),
-                    .to = IpAddress::of(bytes.subspan(16, 4)),
-                    .id = word_at(bytes, 4),
-                    .offset = (word_at(bytes, 6) & 0x1FFFU) * 8,
-                    .more_fragments = (word_at(bytes, 6) & 0x2000U) != 0,
-                    .cut = length > bytes.size() + beyond,
-                    .header_checksum_ok = adds_up(sum_of_words(bytes.first(header))),
-                    .data = bytes.first(std::min(length, bytes.size())).subspan(header),
-                    .beyond = std::min(beyond, length - std::min(length, bytes.size()))};
+// These fill in their caller's packet. One that is copied right after it was written makes the processor wait.
+
+void find_data(Bytes bytes, std::size_t beyond, std::size_t header, std::size_t length, IpPacket& packet) {
+    packet.cut = length > bytes.size() + beyond;
+    packet.data = bytes.first(std::min(length, bytes.size())).subspan(header);
+    packet.beyond = std::min(beyond, length - std::min(length, bytes.size()));
 }
 
-std::optional<IpPacket> parse_v6(Bytes bytes, std::size_t beyond) {
+bool parse_v4(Bytes bytes, std::size_t beyond, IpPacket& packet) {
+    const std::size_t header = (byte_at(bytes, 0) & 0xFU) * 4;
+    if (header < 20 || bytes.size() < header || byte_at(bytes, 9) != IPPROTO_UDP || word_at(bytes, 2) < header) {
+        return false;
+    }
+    packet.from = IpAddress::of(bytes.subspan(12, 4));
+    packet.to = IpAddress::of(bytes.subspan(16, 4));
+    packet.id = word_at(bytes, 4);
+    packet.offset = (word_at(bytes, 6) & 0x1FFFU) * 8;
+    packet.more_fragments = (word_at(bytes, 6) & 0x2000U) != 0;
+    packet.header_checksum_ok = adds_up(sum_of_words(bytes.first(header)));
+    find_data(bytes, beyond, header, word_at(bytes, 2), packet);
+    return true;
+}
+
+bool parse_v6(Bytes bytes, std::size_t beyond, IpPacket& packet) {
     constexpr std::size_t header = 40;
     if (bytes.size() < header) {
-        return std::nullopt;
+        return false;
     }
-    const std::size_t length = header + word_at(bytes, 4);
-    IpPacket packet{.from = IpAddress::of(bytes.subspan(8, 16)),
-                    .to = IpAddress::of(bytes.subspan(24, 16)),
-                    .cut = length > bytes.size() + beyond,
-                    .data = bytes.first(std::min(length, bytes.size())).subspan(header),
-                    .beyond = std::min(beyond, length - std::min(length, bytes.size()))};
+    packet.from = IpAddress::of(bytes.subspan(8, 16));
+    packet.to = IpAddress::of(bytes.subspan(24, 16));
+    find_data(bytes, beyond, header, header + word_at(bytes, 4), packet);
     for (std::uint32_t next = byte_at(bytes, 6); next != IPPROTO_UDP;) {
         const bool is_options = next == IPPROTO_HOPOPTS || next == IPPROTO_ROUTING || next == IPPROTO_DSTOPTS;
         if (packet.data.size() < 8 || packet.is_fragment() || (!is_options && next != IPPROTO_FRAGMENT)) {
-            return std::nullopt;
+            return false;
         }
         if (!is_options) {
             packet.offset = word_at(packet.data, 2) & 0xFFF8U;
@@ -69,7 +72,7 @@ std::optional<IpPacket> parse_v6(Bytes bytes, std::size_t beyond) {
         const std::size_t extension = is_options ? 8 * (byte_at(packet.data, 1) + 1) : 8;
         packet.data = packet.data.subspan(std::min(extension, packet.data.size()));
     }
-    return packet;
+    return true;
 }
 
 /// What follows the link's header, if that is IP.
@@ -94,27 +97,30 @@ Bytes strip_link(Bytes frame, LinkLayer link) {
 }  // namespace
 
 std::optional<IpPacket> parse_frame(Bytes frame, LinkLayer link, std::size_t beyond) {
-    const Bytes packet = strip_link(frame, link);
-    const auto version = packet.empty() ? 0 : byte_at(packet, 0) >> 4U;
-    if (version == 4) {
-        return parse_v4(packet, beyond);
+    const Bytes bytes = strip_link(frame, link);
+    const auto version = bytes.empty() ? 0 : byte_at(bytes, 0) >> 4U;
+    std::optional<IpPacket> packet{std::in_place};
+    if (!(version == 4 ? parse_v4(bytes, beyond, *packet) : version == 6 && parse_v6(bytes, beyond, *packet))) {
+        packet.reset();
     }
-    return version == 6 ? parse_v6(packet, beyond) : std::nullopt;
+    return packet;
 }
 
 std::optional<Datagram> parse_datagram(const IpPacket& packet) {
-    if (packet.data.size() < udp_header_bytes) {
-        return std::nullopt;
+    std::optional<Datagram> parsed;
+    if (packet.data.size() >= udp_header_bytes) {
+        Datagram& datagram = parsed.emplace();
+        const std::size_t length = word_at(packet.data, 4);
+        datagram.from.address = packet.from;
+        datagram.from.port = static_cast<std::uint16_t>(word_at(packet.data, 0));
+        datagram.port = static_cast<std::uint16_t>(word_at(packet.data, 2));
+        datagram.cut = packet.cut || length < udp_header_bytes || length > packet.data.size() + packet.beyond;
+        if (!datagram.cut) {
+            datagram.payload = packet.data.first(std::min(length, packet.data.size())).subspan(udp_header_bytes);
+            datagram.size = length - udp_header_bytes;
+        }
     }
-    const std::size_t length = word_at(packet.data, 4);
-    Datagram datagram{.from = {packet.from, static_cast<std::uint16_t>(word_at(packet.data, 0))},
-                      .port = static_cast<std::uint16_t>(word_at(packet.data, 2)),
-                      .cut = packet.cut || length < udp_header_bytes || length > packet.data.size() + packet.beyond};
-    if (!datagram.cut) {
-        datagram.payload = packet.data.first(std::min(length, packet.data.size())).subspan(udp_header_bytes);
-        datagram.size = length - udp_header_bytes;
-    }
-    return datagram;
+    return parsed;
 }
 
 bool checksums_are_right(const IpPacket& packet) {
