@@ -75,9 +75,10 @@ std::vector<std::string> set_up(std::vector<std::string> words) {
     const bool replays =
         std::any_of(words.begin() + 1, words.end(), [](auto& word) { return fs::is_regular_file(word); });
     // Defaults, as the last of a flag counts. Leaks are sought at the exit, and not after every input.
+    // Without -handle_xfsz=0, a file past the enclosure's limit would be a finding, and not an error for the target.
     words.insert(words.begin() + 1, {"-artifact_prefix=" + (fs::current_path() / target->first).string() + "-",
                                      "-print_final_stats=1", "-print_funcs=0", "-detect_leaks=0", "-max_len=16384",
-                                     "-timeout=60", "-rss_limit_mb=2048", "-malloc_limit_mb=512"});
+                                     "-timeout=60", "-rss_limit_mb=2048", "-malloc_limit_mb=512", "-handle_xfsz=0"});
     if (!replays) {
         words.push_back(seeds);
     }
