@@ -39,6 +39,14 @@ def test_a_host_that_is_told_to_quit_lists_its_files_as_it_leaves_them(daq):
     assert {"path": "spare.0000.daq", "host": "c", "bytes": size} in report["files"]
 
 
+def test_a_host_that_is_told_to_quit_is_named_once_however_soon_the_run_is_over(daq):
+    with staying(daq, spread(daq, two_disks())) as system:
+        system.start()
+        os.kill(agent_of(daq, "c"), signal.SIGTERM)
+        wait_until((daq.folder / "runs/run000001/report.json").exists)
+        assert system.report()["problems"].count('host "c" was lost, as its agent got SIGTERM') == 1
+
+
 @pytest.mark.parametrize(("on_failure", "status"), [("stop", "failed"), ("continue", "lossy"), ("restart", "failed")])
 def test_a_lost_host_is_named_and_the_next_run_has_it_again(daq, on_failure, status):
     with staying(daq, spread(daq, two_disks(on_failure=on_failure))) as system:
