@@ -9,6 +9,14 @@ namespace {
 
 constexpr Duration longest_wait_for_a_letter = std::chrono::milliseconds{10};
 
+void take_answer(const Value& body, std::vector<std::string>& faults, Value::List* answers) {
+    if (const Value* error = body.find("error")) {
+        faults.push_back(error->as_text());
+    } else if (const Value* more = body.find("answers"); more != nullptr && answers != nullptr) {
+        std::ranges::copy(more->as_list(), std::back_inserter(*answers));
+    }
+}
+
 }  // namespace
 
 std::vector<std::string> NodeLinks::await_hellos(Duration timeout) {
@@ -63,39 +71,40 @@ std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std
     while (!awaited.empty()) {
         if (const auto message = post_.receive(longest_wait_for_a_letter)) {
             const Value* id = message->body.find("id");
-            const Value* error = message->body.find("error");
             const bool is_answer = id == nullptr || id->as_integer<std::uint64_t>() == last_id_;
             if (!open(*message) || !is_answer || awaited.erase(message->node) == 0) {
                 continue;
             }
-            if (error != nullptr) {
-                faults.push_back(error->as_text());
-            } else if (const Value* more = message->body.find("answers"); more != nullptr && answers != nullptr) {
-                std::ranges::copy(more->as_list(), std::back_inserter(*answers));
-            }
+            take_answer(message->body, faults, answers);
             continue;
         }
-        const bool overdue = Clock::now() > deadline;
+        const auto missed = Clock::now() > deadline ? std::optional{timeout} : std::nullopt;
         std::erase_if(awaited, [&](const auto& entry) {
-            const auto& name = names_[entry.first];
-            if (const std::string loss = loss_of_host(entry.first); !loss.empty()) {
-                if (std::ranges::count(faults, loss) == 0) {
-                    faults.push_back(loss);
-                }
-            } else if (has_died(entry.first)) {
-                if (!may_die.contains(entry.first)) {
-                    faults.push_back(fmt::format(R"(process "{}" died before it answered "{}")", name, command));
-                }
-            } else if (overdue) {
-                faults.push_back(
-                    fmt::format(R"(process "{}" did not answer "{}" in {:.3g} s)", name, command, to_seconds(timeout)));
-            } else {
-                return false;
+            const std::size_t node = entry.first;
+            const std::string fault = explain_silence(node, command, missed);
+            if (may_die.contains(node) && has_died(node) && loss_of_host(node).empty()) {
+                return true;
             }
-            return true;
+            if (!fault.empty() && std::ranges::count(faults, fault) == 0) {  // A host's nodes all have the same.
+                faults.push_back(fault);
+            }
+            return !fault.empty();
         });
     }
     return faults;
+}
+
+std::string NodeLinks::explain_silence(std::size_t node, const std::string& command,
+                                       std::optional<Duration> missed) const {
+    if (std::string loss = loss_of_host(node); !loss.empty()) {
+        return loss;
+    }
+    if (has_died(node)) {
+        return fmt::format(R"(process "{}" died before it answered "{}")", names_[node], command);
+    }
+    return missed ? fmt::format(R"(process "{}" did not answer "{}" in {:.3g} s)", names_[node], command,
+                                to_seconds(*missed))
+                  : "";
 }
 
 std::vector<std::string> NodeLinks::ask_all(const std::string& command, Duration timeout, const Value& arguments) {

@@ -46,6 +46,9 @@ public:
 
 private:
     void send(std::size_t node, const std::string& command, Value arguments);
+    /// Why a node will not answer, or else that it has `missed` its time. Empty if it may yet answer.
+    [[nodiscard]] std::string explain_silence(std::size_t node, const std::string& command,
+                                              std::optional<Duration> missed) const;
     /// Deals with a hello. Returns whether the letter is for the caller.
     bool open(const Letter& letter);
 
