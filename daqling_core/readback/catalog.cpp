@@ -6,11 +6,14 @@
 
 #include "daqling_core/config/json.hpp"
 #include "daqling_core/module/stream.hpp"
+#include "daqling_core/readback/papers.hpp"
 
 namespace daqling {
 namespace {
 
 namespace fs = std::filesystem;
+using papers::dig;
+using papers::items_of;
 
 /// Each stream below the highest in a file gets a description, so one wild number must not cost gigabytes.
 constexpr std::uint32_t most_streams_guessed = 4096;
@@ -25,23 +28,6 @@ Value read_json(const fs::path& path) {
     std::ostringstream text;
     text << std::ifstream{path}.rdbuf();
     return parse_json(std::move(text).str());
-}
-
-/// The value at the end of `keys`, or null.
-const Value* dig(const Value& value, std::initializer_list<std::string_view> keys) {
-    const Value* found = &value;
-    for (const auto key : keys) {
-        found = found != nullptr && found->is_object() ? found->find(key) : nullptr;
-    }
-    return found;
-}
-
-/// The items of a list, or a single value as one. Like `dig`, it is for papers that no run may depend on.
-Value::List items_of(const Value* value) {
-    if (value == nullptr) {
-        return {};
-    }
-    return value->is_list() ? value->as_list() : Value::List{*value};
 }
 
 /// The topology beside a run's files, or an empty one.
@@ -137,48 +123,6 @@ Value guess_description(const Part& part) {
                           {"topology", topology}});
 }
 
-/// How much of a module a recorder was shown. The lowest is the most.
-struct Share {
-    bool sampled = false;
-    bool on_command = false;
-    bool picks = false;
-    std::string recorder;  ///< With all its replicas.
-    std::set<SourceId> sources;
-
-    bool operator<(const Share& other) const {
-        return std::tie(sampled, on_command, picks, recorder) <
-               std::tie(other.sampled, other.on_command, other.picks, other.recorder);
-    }
-};
-
-std::set<SourceId> readable_sources(const Value& list) {
-    try {
-        const auto ids = SourceList::read(list).ids;
-        return {ids.begin(), ids.end()};
-    } catch (const Invalid&) {
-        return {};
-    }
-}
-
-Share share_of(const Value& description, const std::string& recorder, const std::string& module) {
-    Share share{.recorder = without_replica(recorder)};
-    const Value* mode = dig(description, {"topology", "modules", share.recorder, "settings", "mode"});
-    share.on_command = mode != nullptr && mode->is("on_command");
-    const Value* inputs = dig(description, {"topology", "modules", share.recorder, "inputs"});
-    for (const auto& input : items_of(inputs)) {
-        if (const Value* from = dig(input, {"from"}); from == nullptr || !from->is(without_replica(module))) {
-            continue;
-        }
-        const Value* sampling = input.find("sampling");
-        share.sampled = sampling != nullptr && sampling->is_bool() && sampling->as_bool();
-        if (const Value* sources = input.find("sources")) {
-            share.sources = readable_sources(*sources);
-            share.picks = true;
-        }
-    }
-    return share;
-}
-
 /// A later format may list its files otherwise, and they would seem to be missing.
 void refuse_a_later_report(const fs::path& path) {
     constexpr int highest = 1;
@@ -201,8 +145,6 @@ std::string_view advice_for_a_missing_file(const Value& report) {
 
 }  // namespace
 
-std::string without_replica(const std::string& name) { return name.substr(0, name.find('-')); }
-
 Catalog::Catalog(const fs::path& path) {
     if (!fs::exists(path)) {
         throw Error{"there is no {}", path.string()};
@@ -218,6 +160,11 @@ Catalog::Catalog(const fs::path& path) {
         add_part(file);
     }
     put_in_order(whole_run);
+    try {
+        tracks_ = choose_tracks(descriptions_);
+    } catch (const Invalid& invalid) {
+        throw Error{"{} has a description that this daqling-core cannot read: {}", path.string(), invalid.what()};
+    }
 }
 
 std::vector<fs::path> Catalog::list_files(const fs::path& folder) {
@@ -354,10 +301,10 @@ Value Catalog::description_of(const Part& part) const {
 
 std::vector<std::string> Catalog::modules() const {
     std::vector<std::string> names;
+    std::set<std::string> seen;
     for (const auto& [recorder, description] : descriptions_) {
         for (const auto& stream : description.at("streams").as_list()) {
-            std::string name = without_replica(stream.at("module").as_text());
-            if (std::ranges::find(names, name) == names.end()) {
+            if (std::string name = without_replica(stream.at("module").as_text()); seen.insert(name).second) {
                 names.push_back(std::move(name));
             }
         }
@@ -366,35 +313,17 @@ std::vector<std::string> Catalog::modules() const {
 }
 
 std::vector<Track> Catalog::tracks(const std::string& module) const {
-    std::map<std::string, std::map<Share, std::vector<Track>>> by_replica;
-    for (const auto& [recorder, description] : descriptions_) {
-        const auto& streams = description.at("streams").as_list();
-        for (std::uint32_t index = 0; index < streams.size(); ++index) {
-            const std::string& name = streams[index].at("module").as_text();
-            if (name != module && without_replica(name) != module) {
-                continue;
-            }
-            Share share = share_of(description, recorder, name);
-            Track track{.module = name, .recorder = recorder, .stream = index};
-            track.partial = share.picks || recorder != share.recorder || name != without_replica(name);
-            std::ranges::copy_if(parts_, std::back_inserter(track.parts),
-                                 [&](const Part& part) { return part.recorder == track.recorder; });
-            by_replica[name][std::move(share)].push_back(std::move(track));
-        }
-    }
     std::vector<Track> chosen;
-    for (auto& [name, shares] : by_replica) {
-        std::set<SourceId> taken;
-        for (auto& [share, tracks] : shares) {
-            for (auto& track : tracks) {
-                track.left_out = taken;
-                chosen.push_back(std::move(track));
-            }
-            if (!share.picks) {
-                break;
-            }
-            taken.insert(share.sources.begin(), share.sources.end());
-        }
+    if (const auto own = tracks_.find(module); own != tracks_.end()) {
+        chosen = own->second;
+    }
+    for (auto replica = tracks_.lower_bound(module + '-');
+         replica != tracks_.end() && without_replica(replica->first) == module; ++replica) {
+        std::ranges::copy(replica->second, std::back_inserter(chosen));
+    }
+    for (auto& track : chosen) {
+        const auto parts = std::ranges::equal_range(parts_, track.recorder, {}, &Part::recorder);
+        track.parts.assign(parts.begin(), parts.end());
     }
     return chosen;
 }

@@ -1,42 +1,12 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "daqling_core/config/value.hpp"
 #include "daqling_core/readback/chunk_cursor.hpp"
+#include "daqling_core/readback/track.hpp"
 
 namespace daqling {
-
-/// One file of a run.
-struct Part {
-    std::filesystem::path path;
-    std::string recorder;
-    std::uint64_t number = 0;
-    /// False if it begins after a stretch that was not recorded.
-    bool continues = true;
-    /// How many parts right before it are not there.
-    std::uint64_t missing_before = 0;
-    /// If `daq recover` wrote it: the losses of the original.
-    std::optional<std::vector<std::string>> recovered;
-    /// What is wrong with its description, if anything.
-    std::string damage;
-};
-
-/// What one recorder has of one module.
-struct Track {
-    std::string module;  ///< With a replica's number.
-    std::string recorder;
-    std::uint32_t stream = 0;  ///< In the recorder's files.
-    std::vector<Part> parts;   ///< In order.
-    /// The sources that another track gives.
-    std::set<SourceId> left_out;
-    /// The recorder may have been shown only some of the module's sources.
-    bool partial = false;
-};
-
-/// "builder" for "builder-1".
-std::string without_replica(const std::string& name);
 
 /// The files of a run, and what they hold, by their descriptions.
 class Catalog {
@@ -65,6 +35,7 @@ private:
 
     std::vector<Part> parts_;
     std::map<std::string, Value> descriptions_;
+    std::map<std::string, std::vector<Track>> tracks_;  ///< By replica, and without their parts.
     std::vector<Damage> damage_;
 };
 

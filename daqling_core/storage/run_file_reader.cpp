@@ -102,10 +102,15 @@ std::string RunFileReader::read_description() {
 }
 
 std::optional<ChunkHeader> RunFileReader::header_at(std::uint64_t offset) const {
+    const auto header = header_listed_at(offset);
+    return header && header->offset == offset ? header : std::nullopt;
+}
+
+std::optional<ChunkHeader> RunFileReader::header_listed_at(std::uint64_t place) const {
     ChunkHeader header;
     const bool sound =
-        offset < size_ && file_.read_at(offset, std::as_writable_bytes(std::span{&header, 1})) == sizeof header &&
-        is_header(header) && header.offset == offset && offset + header.data_offset + header.data_bytes <= size_;
+        place < size_ && file_.read_at(place, std::as_writable_bytes(std::span{&header, 1})) == sizeof header &&
+        is_header(header) && header.offset < size_ && header.offset + header.data_offset + header.data_bytes <= size_;
     return sound ? std::optional{header} : std::nullopt;
 }
 

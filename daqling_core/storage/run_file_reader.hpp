@@ -32,6 +32,8 @@ public:
     /// The same, but damage to the description is put into `damage`, and not thrown. One flipped bit in it is
     /// corrected. After worse, the description is empty.
     RunFileReader(const std::filesystem::path& path, std::string& damage);
+    /// For chunks whose places are known. It reads nothing: the description is empty, and `next` needs a `seek`.
+    explicit RunFileReader(File file) : file_{std::move(file)}, size_{file_.size()} {}
 
     /// JSON.
     [[nodiscard]] const std::string& description() const { return description_; }
@@ -55,6 +57,8 @@ public:
     void seek(std::uint64_t offset) { next_ = offset; }
     /// Empty unless a sound header is there, and its data lie within the file.
     [[nodiscard]] std::optional<ChunkHeader> header_at(std::uint64_t offset) const;
+    /// The same for a header or its copy in the index, wherever the chunk is.
+    [[nodiscard]] std::optional<ChunkHeader> header_listed_at(std::uint64_t place) const;
     [[nodiscard]] const File& file() const { return file_; }
     [[nodiscard]] std::uint64_t size() const { return size_; }
     [[nodiscard]] std::string name() const { return file_.path().string(); }

@@ -254,20 +254,24 @@ void bind_storage(nb::module_& module) {
                      [](const Damage& damage) { return nb::steal(PyUnicode_DecodeFSDefault(damage.text.c_str())); })
         .def_ro("harmless", &Damage::harmless);
 
-    nb::class_<ChunkCursor>(module, "ChunkCursor")
+    nb::class_<ChunkReader>(module, "ChunkReader")
         .def(nb::init<const std::filesystem::path&>())
-        .def("next", &ChunkCursor::next)
-        .def("take_damage", &ChunkCursor::take_damage)
-        .def("read", [](ChunkCursor& cursor, const ChunkHeader& chunk) -> nb::object {
+        .def("recall", &ChunkReader::recall)
+        .def("take_damage", &ChunkReader::take_damage)
+        .def("read", [](ChunkReader& reader, const ChunkHeader& chunk) -> nb::object {
             const nb::bytes data{static_cast<const void*>(nullptr), chunk.data_bytes};
             const std::span into{static_cast<std::byte*>(const_cast<void*>(data.data())), data.size()};
             bool sound = false;
             {
                 const GilReleased release;
-                sound = cursor.read(chunk, into);
+                sound = reader.read(chunk, into);
             }
             return sound ? nb::object{data} : nb::none();
         });
+    nb::class_<ChunkCursor, ChunkReader>(module, "ChunkCursor")
+        .def(nb::init<const std::filesystem::path&>())
+        .def("next", &ChunkCursor::next)
+        .def_prop_ro("place", &ChunkCursor::place);
 }
 
 void bind_readback(nb::module_& module) {

@@ -136,9 +136,8 @@ def hits_in(payloads: bytes | bytearray | memoryview) -> NDArray[np.void]:
 
 def join_streams(module: str, shares: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """The description of a module's stream, from those of its replicas, which each know only their own sources."""
-    joined = {**shares[0], "module": module, "groups": []}
-    for share in shares:
-        joined["groups"] += [group for group in share["groups"] if group not in joined["groups"]]
+    groups = {repr(group): group for share in shares for group in share["groups"]}
+    joined = {**shares[0], "module": module, "groups": list(groups.values())}
     if maps := [each for share in shares if (each := described_in(share))]:
         channels = {source: numbers for each in maps for source, numbers in each.items()}
         joined["details"] = {**(joined.get("details") or {}), "offline_channels": channels}

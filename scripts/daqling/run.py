@@ -30,7 +30,7 @@ from daqling.records import (
     parse_records,
     sorted_hits,
 )
-from daqling.run_file import Piece, RunFile, Stored, events_from, events_within, pieces_of, records_within
+from daqling.run_file import Piece, RunFile, Stored, events_from, events_within, records_within
 
 if TYPE_CHECKING:
     from daqling.export import Exported
@@ -63,8 +63,10 @@ class Run:
         self.path = path
         self.folder = path if path.is_dir() else path.parent
         self.damage: list[str] = []
+        self._listed_damage: set[str] = set()
         self._skip_damage = skip_damage
         self.files = [RunFile(self.catalog, part) for part in self.catalog.parts()]
+        self._file_of = {(file.part.recorder, file.part.number): file for file in self.files}
         self.elsewhere: str | None = None
         """What it says if some of its files have not been fetched from their hosts."""
         explained = self._look_for_other_hosts() if path.is_dir() else set()
@@ -127,7 +129,7 @@ class Run:
         """
         streams = []
         for track in self._event_tracks(module):
-            pieces = pieces_of(track.parts, track.stream)
+            pieces = self.pieces_of(track)
             pieces = events_from(pieces, first) if first > 0 else pieces
             wanted = events_within(pieces, start, end) if start > 0 or end < _END else pieces
             groups = self._descriptions[track.parts[0].recorder]["streams"][track.stream]["groups"]
@@ -145,7 +147,7 @@ class Run:
     def strays(self, module: str | None = None) -> Iterator[Record]:
         """The fragments that a builder has put into no event, because they were late or duplicates."""
         tracks = self._event_tracks(module)
-        return (record for track in tracks for record in find_strays(self._read(pieces_of(track.parts, track.stream))))
+        return (record for track in tracks for record in find_strays(self._read(self.pieces_of(track))))
 
     def hits(self, module: str | None = None, *, start: int = 0, end: int = _END) -> NDArray[np.void]:
         """The hits by time, source and channel: all of them, or those that begin from tick `start` up to `end`."""
@@ -172,7 +174,7 @@ class Run:
         name = self._histogram_module(module)
         if number is None:
             # It has the latest time, so the index spares us the snapshots before it.
-            ends = [self._records_of(track, _latest_time(track), _END) for track in self.catalog.tracks(name)]
+            ends = [self._records_of(track, self._latest_time(track), _END) for track in self.catalog.tracks(name)]
             for snapshot in self._snapshots(name, ends):
                 if snapshot.final:
                     return snapshot
@@ -222,11 +224,20 @@ class Run:
         request = Request(format, names(what), names(modules), frozenset(map(int, sources)), events, snapshot, force)
         return export_run(self, Path(to), request, progress)
 
+    def pieces_of(self, track: Track) -> Iterator[Piece]:
+        """A track's chunks, unread, and the damage between them."""
+        for part in track.parts:
+            yield from self._file_of[part.recorder, part.number].pieces(track.stream)
+
     def _histogram_module(self, module: str | None) -> str:
         names = self._modules(module, ("histograms",))
         if len(names) != 1:
             raise Error(f"{self.path} has " + (f"several histograms: {', '.join(names)}" if names else "no histogram"))
         return names[0]
+
+    def _latest_time(self, track: Track) -> int:
+        chunks = (piece.chunk for piece in self.pieces_of(track) if isinstance(piece, Stored))
+        return max((chunk.latest for chunk in chunks if chunk.records), default=0)
 
     def _snapshots(self, module: str, tracks: list[Iterator[Record]]) -> Iterator[Snapshot]:
         shares = heapq.merge(*map(assemble_shares, tracks), key=lambda share: (share.final, share.number))
@@ -258,15 +269,20 @@ class Run:
     def _lack(self, text: str) -> None:
         if not self._skip_damage:
             raise DamagedFileError(text)
-        if text not in self.damage:
+        if text not in self._listed_damage:
+            self._listed_damage.add(text)
             self.damage.append(text)
 
     def _modules(self, module: str | None, contents: tuple[str, ...] | None) -> list[str]:
-        names = [name for name, stream in self.streams.items() if contents is None or stream["content"] in contents]
-        if module is not None and not (without_replica(module) in names and self.catalog.tracks(module)):
-            what = contents[0] if contents else "records"
-            raise Error(f'{self.path} has no {what} of "{module}". It has those of: {", ".join(names) or "no module"}')
-        return names if module is None else [module]
+        def fits(name: str) -> bool:
+            return name in self.streams and (contents is None or self.streams[name]["content"] in contents)
+
+        if module is None:
+            return list(filter(fits, self.streams))
+        if not (fits(without_replica(module)) and self.catalog.tracks(module)):
+            what, names = contents[0] if contents else "records", ", ".join(filter(fits, self.streams))
+            raise Error(f'{self.path} has no {what} of "{module}". It has those of: {names or "no module"}')
+        return [module]
 
     def _event_tracks(self, module: str | None) -> list[Track]:
         builders = self._modules(None, ("events",)) if module is None else []
@@ -284,7 +300,7 @@ class Run:
 
     def _records_of(self, track: Track, start: int, end: int) -> Iterator[Record]:
         left_out, markers = track.left_out, int(Kind.WATERMARK)
-        for data in self._read(records_within(pieces_of(track.parts, track.stream), start, end)):
+        for data in self._read(records_within(self.pieces_of(track), start, end)):
             for record in () if isinstance(data, Break) else parse_records(data):
                 if record.kind < markers and start <= record.timestamp < end and record.source not in left_out:
                     yield record
@@ -294,8 +310,8 @@ class Run:
             if piece is None:
                 yield Break.LEAP
             elif isinstance(piece, Stored):
-                data = piece.cursor.read(piece.chunk)
-                for damage in piece.cursor.take_damage():
+                data = piece.reader.read(piece.chunk)
+                for damage in piece.reader.take_damage():
                     self._on_damage(damage)
                 yield Break.LOSS if data is None else data
             else:
@@ -317,8 +333,3 @@ def _wrong_key(report: dict[str, Any]) -> str | None:
 def _turn_in_time(record: Record) -> tuple[int, int]:
     """A time that cannot be trusted must not hold back the records behind it."""
     return 0 if record.flags & _MISTIMED else record.timestamp, record.source
-
-
-def _latest_time(track: Track) -> int:
-    chunks = (piece.chunk for piece in pieces_of(track.parts, track.stream) if isinstance(piece, Stored))
-    return max((chunk.latest for chunk in chunks if chunk.records), default=0)

@@ -1,8 +1,12 @@
 """The chunks of run files, and which of them a search needs."""
 
 import json
+import math
+from array import array
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from daqling import _core
@@ -11,11 +15,52 @@ from daqling import _core
 class Stored(NamedTuple):
     """A chunk that has not been read yet."""
 
-    cursor: _core.ChunkCursor
+    reader: _core.ChunkReader
     chunk: _core.Chunk
 
 
 Piece = Stored | _core.Damage
+
+_MOST_STREAMS_WALKED = 8
+
+
+class _Directory:
+    """Where a file lists the chunks of each stream, from one pass. It takes 8 bytes for each chunk."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._stamp = _stamp_of(path)
+        self._places: defaultdict[int, array[int]] = defaultdict(lambda: array("Q"))
+        self._damage: list[tuple[float, _core.Damage]] = []
+        """Each with the offset of the chunk that follows it."""
+        cursor = _core.ChunkCursor(path)
+        while chunk := cursor.next():
+            self._damage += [(chunk.offset, damage) for damage in cursor.take_damage()]
+            self._places[chunk.stream].append(cursor.place)
+        self._damage += [(math.inf, damage) for damage in cursor.take_damage()]
+
+    def is_current(self) -> bool:
+        return self._stamp == _stamp_of(self._path)
+
+    def pieces(self, stream: int) -> Iterator[Piece]:
+        reader = _core.ChunkReader(self._path)
+        ahead = deque(self._damage)
+        for place in self._places.get(stream, ()):
+            if chunk := reader.recall(place):
+                while ahead and ahead[0][0] <= chunk.offset:
+                    yield ahead.popleft()[1]
+                yield Stored(reader, chunk)
+            else:
+                yield from reader.take_damage()
+        yield from (damage for _, damage in ahead)
+
+
+def _stamp_of(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None  # Opening it will say why.
+    return status.st_size, status.st_mtime_ns
 
 
 class RunFile:
@@ -25,6 +70,8 @@ class RunFile:
         self._catalog = catalog
         self.part = part
         self.path = part.path
+        self._walked: set[int] = set()
+        self._directory: _Directory | None = None
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -35,6 +82,15 @@ class RunFile:
     def streams(self) -> list[dict[str, Any]]:
         streams: list[dict[str, Any]] = json.loads(self._catalog.description_of(self.part))["streams"]
         return streams
+
+    def pieces(self, stream: int) -> Iterator[Piece]:
+        """As `pieces_of`. That passes over the chunks of all streams, so it serves only the first few that are read."""
+        if len(self._walked) < _MOST_STREAMS_WALKED or stream in self._walked:
+            self._walked.add(stream)
+            return pieces_of([self.part], stream)
+        if self._directory is None or not self._directory.is_current():
+            self._directory = _Directory(self.path)
+        return self._directory.pieces(stream)
 
 
 def unbroken_series(files: Iterable[RunFile]) -> list[list[RunFile]]:

@@ -132,10 +132,12 @@ def _choose_one(run: Run, offer: Offer, to: Path, format: Format, request: Reque
         rank = {module: list(_TABLES_OF).index(_content(run, module)) for module in modules}
         rank |= {module: -1 for module in modules if _content(run, module) == "fragments"}
         named = _named_in(to, modules)
-        chosen = [named] if named else [module for module in modules if rank[module] == min(rank.values())]
+        first = min(rank.values())
+        chosen = [named] if named else [module for module in modules if rank[module] == first]
     if len(chosen) > 1 and table != "hits":
         raise RequestError(f"Several modules have {table}. Choose one: --module {' or '.join(modules)}.")
-    if others := [module for module in modules if module not in chosen]:
+    taken = set(chosen)
+    if others := [module for module in modules if module not in taken]:
         notes.append(f"These are the {table} of {chosen[0]}. For others, add --module {' or '.join(others)}.")
     elif len(chosen) > 1 and not request.modules:
         notes.append(f"The hits of several modules are merged. For one, add --module {' or '.join(chosen)}.")

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from daqling.histograms import Snapshot
 from daqling.hosts.names import without_replica
 from daqling.records import Event, Kind, Record
 from daqling.run import Run
-from daqling.run_file import Stored, events_from, pieces_of
+from daqling.run_file import Stored, events_from
 
 ABOUT = "daqling.json"
 """The name under which a file keeps `Job.about`."""
@@ -118,7 +119,7 @@ class Job:
         """By the index, and to a chunk if only some events are asked for."""
         total, numbers = 0, self.request.events
         for track in (track for module in part.modules for track in self.run.catalog.tracks(module)):
-            pieces = pieces_of(track.parts, track.stream)
+            pieces = self.run.pieces_of(track)
             pieces = events_from(pieces, numbers[0]) if numbers else pieces
             for chunk in (piece.chunk for piece in pieces if isinstance(piece, Stored)):
                 if numbers and chunk.events and chunk.first_event > numbers[-1]:
@@ -139,13 +140,17 @@ class Job:
         if self._progress:
             self._progress(1.0)
 
+    @cached_property
+    def _strays(self) -> Counter[str]:
+        """By module, and by replica."""
+        strays: Counter[str] = Counter()
+        for name, module in self.run.report.get("modules", {}).items():
+            count = module["counters"].get("late", 0) + module["counters"].get("duplicate", 0)
+            strays.update(dict.fromkeys((name, without_replica(name)), count))
+        return strays
+
     def _note_strays(self, part: Part) -> None:
-        strays = sum(
-            module["counters"].get("late", 0) + module["counters"].get("duplicate", 0)
-            for name, module in self.run.report.get("modules", {}).items()
-            if part.name in (name, without_replica(name))
-        )
-        if strays:
+        if strays := self._strays[part.name]:
             self.notes.append(
                 f"{part.name} has put {strays:,} late or duplicate fragments into no event, so they are not exported. "
                 "In Python, run.strays() has them."
