@@ -1,6 +1,7 @@
 #include "daqling_core/control/failure_watch.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "daqling_core/node/module_host.hpp"
 
@@ -197,11 +198,23 @@ void FailureWatch::rejoin(std::size_t index, std::span<const ModuleSnapshot> mod
     process.records_at_restart = records_moved(process.modules, modules);
 }
 
-void FailureWatch::give_up(std::size_t index, const std::string& failure) {
-    processes_[index].stage = Stage::lost;
-    if (std::ranges::count(record_.failures, failure) == 0) {  // A host's processes all have the same.
+void FailureWatch::name_lost_hosts(const std::vector<std::string>& losses) {
+    for (const auto& loss : losses) {
+        if (std::ranges::count(record_.borne_deaths | std::views::values, loss) == 0) {
+            note_failure(loss);
+        }
+    }
+}
+
+void FailureWatch::note_failure(const std::string& failure) {
+    if (std::ranges::count(record_.failures, failure) == 0) {
         record_.failures.push_back(failure);
     }
+}
+
+void FailureWatch::give_up(std::size_t index, const std::string& failure) {
+    processes_[index].stage = Stage::lost;
+    note_failure(failure);
     must_stop_ = true;
 }
 

@@ -31,6 +31,8 @@ public:
     bool look(std::span<const ModuleSnapshot> modules, const Moment& moment);
     /// Has the modules of dead processes fail, and those that are being restarted start.
     void correct(std::span<ModuleSnapshot> modules) const;
+    /// For the end of a failed run. A leaving host's modules fail, and the run may end before any is seen dead.
+    void name_lost_hosts(const std::vector<std::string>& losses);
 
     [[nodiscard]] bool is_restarting(std::size_t process) const;
     [[nodiscard]] bool is_restarting_any() const;
@@ -53,6 +55,8 @@ private:
     void watch_restartable(std::size_t index, std::span<const ModuleSnapshot> modules, const Moment& moment);
     void take_down(std::size_t index, std::span<const ModuleSnapshot> modules, const Moment& moment);
     void rejoin(std::size_t index, std::span<const ModuleSnapshot> modules, const Moment& moment);
+    /// Once: a host's processes all have the same.
+    void note_failure(const std::string& failure);
     void give_up(std::size_t index, const std::string& failure);
     void stop_restarting(std::size_t index, const std::string& failure);
     void raise_for_death(std::size_t index, std::string_view outcome);

@@ -180,6 +180,17 @@ std::string Fleet::absence_of(std::size_t host) const {
     return hosts_[host].quiet_for > Line::quiet_of_an_absence ? subject(host) + " does not answer" : "";
 }
 
+std::vector<std::string> Fleet::losses() const {
+    const std::scoped_lock lock{mutex_};
+    std::vector<std::string> lines;
+    for (std::size_t host = 0; host < hosts_.size(); ++host) {
+        if (!hosts_[host].leaving.empty()) {
+            lines.push_back(loss_of(host));
+        }
+    }
+    return lines;
+}
+
 Value Fleet::describe_hosts() const {
     const auto or_null = [](const std::string& text) { return text.empty() ? Value{} : Value{text}; };
     const std::scoped_lock lock{mutex_};

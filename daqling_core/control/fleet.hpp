@@ -69,6 +69,8 @@ public:
 
     /// For an alarm. Empty while the host is there.
     [[nodiscard]] std::string absence_of(std::size_t host) const;
+    /// A line for each host that is gone, or has said that it is going.
+    [[nodiscard]] std::vector<std::string> losses() const;
     /// As the status and the report have them.
     [[nodiscard]] Value describe_hosts() const;
 

@@ -72,10 +72,9 @@ std::vector<std::string> NodeLinks::ask(const std::string& command, std::map<std
         if (const auto message = post_.receive(longest_wait_for_a_letter)) {
             const Value* id = message->body.find("id");
             const bool is_answer = id == nullptr || id->as_integer<std::uint64_t>() == last_id_;
-            if (!open(*message) || !is_answer || awaited.erase(message->node) == 0) {
-                continue;
+            if (open(*message) && is_answer && awaited.erase(message->node) > 0) {
+                take_answer(message->body, faults, answers);
             }
-            take_answer(message->body, faults, answers);
             continue;
         }
         const auto missed = Clock::now() > deadline ? std::optional{timeout} : std::nullopt;

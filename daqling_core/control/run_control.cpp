@@ -1,7 +1,6 @@
 #include "daqling_core/control/run_control.hpp"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 #include <thread>
 
@@ -285,18 +284,6 @@ void RunControl::kill_stragglers(const std::vector<ModuleSnapshot>& modules) {
     }
 }
 
-void RunControl::name_leaving_hosts() {
-    // Their modules fail as they are told to quit, and the run may be over before any of their processes is seen dead.
-    for (std::size_t host = 0; has_failed_ && host < plan_.hosts.size(); ++host) {
-        const bool is_lost = record_.hosts.at(plan_.hosts[host].name).at("state").is("lost");
-        const std::string loss = fleet_->absence_of(host);
-        if (is_lost && std::ranges::count(record_.failures, loss) == 0 &&
-            std::ranges::count(record_.borne_deaths | std::views::values, loss) == 0) {
-            record_.failures.push_back(loss);
-        }
-    }
-}
-
 void RunControl::abort() {
     stage_ = Stage::aborting;
     aborted_at_ = Clock::now();
@@ -312,7 +299,9 @@ Value RunControl::conclude() {
         fleet_->close_run(record_.failures);
         record_.files = fleet_->files();
         record_.hosts = fleet_->describe_hosts();
-        name_leaving_hosts();
+        if (has_failed_) {
+            failures_.name_lost_hosts(fleet_->losses());
+        }
     }
     Value report = draw_up_report(modules);
     try {

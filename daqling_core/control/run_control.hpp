@@ -62,7 +62,6 @@ private:
     void name_stragglers(const std::vector<ModuleSnapshot>& modules);
     /// So that none holds a port or a device, or writes to a file, after the report is made.
     void kill_stragglers(const std::vector<ModuleSnapshot>& modules);
-    void name_leaving_hosts();
     void abort();
     void raise_failed_run(const std::string& failure);
     /// No run fails without an alarm.

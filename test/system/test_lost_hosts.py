@@ -43,8 +43,7 @@ def test_a_host_that_is_told_to_quit_is_named_once_however_soon_the_run_is_over(
     with staying(daq, spread(daq, two_disks())) as system:
         system.start()
         os.kill(agent_of(daq, "c"), signal.SIGTERM)
-        wait_until((daq.folder / "runs/run000001/report.json").exists)
-        assert system.report()["problems"].count('host "c" was lost, as its agent got SIGTERM') == 1
+        assert last_report(daq, system)["problems"].count('host "c" was lost, as its agent got SIGTERM') == 1
 
 
 @pytest.mark.parametrize(("on_failure", "status"), [("stop", "failed"), ("continue", "lossy"), ("restart", "failed")])
