@@ -41,6 +41,7 @@ void FrameDecoder::take(const IpPacket& packet, std::span<const Bytes> rest) {
         ++burst_.malformed;
         ++burst_.bad_checksum;
     } else {
+        // Field by field: a packet that is copied right after it was written makes the processor wait.
         Burst::Packet& taken = burst_.packets.emplace_back();
         taken.payload.first = datagram->payload;
         taken.payload.rest = rest;

@@ -309,7 +309,10 @@ TEST_CASE("The plan leaves room for the history of a known rate", "[recorder]") 
 
 TEST_CASE("The recorder refuses what it cannot do", "[recorder]") {
     CHECK_THROWS_WITH(Rig{R"({"history": "1s"})"}, Contains("on_command"));
-    CHECK_THROWS_WITH(Rig{R"({"min_free_space": 1e18})"}, Contains("does not start") && Contains("/daq-"));
+    const TemporaryFolder folder;
+    CHECK_THROWS_WITH(
+        (TestBench{registry().at("recorder"), R"({"min_free_space": 1e18})", {spans_of_ten}, folder.path()}),
+        Contains("does not start") && Contains(folder.path().string()));
     CHECK_THROWS_WITH(Rig{"{}"}.bench.send("record", R"({"duration": 1})"), Contains("records all the time"));
     CHECK_THROWS_WITH(Rig{R"({"mode": "on_command"})"}.bench.send("record", R"({"duration": 0})"), Contains("nothing"));
     CHECK_THROWS_WITH((Rig{R"({"mode": "on_command"})", {spans_of_ten, Stream{.clock_hz = 5}}}), Contains("clocks"));
