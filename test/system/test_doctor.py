@@ -84,3 +84,13 @@ def test_it_needs_no_sys(daq):
     file = daq.topology(reader())
     assert "huge pages" in daq("doctor", prefix=hidden).stdout
     assert "gen: lo is up" in daq("doctor", file, "--set", "gen.cpus=auto", prefix=hidden).stdout
+
+
+@pytest.mark.parametrize(
+    ("host", "advice"), [({}, "another --output."), ({"output": "/dev/null/runs"}, 'another "output" for this host.')]
+)
+def test_it_names_what_has_chosen_a_hosts_folder(daq, host, advice):
+    topology = {"hosts": {"rack": host}, "modules": {"gen": emulator() | {"host": "rack"}}}
+    (daq.folder / "lab.json").write_text(json.dumps(topology))
+    (disk,) = findings(daq("doctor", "lab.json", "--output=/dev/null/runs", "--json", status=1), "disk")
+    assert disk["text"].endswith(advice)

@@ -22,7 +22,7 @@ def disks(host: Host, needs: Needs) -> Iterator[Finding]:
         for folder in folders:
             recorded[folder] = recorded.get(folder, 0) + sum(rates[name] for name in recorder.inputs) / len(folders)
     for folder in dict.fromkeys([needs.output, *recorded]):
-        elsewhere = "another --output" if folder == needs.output else 'another "directory"'
+        elsewhere = f"another {needs.output_from}" if folder == needs.output else 'another "directory"'
         takes_data = folder in recorded or not needs.modules
         yield _access(host, folder, elsewhere) or _room(host, folder, elsewhere, recorded.get(folder, 0), takes_data)
 

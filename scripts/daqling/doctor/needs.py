@@ -97,6 +97,8 @@ class Needs:
     run_command: list[str] = field(default_factory=list)
     far_rates: dict[str, float] = field(default_factory=dict)
     """The bytes per second of the inputs that are on other hosts."""
+    output_from: str = "--output"
+    """The option or key that has chosen `output`."""
 
     @classmethod
     def of_plan(cls, plan: dict[str, Any], output: Path, run_command: list[str]) -> Self:

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from daqling import _core
@@ -27,6 +28,7 @@ def share_of(plan: Json, name: str, file: Path, output: Path, run_command: list[
         "queue_bytes": sum(other["queue_bytes"] for other in neighbours),
         "remarks": [],
         "output": host["output"] or str(output),
+        "output_from": '"output" for this host' if host["output"] else "--output",
         "run_command": run_command,
         "address": None if host["implicit"] else host["address"],
         "plugins": [str(folder) for folder in _core.plugin_folders_of(file)],
@@ -40,7 +42,8 @@ def examine_share(share: Json) -> list[Finding]:
         text = f"It has {_core.interface}, and the controller {share['version']}. Install the same on both."
         return [Finding(Level.FAILS, "version", text)]
     host = Host()
-    findings = examine(host, Needs.of_plan(share, Path(share["output"]).expanduser().absolute(), share["run_command"]))
+    needs = Needs.of_plan(share, Path(share["output"]).expanduser().absolute(), share["run_command"])
+    findings = examine(host, replace(needs, output_from=share["output_from"]))
     findings += [*_address(share["address"]), *_queues(host, share), *_files(share["files"]), *_modules(share)]
     return sorted(findings, key=lambda finding: list(Level).index(finding.level))
 
