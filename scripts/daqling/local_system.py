@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 from pathlib import Path
 from typing import Any, Self
 
@@ -66,8 +67,14 @@ class LocalSystem:
 
     def _stop_processes(self) -> None:
         processes, self._processes = self._processes, None
-        if processes:
-            processes.stop()
+        cause = sys.exception()
+        try:
+            if processes:
+                processes.stop()
+        except _core.Error as error:
+            if isinstance(cause, _core.Error):  # What went wrong first must not be hidden.
+                raise type(cause)(f"{cause}\n{error}") from None
+            raise
 
     @property
     def cluster(self) -> Cluster | None:

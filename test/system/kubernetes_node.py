@@ -34,7 +34,7 @@ RUNTIME = "/run/containerd/containerd.sock"
 SYSCTLS = {"vm/overcommit_memory": 1, "vm/panic_on_oom": 0, "kernel/panic": 10, "kernel/panic_on_oops": 1}
 SYSCTLS |= {"kernel/keys/root_maxkeys": 1000000, "kernel/keys/root_maxbytes": 25000000}
 CONTROLLERS = ["deployment", "replicaset", "serviceaccount", "persistentvolume-binder"]
-CONTROLLERS += ["garbage-collector"]
+CONTROLLERS += ["garbage-collector", "persistentvolumeclaim-protection"]
 
 CONTAINERD = f"""
 version = 2

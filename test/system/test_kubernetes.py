@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from daqling.hosts.kubernetes.reading_pod import LABELS
-from harness import DAQ, DEADLINE, emulator, wait_until
+from harness import DAQ, DEADLINE, emulator, recording, wait_until
 from kubernetes_rig import Namespace, shared_cluster
 from staying import counter, staying, unique_name
 from test_kubernetes_manifests import WITH_EVERY_KEY
@@ -200,10 +200,19 @@ def test_a_pod_that_is_deleted_closes_its_files_and_is_named(daq, namespace):
     ],
 )
 def test_a_pod_that_cannot_start_gives_its_reason_and_leaves_nothing(daq, namespace, settings, words):
-    modules = {"gen": emulator() | {"host": "readout"}}
+    namespace.provide_volume(f"daq-{unique_name()}--readout")
+    modules = {name: module | {"host": "readout"} for name, module in recording(emulator()).items()}
     errors = daq("up", topology(daq, modules, readout=settings), *IN_PODS, status=1).stderr
     assert all(word in errors for word in [f'host "readout": its pod daq-{unique_name()}--readout', *words]), errors
     assert namespace.names() == []
+
+
+def test_a_failure_to_clear_up_does_not_hide_why_the_start_failed(daq, namespace):
+    without_delete = [{"op": "replace", "path": "/rules/0/verbs", "value": ["get", "list", "watch", "create"]}]
+    namespace.kubectl("patch", "role", "daq", "--type=json", f"--patch={json.dumps(without_delete)}")
+    file = topology(daq, {"gen": emulator() | {"host": "readout"}}, readout={"image": "localhost:1/absent"})
+    errors = daq("up", file, *IN_PODS, status=1).stderr
+    assert errors.index("cannot get its image") < errors.index("Pods may be left in the cluster")
 
 
 def test_the_pods_of_a_killed_controller_end_and_the_next_one_clears_them_away(daq, namespace):
