@@ -18,6 +18,10 @@ public:
 };
 
 /// The system's words for an `errno` value.
-inline std::string system_message(int code = errno) { return std::generic_category().message(code); }
+inline std::string system_message(int code = errno) {
+    // Whichever file this befalls is not the cause.
+    const char* advice = code == EMFILE ? " (raise `ulimit -n`; a module takes about four)" : "";
+    return std::generic_category().message(code) + advice;
+}
 
 }  // namespace daqling

@@ -187,3 +187,9 @@ def test_a_module_with_too_many_counters_or_plots_fails_and_names_the_limit(tmp_
 def test_one_alarm_stands_for_those_past_the_limit(tmp_path):
     names = [alarm["name"] for alarm in alarms_of(report_of_many(tmp_path, "raise_alarm(name, 'text')"))]
     assert names == [*(f"n{index}" for index in range(stated("alarms of a module"))), "further alarms"]
+
+
+def test_a_process_that_runs_out_of_open_files_says_what_to_do(daq):
+    modules = {f"gen{index}": {**emulator(count=1), "process": "all", "ring": 1} for index in range(150)}
+    result = daq("run", daq.topology(modules), prefix=["prlimit", "--nofile=100"], status=1)
+    assert "Too many open files (raise `ulimit -n`" in result.stdout + result.stderr
