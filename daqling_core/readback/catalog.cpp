@@ -160,11 +160,7 @@ Catalog::Catalog(const fs::path& path) {
         add_part(file);
     }
     put_in_order(whole_run);
-    try {
-        tracks_ = choose_tracks(descriptions_);
-    } catch (const Invalid& invalid) {
-        throw Error{"{} has a description that this daqling-core cannot read: {}", path.string(), invalid.what()};
-    }
+    tracks_ = choose_tracks(descriptions_);
 }
 
 std::vector<fs::path> Catalog::list_files(const fs::path& folder) {
@@ -243,6 +239,9 @@ void Catalog::add_part(const fs::path& path) {
             part.missing_before = recovered->at("parts_missing_before").as_integer<std::uint64_t>();
             std::ranges::transform(recovered->at("losses").as_list(), std::back_inserter(part.recovered.emplace()),
                                    &Value::as_text);
+        }
+        for (const auto& stream : description.at("streams").as_list()) {
+            (void)stream.at("module").as_text();
         }
         const Value& run = description.at("run");
         const Value& other = descriptions_.empty() ? run : descriptions_.begin()->second.at("run");

@@ -8,13 +8,9 @@ namespace daqling {
 
 ChunkReader::ChunkReader(const std::filesystem::path& path) : reader_{File{path, O_RDONLY}} {}
 
-std::optional<ChunkHeader> ChunkReader::recall(std::uint64_t place) {
+std::optional<ChunkHeader> ChunkReader::recall(std::uint64_t place) const {
     const auto header = reader_.header_listed_at(place);
-    if (!header || header->type != ChunkType::records) {
-        note({fmt::format("{} has changed while it was read, at byte {}", reader_.name(), place)});
-        return std::nullopt;
-    }
-    return header;
+    return header && header->type == ChunkType::records ? header : std::nullopt;
 }
 
 bool ChunkReader::read(const ChunkHeader& header, std::span<std::byte> into) {

@@ -29,7 +29,7 @@ public:
     explicit ChunkReader(const std::filesystem::path& path);
 
     /// The header from `ChunkCursor::place`. Empty if the file has changed there since.
-    std::optional<ChunkHeader> recall(std::uint64_t place);
+    [[nodiscard]] std::optional<ChunkHeader> recall(std::uint64_t place) const;
     /// Reads a chunk's data into `header.data_bytes` of memory that is aligned to 8. Returns whether they are sound.
     bool read(const ChunkHeader& header, std::span<std::byte> into);
     /// What has been noted since the last call. The description is the business of `Catalog`.

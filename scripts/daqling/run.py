@@ -269,6 +269,8 @@ class Run:
     def _lack(self, text: str) -> None:
         if not self._skip_damage:
             raise DamagedFileError(text)
+        if len(self._listed_damage) != len(self.damage):  # The caller has changed the list.
+            self._listed_damage = set(self.damage)
         if text not in self._listed_damage:
             self._listed_damage.add(text)
             self.damage.append(text)

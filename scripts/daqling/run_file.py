@@ -27,40 +27,45 @@ _MOST_STREAMS_WALKED = 8
 class _Directory:
     """Where a file lists the chunks of each stream, from one pass. It takes 8 bytes for each chunk."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._stamp = _stamp_of(path)
+    def __init__(self, part: _core.Part) -> None:
+        self._part = part
+        self._stamp = _stamp_of(part.path)
         self._places: defaultdict[int, array[int]] = defaultdict(lambda: array("Q"))
         self._damage: list[tuple[float, _core.Damage]] = []
         """Each with the offset of the chunk that follows it."""
-        cursor = _core.ChunkCursor(path)
+        cursor = _core.ChunkCursor(part.path)
         while chunk := cursor.next():
             self._damage += [(chunk.offset, damage) for damage in cursor.take_damage()]
             self._places[chunk.stream].append(cursor.place)
         self._damage += [(math.inf, damage) for damage in cursor.take_damage()]
 
     def is_current(self) -> bool:
-        return self._stamp == _stamp_of(self._path)
+        return self._stamp is not None and self._stamp == _stamp_of(self._part.path)
 
     def pieces(self, stream: int) -> Iterator[Piece]:
-        reader = _core.ChunkReader(self._path)
+        reader = _core.ChunkReader(self._part.path)
         ahead = deque(self._damage)
+        passed = -1
         for place in self._places.get(stream, ()):
-            if chunk := reader.recall(place):
-                while ahead and ahead[0][0] <= chunk.offset:
-                    yield ahead.popleft()[1]
-                yield Stored(reader, chunk)
-            else:
-                yield from reader.take_damage()
+            chunk = reader.recall(place)
+            if chunk is None or chunk.stream != stream:  # The file has changed there, so it is walked again.
+                self._stamp = None
+                again = pieces_of([self._part], stream)
+                yield from (each for each in again if not isinstance(each, Stored) or each.chunk.offset > passed)
+                return
+            while ahead and ahead[0][0] <= chunk.offset:
+                yield ahead.popleft()[1]
+            yield Stored(reader, chunk)
+            passed = chunk.offset
         yield from (damage for _, damage in ahead)
 
 
-def _stamp_of(path: Path) -> tuple[int, int] | None:
+def _stamp_of(path: Path) -> tuple[int, int, int] | None:
     try:
         status = path.stat()
     except OSError:
         return None  # Opening it will say why.
-    return status.st_size, status.st_mtime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 class RunFile:
@@ -89,7 +94,7 @@ class RunFile:
             self._walked.add(stream)
             return pieces_of([self.part], stream)
         if self._directory is None or not self._directory.is_current():
-            self._directory = _Directory(self.path)
+            self._directory = _Directory(self.part)
         return self._directory.pieces(stream)
 
 

@@ -17,10 +17,10 @@ from made_files import INDEX, RECORDS, chunks_of
 PACKETS = 10
 
 
-def record(folder, streams):
+def record(folder, streams, **settings):
     boards = {f"board{n}": emulator(source_offset=n, count=PACKETS, size=64, rate="max") for n in range(streams)}
     modules = {name: {**board, "ring": 1} for name, board in boards.items()}
-    modules["disk"] = {"type": "recorder", "inputs": list(boards)}
+    modules["disk"] = {"type": "recorder", "inputs": list(boards), "settings": settings}
     return Daq(folder).run({name: {**module, "process": "all"} for name, module in modules.items()}).path
 
 
@@ -88,13 +88,23 @@ def test_a_file_that_has_grown_gives_its_new_records(file):
     assert counts(run) == [PACKETS] * 30
 
 
-def test_an_index_that_goes_bad_during_the_reading_is_damage(file):
-    run = daqling.open(file)
+def test_an_index_that_goes_bad_between_two_readings_costs_no_record(file):
+    run = daqling.open(file, skip_damage=True)
     assert counts(run) == [PACKETS] * 30
     data, status = bytearray(file.read_bytes()), file.stat()
     for entries in [entries for kind, _, entries in chunks_of(data) if kind == INDEX]:
         data[entries.start : entries.stop] = bytes(len(entries))
     file.write_bytes(data)
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-    with pytest.raises(daqling.DamagedFileError, match="has changed while it was read"):
-        list(run.records("board29"))
+    assert len(list(run.records("board29"))) == PACKETS
+    assert [line for line in run.damage if "index" not in line] == []
+    listed, run.damage = run.damage, []
+    assert counts(run) == [PACKETS] * 30
+    assert run.damage == listed != []
+
+
+def test_each_part_of_a_run_gives_its_own_chunks(tmp_path):
+    run = daqling.open(record(tmp_path, 30, max_file_size="64KiB"))
+    assert len(run.files) > 2
+    for source, module in enumerate(run.streams):
+        assert [(each.source, each.sequence) for each in run.records(module)] == [(source, n) for n in range(PACKETS)]

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include "daqling_core/readback/chunk_cursor.hpp"
 #include "daqling_core/storage/run_file_reader.hpp"
 #include "daqling_core/storage/run_file_writer.hpp"
 #include "test/unit/fixtures.hpp"
@@ -96,6 +97,26 @@ TEST_CASE("The index says what a walk through the file says", "[storage]") {
     }
     CHECK(walked.size() == count);
     CHECK((reader.index() == walked));
+}
+
+TEST_CASE("A chunk is found again by its place, whichever index is damaged", "[storage]") {
+    const TemporaryFolder folder;
+    const auto path = folder.path() / "a.daq";
+    RunFileWriter writer{path, "{}", RunFileWriter::Io::plain};
+    append_small_chunks(writer, 2500);
+    writer.close();
+    const auto indexes = RunFileReader{path}.index_chunks();
+    if (const auto damaged = GENERATE(0U, 1U, 2U, 3U); damaged < indexes.size()) {
+        File{path, O_WRONLY}.write_at(indexes[damaged].offset + indexes[damaged].data_offset, Bytes(8));
+    }
+    ChunkCursor cursor{path};
+    const ChunkReader reader{path};
+    std::size_t found = 0;
+    while (const auto chunk = cursor.next()) {
+        found += reader.recall(cursor.place()) == chunk ? 1 : 0;
+    }
+    CHECK(found == 2500);
+    CHECK_FALSE(reader.recall(indexes.front().offset).has_value());
 }
 
 TEST_CASE("Damage costs one chunk and is named", "[storage]") {

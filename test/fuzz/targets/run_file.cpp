@@ -92,7 +92,12 @@ void recover_and_verify(const std::filesystem::path& path, const std::string& de
 void read_run_file(Tape tape) {
     static const std::array descriptions{description_of(Content::fragments), description_of(Content::events)};
     const std::string& description = descriptions.at(tape.take<Content>() == Content::events ? 1 : 0);
-    recover_and_verify(put("disk.0000.daq", FileBuilder::build(description, tape)), description, 1);
+    const auto path = put("disk.0000.daq", FileBuilder::build(description, tape));
+    ChunkCursor cursor{path};
+    while (const auto chunk = cursor.next()) {
+        require(cursor.recall(cursor.place()) == chunk);
+    }
+    recover_and_verify(path, description, 1);
 }
 
 /// It plays what its plan has promised, and ends no event that it has not begun.
