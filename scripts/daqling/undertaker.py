@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from daqling import _core
@@ -23,7 +23,7 @@ _WAIT_FOR_DEATH = "trap '' HUP INT TERM; read -r _; exec \"$@\""
 @contextlib.contextmanager
 def standing_by(workspace: Path) -> Iterator[None]:
     """Should this process die within the block, another calls `clear_up`."""
-    command = [sys.executable, "-P", "-m", "daqling.undertaker", str(workspace)]
+    command = [sys.executable, "-P", "-m", *_module_and_argument(workspace)]
     with subprocess.Popen(
         ["/bin/sh", "-c", _WAIT_FOR_DEATH, "daq-undertaker", *command],
         stdin=subprocess.PIPE,
@@ -46,6 +46,16 @@ def clear_up(workspace: Path) -> None:
 def end_nodes(workspace: Path) -> None:
     """And their Supervisor, unless they have outlived it."""
     _end(lambda words: _works_in(workspace, words))
+
+
+def end_undertakers(workspaces: Iterable[Path]) -> None:
+    """For workspaces whose owners are dead. One that is frozen is thawed, and each may finish its work."""
+    endings = [_module_and_argument(workspace) for workspace in workspaces]
+    _end(lambda words: words[-2:] in endings)
+
+
+def _module_and_argument(workspace: Path) -> list[str]:
+    return ["daqling.undertaker", str(workspace)]
 
 
 def _works_in(workspace: Path, words: list[str]) -> bool:

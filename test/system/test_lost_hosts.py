@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -67,6 +68,17 @@ def test_a_lost_host_is_named_and_the_next_run_has_it_again(daq, on_failure, sta
         system.start()
         assert system.stop()["status"] == "clean"
     wait_until(lambda: not daq.processes())  # The lost host's leave by themselves.
+
+
+def test_a_dead_agents_frozen_undertaker_ends_with_the_system(daq):
+    with staying(daq, spread(daq, two_disks())) as system:
+        agent = agent_of(daq, "c")
+        shells = [pid for pid, words in daq.processes().items() if "daq-undertaker" in words]
+        (undertaker,) = (pid for pid in shells if f"PPid:\t{agent}\n" in Path(f"/proc/{pid}/status").read_text())
+        with frozen(undertaker):
+            os.kill(agent, signal.SIGKILL)
+            system.down()
+            wait_until(lambda: not daq.processes())
 
 
 def test_the_loss_of_a_producers_host_breaks_its_stream_off(daq):

@@ -11,7 +11,7 @@ from pathlib import Path
 from daqling._core import Error
 from daqling.hosts.addresses import resolve
 from daqling.hosts.launcher import Contact, Json, agent_arguments, tcp_endpoint
-from daqling.undertaker import clear_up
+from daqling.undertaker import clear_up, end_undertakers
 
 _SECONDS_TO_START = 120
 _SECONDS_TO_LEAVE = 15
@@ -78,6 +78,7 @@ class LocalLauncher:
         workspaces, self._workspaces = self._workspaces, []
         for workspace in filter(Path.exists, workspaces):
             clear_up(workspace)
+        end_undertakers(workspaces)
 
 
 def _address_of(host: str, given: str) -> str:
