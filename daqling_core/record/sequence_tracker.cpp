@@ -153,7 +153,7 @@ Placement SequenceTracker::look_back(const PacketStamp& stamp, std::uint64_t dis
     placement.flags = flag::reordered;
     placement.lost = -1;
     if (placement.sequence < first_sequence_) {
-        placement.lost = static_cast<std::int64_t>(first_sequence_ - placement.sequence) - 1;
+        placement.lost = static_cast<std::int64_t>(first_sequence_ - placement.sequence - 1);
         first_sequence_ = placement.sequence;
     }
     return placement;

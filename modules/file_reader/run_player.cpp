@@ -252,7 +252,7 @@ void RunPlayer::account_for(Header& header, Feed& feed) {
     if (feed.range && !resumes && !header.has(flag::duplicate)) {
         const auto [lowest, highest] = *feed.range;
         if (sequence > highest || sequence < lowest) {
-            lost = static_cast<std::int64_t>(sequence > highest ? sequence - highest : lowest - sequence) - 1;
+            lost = static_cast<std::int64_t>((sequence > highest ? sequence - highest : lowest - sequence) - 1);
         } else if (header.has(flag::reordered) && feed.account.lost.value() > 0) {
             lost = -1;
         }

@@ -52,6 +52,26 @@ TEST_CASE("Recovery closes a cut event, even in a stream that is not described a
     CHECK(verdict.damage.empty());
 }
 
+TEST_CASE("A replay counts a gap of any length in a recording's sequence", "[hostile]") {
+    static constexpr std::uint64_t half = 1ULL << 63U;
+    const std::uint64_t gap = GENERATE(as<std::uint64_t>{}, 2, half - 1, half, half + 1);
+    const bool goes_back = GENERATE(false, true);
+    CAPTURE(gap, goes_back);
+    Value stream = Stream{.groups = {{PacketFormat{}, {0}}}}.write();
+    stream.add("module", "m");
+    const std::string description = R"({"run": 1, "recorder": "disk", "part": 0, "streams": [)" + stream.dump() + "]}";
+    std::string steps;
+    for (const std::uint64_t sequence : {goes_back ? gap : 0, goes_back ? 0 : gap}) {
+        steps += fuzz::raw(FileBuilder::record) + fuzz::record_of({.sequence = sequence}, "ab");
+    }
+    steps += fuzz::raw(FileBuilder::chunk, '\0', FileBuilder::index, FileBuilder::end);
+    const TemporaryFolder folder;
+    const auto path = folder.write("disk.0000.daq", FileBuilder::build(description, fuzz::Tape{steps}));
+    TestBench bench{registry().at("file_reader"), Value::object({{"path", path.string()}}).dump()};
+    bench.finish();
+    CHECK(bench.status().sources.at(0).lost == gap - 1);
+}
+
 TEST_CASE("No topology or report beside a run's files keeps them from being read", "[hostile]") {
     const std::string recorder = GENERATE(R"({"inputs": 3})", R"({"inputs": [{}]})", R"({"inputs": [{"from": 3}]})",
                                           R"({"inputs": [{"from": "m", "sampling": 1, "sources": "all"}]})",
