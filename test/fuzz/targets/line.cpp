@@ -24,7 +24,11 @@ Seeds conversations() {
 void hear_messages(Tape tape) {
     static zmq::context_t context{0};
     static std::uint64_t lines = 0;
-    const std::string endpoint = fmt::format("inproc://line{}", ++lines);
+    // A thread of ZeroMQ's frees closed sockets, and on a busy machine it falls behind until none is left.
+    if (++lines % 256 == 0) {
+        context = zmq::context_t{0};
+    }
+    const std::string endpoint = fmt::format("inproc://line{}", lines);
     zmq::socket_t far{context, zmq::socket_type::pair};
     PeerSocket peer{{context, zmq::socket_type::pair}};
     far.set(zmq::sockopt::linger, 0);
