@@ -15,6 +15,7 @@ from daqling import _core
 _SECONDS_TO_LEAVE = 10
 """A node may take seven to close its files."""
 _SECONDS_TO_DIE = 2
+_SECONDS_BETWEEN_TRIES = 0.02
 
 # A shell does the waiting, so that it costs a system no second Python. Nothing is ever written to its input.
 _WAIT_FOR_DEATH = "trap '' HUP INT TERM; read -r _; exec \"$@\""
@@ -40,7 +41,13 @@ def standing_by(workspace: Path) -> Iterator[None]:
 def clear_up(workspace: Path) -> None:
     """For a workspace whose owner is dead. Several may call it at once."""
     end_nodes(workspace)
-    _core.clear_up_workspace(workspace)
+    # A node that was exiting already has no command line to be found by, and may hold its lock a little longer.
+    deadline = time.monotonic() + _SECONDS_TO_DIE
+    while True:
+        _core.clear_up_workspace(workspace)
+        if not workspace.exists() or time.monotonic() > deadline:
+            return
+        time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
 def end_nodes(workspace: Path) -> None:
