@@ -35,14 +35,14 @@ def processes():
     for folder in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
             words = (folder / "cmdline").read_text().split("\0")[:-1]
-            parent = int((folder / "stat").read_text().rpartition(")")[2].split()[1])
+            state, parent = (folder / "stat").read_text().rpartition(")")[2].split()[:2]
             if words == own:
                 if (folder / "comm").read_text() == "daq\n":
-                    found.append(Process("controller", "", int(folder.name), parent))
-            elif words:
+                    found.append(Process("controller", "", int(folder.name), int(parent)))
+            elif words or state not in "ZX":  # Within an exec, a process has no command line.
                 role = next((role for sign, role in _ROLES.items() if sign in map(os.path.basename, words)), "other")
-                name = {"node": "".join(words[1:2]), "agent": words[-1], "other": " ".join(words)}.get(role, "")
-                found.append(Process(role, name, int(folder.name), parent))
+                name = " ".join({"node": words[1:2], "agent": words[-1:], "other": words}.get(role, []))
+                found.append(Process(role, name, int(folder.name), int(parent)))
     return sorted(found)
 
 

@@ -87,7 +87,8 @@ class Trial:
         self._await_commands()
         if not self._script.stays:
             self._await("daq run to end", lambda: daq.status is not None)
-            due = exit_for_series(dict.fromkeys(self.verdicts(), 1))
+            was_too_early = self._is_sent_away() and not self.verdicts()
+            due = 1 if was_too_early else exit_for_series(dict.fromkeys(self.verdicts(), 1))
             # It also fails if a run of its series cannot begin, and so has no report.
             if daq.status not in ([due, 1, -signal.SIGKILL] if self.applied else [due]):
                 self.complaints.append(f"daq run ended with {daq.status} after the runs {self.verdicts()}")
@@ -117,9 +118,12 @@ class Trial:
         if problems:
             self.complaints.append(f"the next run does not work: {problems}")
 
+    def _is_sent_away(self):
+        return any(step.kind in ("down", "signal") for step in self._script.steps)
+
     def _stays_up(self):
         with contextlib.suppress(daqling.Error):
-            return not {"down", "signal"} & {step.kind for step in self._script.steps} and self._system.status()
+            return not self._is_sent_away() and self._system.status()
         return False
 
     def _try_a_run(self):
