@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -196,6 +197,30 @@ def test_a_broken_session_loses_no_host_but_an_agent_that_has_ended_does(rig):
         assert "its agent has ended" in problems
         assert "its agent was ended by SIGKILL" in problems
         wait_until(lambda: not rig.leftovers())
+
+
+def test_going_down_waits_for_the_shell_that_watches_in_place_of_a_broken_session(rig):
+    host = rig.add("far")
+
+    def watchers():
+        return [pid for pid, line in host.processes().items() if line.startswith("sh ") and "say gone" in line]
+
+    def logins():
+        return (host.disk / "sshd.log").read_text().count("Accepted publickey")
+
+    def go_down():
+        system.down()
+        return rig.leftovers()
+
+    with up(rig, write(rig, on_every_host(rig, emulator()))) as system, ThreadPoolExecutor() as pool:
+        host.reset_connections("sport = 22")
+        wait_until(lambda: any(line.startswith("sleep ") for line in host.processes().values()))
+        before = logins()
+        with frozen(min(watchers())):  # So a last login learns of the agent's end first.
+            leftovers = pool.submit(go_down)
+            wait_until(lambda: logins() > before)
+            time.sleep(1)
+        assert leftovers.result() == []
 
 
 def start_run(rig, file):

@@ -29,6 +29,7 @@ _AWAIT_END = """while grep -qsa "$2" "/proc/$1/cmdline"; do sleep "$3"; done; sa
 _SECONDS_BETWEEN_LOGINS = 1
 _SECONDS_TO_LEAVE = 30
 _SECONDS_FOR_A_LAST_LOGIN = 3
+_SECONDS_FOR_THE_WATCHER = 5
 
 
 class SshHost:
@@ -80,6 +81,8 @@ class SshHost:
                     ssh = Ssh(self._login.ssh.destination, _SECONDS_FOR_A_LAST_LOGIN)
                     with ssh.run(_AWAIT_END, self._login.shell_pid, self._token, "0.05") as script:
                         script.reply(_SECONDS_TO_LEAVE)
+                    # The watching shell looks less often, and would outlive the end of its session.
+                    self._watcher.join(_SECONDS_FOR_THE_WATCHER)
             self._script.interrupt()
             self._watcher.join()
         self._script.close()
