@@ -129,10 +129,13 @@ class Supervisor:
         """What a process has written to its standard output and error."""
         return self._read(f"{name}.out")
 
+    def reap(self) -> None:
+        """Has it take note of deaths now, as it does after each call. One that is frozen costs one timeout."""
+        if self._call("getState"):
+            self._call("getState")
+
     def cause_of_death(self, name: str) -> str | None:
-        """Such as "terminated by SIGKILL", if the process has ended."""
-        self._call("getState")  # Supervisor reaps its children when something wakes it.
-        self._call("getState")
+        """Such as "terminated by SIGKILL", if the process has ended. Without `reap`, that may take a second to show."""
         found = re.findall(rf"exited: {re.escape(name)} \(([^;]+);", self._recent_log())
         return str(found[-1]) if found else None
 

@@ -44,6 +44,8 @@ class LocalProcesses:
 
 def endings_under(supervisor: Supervisor, names: list[str], with_causes: bool) -> dict[str, Ending]:
     """At the end of a run. A death is told only once."""
+    if with_causes:
+        supervisor.reap()
     endings = {
         name: Ending(cause=supervisor.cause_of_death(name) if with_causes else None, output=supervisor.output(name))
         for name in names
